@@ -1,0 +1,1 @@
+"""The per-Gaussian table, its optimizer, densification and the feature decoder."""

@@ -1,0 +1,71 @@
+"""A trained scene: what is saved, opened, rendered and edited."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from gaussian_model.decoder import Decoder
+from rasterizer import Camera, Rendering, rasterize
+
+SH_DC = 0.28209479177387814  # rgb = 0.5 + SH_DC * sh[:, 0]
+
+
+@dataclass(frozen=True)
+class GaussianModel:
+    """Float32 tensors on one device, with the settings that they were trained to be rendered under."""
+
+    means: Tensor  # [N, 3]
+    quats: Tensor  # [N, 4], w x y z, any length
+    log_scales: Tensor  # [N, 3]
+    opacity_logits: Tensor  # [N]
+    sh: Tensor  # [N, K, 3], K = (degree + 1)^2
+    features: Tensor | None = None  # [N, D]
+    decoder: Decoder | None = None  # None when the features are the teacher's own channels
+    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    near: float = 0.2
+    antialiased: bool = False
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def render(self, camera: Camera, *, with_features: bool = True) -> Rendering:
+        """The view from `camera`. Its features are the stored ones: see `decode`."""
+        return rasterize(
+            self.means,
+            self.quats,
+            self.log_scales.exp(),
+            self.opacity_logits.sigmoid(),
+            self.sh,
+            camera,
+            features=self.features if with_features else None,
+            background=self.means.new_tensor(self.background),
+            near=self.near,
+            antialiased=self.antialiased,
+        )
+
+    def decode(self, features: Tensor) -> Tensor:
+        """Stored or rendered features [..., D] in the teacher's channels, [..., C]."""
+        return features if self.decoder is None else self.decoder(features)
+
+    def select(self, rows: Tensor) -> GaussianModel:
+        """The Gaussians at `rows`, a boolean mask or indices."""
+        return self._map_columns(lambda column: column[rows])
+
+    def to(self, device: torch.device) -> GaussianModel:
+        moved = self._map_columns(lambda column: column.to(device))
+        return replace(moved, decoder=None if self.decoder is None else self.decoder.to(device))
+
+    def _map_columns(self, change: Callable[[Tensor], Tensor]) -> GaussianModel:
+        return replace(
+            self,
+            means=change(self.means),
+            quats=change(self.quats),
+            log_scales=change(self.log_scales),
+            opacity_logits=change(self.opacity_logits),
+            sh=change(self.sh),
+            features=None if self.features is None else change(self.features),
+        )

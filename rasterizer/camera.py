@@ -1,0 +1,65 @@
+"""The pinhole camera that every backend renders through."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+MAX_SIDE_PX = 32768
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A pinhole camera in COLMAP's axes (x right, y down, z forward); the first pixel's centre is at (0.5, 0.5)."""
+
+    world_to_camera: Tensor  # [4, 4], float32 or float64, on any device; it takes no gradient
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+
+    def __post_init__(self) -> None:
+        pose = self.world_to_camera
+        if not isinstance(pose, Tensor):
+            raise TypeError(f"world_to_camera is a {type(pose).__name__}; expected a [4, 4] tensor")
+        if pose.shape != (4, 4):
+            raise ValueError(f"world_to_camera has shape {list(pose.shape)}; expected [4, 4]")
+        if pose.dtype not in (torch.float32, torch.float64):
+            raise TypeError(f"world_to_camera has dtype {pose.dtype}; expected torch.float32 or torch.float64")
+        if pose.requires_grad:
+            raise ValueError("world_to_camera requires a gradient, but poses are not differentiated; detach it")
+        rows = pose.tolist()
+        if not all(math.isfinite(value) for row in rows for value in row):
+            raise ValueError("world_to_camera holds NaN or infinity; expected finite values")
+        if math.dist(rows[3], (0, 0, 0, 1)) > 1e-4:
+            raise ValueError(f"world_to_camera's last row is {rows[3]}; expected [0, 0, 0, 1]. Is it transposed?")
+        for name in ("fx", "fy", "cx", "cy"):
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not math.isfinite(value):
+                raise ValueError(f"{name} is {value!r}; expected a finite number of pixels")
+            if name in ("fx", "fy") and float(value) <= 0:
+                raise ValueError(f"{name} is {value!r}; expected a focal length above 0")
+            object.__setattr__(self, name, float(value))
+        for name in ("width", "height"):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not 1 <= int(value) <= MAX_SIDE_PX:
+                raise ValueError(f"{name} is {value!r}; expected a whole number from 1 to {MAX_SIDE_PX}")
+            object.__setattr__(self, name, int(value))
+
+    @property
+    def center(self) -> Tensor:
+        """The camera's position in the world, [3]."""
+        return -self.world_to_camera[:3, :3].T @ self.world_to_camera[:3, 3]
+
+    def resized(self, width: int, height: int) -> Camera:
+        """The same view, sampled at another image size."""
+        sx, sy = width / self.width, height / self.height
+        return replace(
+            self, fx=self.fx * sx, fy=self.fy * sy, cx=self.cx * sx, cy=self.cy * sy, width=width, height=height
+        )

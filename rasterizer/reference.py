@@ -1,0 +1,148 @@
+"""The rasterizer in plain PyTorch: every Gaussian against every pixel. It is the oracle for the native backends."""
+
+import torch
+from torch import Tensor
+
+from .camera import Camera
+from .rendering import Rendering
+
+DILATION_PX2 = 0.3
+FRUSTUM_MARGIN = 0.15
+MIN_ALPHA = 1 / 255
+MAX_ALPHA = 0.99
+MIN_TRANSMITTANCE = 1e-4
+
+
+def rasterize_reference(
+    means: Tensor,  # [N, 3]
+    quats: Tensor,  # [N, 4]
+    scales: Tensor,  # [N, 3]
+    opacities: Tensor,  # [N]
+    colors: Tensor,  # [N, 3] or [N, K, 3]
+    camera: Camera,
+    *,
+    features: Tensor | None = None,  # [N, D]
+    background: Tensor | None = None,  # [3]
+    near: float = 0.2,
+    sh_degree: int | None = None,
+    antialiased: bool = False,
+    features_move_geometry: bool = False,
+) -> Rendering:
+    """`rasterize`, in the inputs' own dtype and with memory proportional to N x H x W."""
+    pose = camera.world_to_camera.to(means)
+    with torch.no_grad():
+        usable = (means @ pose[2, :3] + pose[2, 3] > near) & (quats.norm(dim=1) > 0)
+        for tensor in (means, quats, scales, opacities[:, None], colors.flatten(1)):
+            usable &= tensor.isfinite().all(dim=1)
+        if features is not None:
+            usable &= features.isfinite().all(dim=1)
+        rows = usable.nonzero()[:, 0]
+        rows = rows[(means[rows] @ pose[2, :3]).argsort(stable=True)]
+
+    centers_px, covariances, depths = _project(means[rows], quats[rows], scales[rows], pose, camera)
+    dilated = covariances + DILATION_PX2 * torch.eye(2).to(means)
+    peak_alphas = opacities[rows]
+    if antialiased:
+        peak_alphas = peak_alphas * (_determinant(covariances) / _determinant(dilated)).clamp_min(1e-12).sqrt()
+    weights = _blend_weights(centers_px, dilated, peak_alphas, camera)  # [n, H, W]
+
+    rgb = colors[rows]
+    if colors.ndim == 3:
+        count = colors.shape[1] if sh_degree is None else (sh_degree + 1) ** 2
+        directions = torch.nn.functional.normalize(means[rows] - camera.center.to(means), dim=1, eps=1e-30)
+        rgb = (torch.einsum("nk,nkc->nc", sh_basis(directions)[:, :count], rgb[:, :count]) + 0.5).clamp_min(0)
+
+    alpha = weights.sum(dim=0)
+    image = torch.einsum("nhw,nc->chw", weights, rgb)
+    if background is not None:
+        image = image + (1 - alpha) * background.to(means)[:, None, None]
+    feature_map = None
+    if features is not None:
+        feature_weights = weights if features_move_geometry else weights.detach()
+        feature_map = torch.einsum("nhw,nc->chw", feature_weights, features[rows])
+    radii = torch.zeros(len(means), dtype=torch.int32, device=means.device)
+    radii[rows] = _radii_px(centers_px.detach(), dilated.detach(), peak_alphas.detach(), camera)
+    return Rendering(image, feature_map, torch.einsum("nhw,n->hw", weights, depths), alpha, radii)
+
+
+def rotation_matrices(quats: Tensor) -> Tensor:
+    """[N, 4] quaternions (w, x, y, z; any length) to [N, 3, 3]."""
+    w, x, y, z = (quats / quats.norm(dim=1, keepdim=True)).unbind(dim=1)
+    entries = [
+        *(1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        *(2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+        *(2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+    ]
+    return torch.stack(entries, dim=1).view(-1, 3, 3)
+
+
+def sh_basis(directions: Tensor) -> Tensor:
+    """Real spherical harmonics to degree 3, in the order and signs of 3DGS files: [N, 3] unit vectors to [N, 16]."""
+    x, y, z = directions.unbind(dim=1)
+    xx, yy, zz = x * x, y * y, z * z
+    terms = [
+        torch.full_like(x, 0.28209479177387814),
+        -0.4886025119029199 * y,
+        0.4886025119029199 * z,
+        -0.4886025119029199 * x,
+        1.0925484305920792 * x * y,
+        -1.0925484305920792 * y * z,
+        0.31539156525252005 * (2 * zz - xx - yy),
+        -1.0925484305920792 * x * z,
+        0.5462742152960396 * (xx - yy),
+        -0.5900435899266435 * y * (3 * xx - yy),
+        2.890611442640554 * x * y * z,
+        -0.4570457994644658 * y * (4 * zz - xx - yy),
+        0.3731763325901154 * z * (2 * zz - 3 * xx - 3 * yy),
+        -0.4570457994644658 * x * (4 * zz - xx - yy),
+        1.445305721320277 * z * (xx - yy),
+        -0.5900435899266435 * x * (xx - 3 * yy),
+    ]
+    return torch.stack(terms, dim=1)
+
+
+def _project(
+    means: Tensor, quats: Tensor, scales: Tensor, pose: Tensor, camera: Camera
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Centres [n, 2] and covariances [n, 2, 2] in pixels, and depths [n]."""
+    points = means @ pose[:3, :3].T + pose[:3, 3]
+    depths = points[:, 2]
+    focal = means.new_tensor([camera.fx, camera.fy])
+    principal = means.new_tensor([camera.cx, camera.cy])
+    size = means.new_tensor([camera.width, camera.height])
+    slopes = points[:, :2] / depths[:, None]
+    # The linearisation explodes far outside the image, so it is taken no further out than a margin.
+    clamped = slopes.clamp(
+        (-FRUSTUM_MARGIN * size - principal) / focal, ((1 + FRUSTUM_MARGIN) * size - principal) / focal
+    )
+    jacobians = torch.cat([torch.eye(2).to(means).expand(len(means), 2, 2), -clamped[:, :, None]], dim=2)
+    jacobians = jacobians * focal[:, None] / depths[:, None, None]
+    axes_px = jacobians @ pose[:3, :3] @ (rotation_matrices(quats) * scales[:, None, :])
+    return slopes * focal + principal, axes_px @ axes_px.transpose(1, 2), depths
+
+
+def _determinant(matrices: Tensor) -> Tensor:
+    return matrices[:, 0, 0] * matrices[:, 1, 1] - matrices[:, 0, 1] * matrices[:, 1, 0]
+
+
+def _blend_weights(centers_px: Tensor, covariances: Tensor, peak_alphas: Tensor, camera: Camera) -> Tensor:
+    """[n, H, W]: each splat's alpha times the transmittance in front of it, for splats given front to back."""
+    dx = torch.arange(camera.width).to(centers_px)[None, None, :] + 0.5 - centers_px[:, 0, None, None]
+    dy = torch.arange(camera.height).to(centers_px)[None, :, None] + 0.5 - centers_px[:, 1, None, None]
+    xx, xy, yy = (covariances[:, i, j, None, None] for i, j in ((0, 0), (0, 1), (1, 1)))
+    distances2 = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
+    alphas = (peak_alphas[:, None, None] * torch.exp(-0.5 * distances2)).clamp_max(MAX_ALPHA)
+    alphas = torch.where(alphas >= MIN_ALPHA, alphas, 0)
+    behind = torch.cumprod(1 - alphas, dim=0)
+    return torch.where(behind >= MIN_TRANSMITTANCE, alphas * behind / (1 - alphas), 0)
+
+
+def _radii_px(centers_px: Tensor, covariances: Tensor, peak_alphas: Tensor, camera: Camera) -> Tensor:
+    """Half the longer side of the box in which a splat passes the alpha threshold; 0 if that holds no pixel centre."""
+    reach2 = 2 * torch.log((peak_alphas / MIN_ALPHA).clamp_min(1))
+    half_sides = (reach2[:, None] * covariances.diagonal(dim1=1, dim2=2)).sqrt()
+    last = centers_px.new_tensor([camera.width - 1, camera.height - 1])
+    low = (centers_px - 0.5 - half_sides).ceil().clamp_min(0)
+    high = (centers_px - 0.5 + half_sides).floor().minimum(last)
+    seen = (low <= high).all(dim=1) & (reach2 > 0)
+    return torch.where(seen, half_sides.amax(dim=1).ceil().clamp_max(2**30), 0).int()

@@ -1,0 +1,1 @@
+"""Small helpers that two or more folders share."""
