@@ -1,0 +1,2 @@
+# DINOv2 patch features. They answer clicks, not phrases.
+name: dinov2

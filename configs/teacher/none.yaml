@@ -1,0 +1,2 @@
+# No features: colour only.
+name: none

@@ -1,0 +1,1 @@
+"""Photos to feature targets, phrases to embeddings, and the target cache."""

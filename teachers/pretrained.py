@@ -1,0 +1,87 @@
+"""Loading a transformers checkpoint by name or from a folder, and feeding it photos."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from utils.user_error import UserError
+
+IMAGENET_MEAN_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def load_config(source: str, model_types: tuple[str, ...], key: str = "teacher.model") -> Any:
+    """The checkpoint's config, which must be of one of `model_types`. `key` is the setting that named it."""
+    from transformers import AutoConfig
+
+    with loading(source, key):
+        config = AutoConfig.from_pretrained(_location(source))
+    if config.model_type not in model_types:
+        raise UserError(
+            f"{key} is '{source}', a '{config.model_type}' model; give one of type {' or '.join(model_types)}."
+        )
+    return config
+
+
+def load_model(model_class: Any, source: str, config: Any, device: torch.device, key: str = "teacher.model") -> Any:
+    """The frozen model in float32, whatever precision its weights are stored in."""
+    with loading(source, key):
+        model, report = model_class.from_pretrained(
+            _location(source), config=config, dtype=torch.float32, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{key} is '{source}', which lacks weights such as '{missing[0]}'; give a whole checkpoint.")
+    return model.requires_grad_(False).eval().to(device)
+
+
+def load_tokenizer(source: str) -> Any:
+    from transformers import AutoTokenizer
+
+    with loading(source, "teacher.model"):
+        return AutoTokenizer.from_pretrained(_location(source))
+
+
+@contextmanager
+def loading(source: str, key: str) -> Iterator[None]:
+    """Turn a failure to load into one line, and hide transformers' list of the weights that go unused."""
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"cannot load '{source}' ({reason}). Set {key} to a Hugging Face name that this machine can reach, "
+            "or to a folder with config.json and the weights."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def fitted_size(height: int, width: int, long_side: int, multiple: int = 1) -> tuple[int, int]:
+    """The size of about the same aspect whose long side is `long_side`, with both sides rounded to `multiple`."""
+    scale = long_side / max(height, width) / multiple
+    return max(1, int(height * scale + 0.5)) * multiple, max(1, int(width * scale + 0.5)) * multiple
+
+
+def model_input(photos: Tensor, size: tuple[int, int], mean_std: tuple[tuple[float, ...], ...]) -> Tensor:
+    """uint8 [B, H, W, 3] to normalised float32 [B, 3, *size]."""
+    pixels = photos.permute(0, 3, 1, 2).float() / 255
+    pixels = torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp_(0, 1)
+    mean, std = pixels.new_tensor(mean_std)[..., None, None]
+    return (pixels - mean) / std
+
+
+def half_precision_on_gpu(device: torch.device) -> torch.autocast:
+    return torch.autocast("cuda", torch.float16, enabled=device.type == "cuda")
+
+
+def _location(source: str) -> str:
+    folder = Path(source).expanduser()
+    return str(folder) if folder.is_dir() else source

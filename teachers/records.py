@@ -1,0 +1,61 @@
+"""A view's target as it is stored in the cache: a few named tensors."""
+
+import zlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from teachers.targets import DenseTarget, RegionTarget, Target, valid_cells
+
+Record = dict[str, Tensor]
+
+
+def dense_record(values: Tensor) -> Record:
+    """The record of a map [h, w, C]."""
+    return {"values": values.half().contiguous().cpu()}
+
+
+def region_record(ids: Tensor, members: Tensor, embeddings: Tensor) -> Record:
+    """The record of regions that each take the mean of some embeddings, which is far smaller than the means.
+
+    ids: [h, w], a row of members or -1. members: bool [M, K]. embeddings: [K, C].
+    """
+    return {
+        "size": torch.tensor(ids.shape),
+        "ids": _deflate(ids.int()),
+        "members": _deflate(members),
+        "embeddings": embeddings.half().contiguous().cpu(),
+    }
+
+
+def with_validity(record: Record, valid_pixels: Tensor | None) -> Record:
+    """The record, less the cells that lie on ignored pixels of the photo."""
+    if valid_pixels is None:
+        return record
+    height, width = record["values"].shape[:2] if "values" in record else record["size"].tolist()
+    return record | {"valid": _deflate(valid_cells(valid_pixels, (height, width)))}
+
+
+def to_target(record: Record) -> Target:
+    target: Target
+    if "values" in record:
+        target = DenseTarget(record["values"])
+    else:
+        ids = _inflate(record["ids"], torch.int32).view(record["size"].tolist())
+        members = _inflate(record["members"], torch.bool).view(-1, len(record["embeddings"]))
+        target = RegionTarget(ids, mean_embeddings(members, record["embeddings"]))
+    return target.within(_inflate(record["valid"], torch.bool).view(target.size)) if "valid" in record else target
+
+
+def mean_embeddings(members: Tensor, embeddings: Tensor) -> Tensor:
+    """The unit-length mean of each row's members: bool [M, K] and [K, C] to float16 [M, C]."""
+    return torch.nn.functional.normalize(members.float() @ embeddings.float(), dim=1).half()
+
+
+def _deflate(tensor: Tensor) -> Tensor:
+    return torch.from_numpy(np.frombuffer(zlib.compress(tensor.cpu().numpy().tobytes()), np.uint8).copy())
+
+
+def _inflate(packed: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.frombuffer(bytearray(zlib.decompress(packed.numpy().tobytes())), dtype=dtype)

@@ -1,0 +1,47 @@
+"""The `teacher` keys of a config."""
+
+from dataclasses import dataclass
+
+from utils.user_error import UserError
+
+DEFAULT_MODELS = {
+    "dinov2": "facebook/dinov2-small",
+    "regions": "google/siglip2-base-patch16-224",
+    "siglip2": "google/siglip2-base-patch16-224",
+    "sam": "facebook/sam-vit-base",
+}
+FILE_TEACHERS = ("lseg", "sam_files", "langsplat", "files")
+NAMES = ("auto", "none", "synthetic", *DEFAULT_MODELS, *FILE_TEACHERS)
+
+Identity = dict[str, str | int | float | bool]  # says which feature space a target or a model is in; has "name"
+
+
+@dataclass
+class TeacherSettings:
+    name: str = "auto"  # one of NAMES; auto is synthetic for the built-in scene and regions for any other
+    model: str | None = None  # a Hugging Face name or a folder; for users' files, the matching text or mask model
+    every: int = 1  # give a target to every k-th training view
+    held_out: bool | None = None  # held-out views get targets too, for scoring; by default only when every is 1
+    batch_size: int | None = None  # photos per pass; by default 8 on a GPU and 1 on the CPU
+    long_side: int | None = None  # pixels that the model sees; by default 798 for dinov2, 448 for SigLIP 2
+    mask_model: str = DEFAULT_MODELS["sam"]  # regions: the SAM that finds the masks
+    mask_points: int = 16  # regions: SAM prompts along the photo's long side
+    path: str | None = None  # users' files: their folder; by default the usual one inside the capture
+    level: int | None = None  # langsplat: 0 to 3; by default the mean of levels 1, 2 and 3
+
+    def __post_init__(self) -> None:
+        if self.name not in NAMES:
+            raise UserError(f"teacher.name is '{self.name}'; choose one of {', '.join(NAMES)}.")
+        for key in ("every", "batch_size", "long_side", "mask_points"):
+            value = getattr(self, key)
+            if value is not None and value < 1:
+                raise UserError(f"teacher.{key} is {value}; give a whole number of 1 or more.")
+        if self.level is not None and (self.name != "langsplat" or not 0 <= self.level <= 3):
+            raise UserError(f"teacher.level is {self.level}; it takes 0, 1, 2 or 3, and only with teacher=langsplat.")
+        if self.path is not None and self.name not in FILE_TEACHERS:
+            raise UserError(
+                f"teacher.path is '{self.path}', but teacher={self.name} reads no files; "
+                f"choose teacher={'|'.join(FILE_TEACHERS)}, or give weights as teacher.model."
+            )
+        if self.name == "files" and self.path is None:
+            raise UserError("teacher=files needs the folder of the feature maps; add teacher.path=DIR.")

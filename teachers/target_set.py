@@ -1,0 +1,40 @@
+"""The targets of one capture under one teacher."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from scene.capture import Capture, View
+from teachers.cache import read_target, target_files, teacher_folder
+from teachers.extraction import extract, model_identity
+from teachers.settings import Identity, TeacherSettings
+from teachers.targets import Target
+
+
+class TargetSet:
+    """Reads a view's target from disk when asked, on the CPU, from any thread; it keeps none in memory."""
+
+    def __init__(self, identity: Identity, loaders: dict[str, Callable[[], Target]]) -> None:
+        self.identity = identity
+        self.channels = next(iter(loaders.values()))().channels
+        self._loaders = loaders
+
+    def has(self, view: View) -> bool:
+        return view.name in self._loaders
+
+    def load(self, view: View) -> Target:
+        return self._loaders[view.name]()
+
+
+def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.device) -> TargetSet | None:
+    """The capture's targets, or None for teacher=none. A model is loaded only if the cache lacks some."""
+    if settings.name == "none":
+        return None
+    with_held_out = settings.every == 1 if settings.held_out is None else settings.held_out
+    views = capture.train_views[:: settings.every] + (capture.test_views if with_held_out else [])
+    identity = model_identity("dinov2", settings)
+    files = target_files(teacher_folder(identity), capture, views)
+    if missing := [view for view in views if not files[view.name].exists()]:
+        extract(identity, missing, files, settings.batch_size, device)
+    return TargetSet(identity, {name: partial(read_target, file) for name, file in files.items()})
