@@ -1,0 +1,13 @@
+# Neutral: the built-in scene when no path is given. scene/settings.py describes the keys.
+name: null
+path: null
+url: null
+images: null
+masks: auto
+downscale: 1
+resolution: null
+size: null
+holdout_every: 8
+split: first
+alpha: composite
+background: [0.0, 0.0, 0.0]

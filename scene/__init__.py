@@ -1,0 +1,1 @@
+"""Captures to views, cameras and points."""

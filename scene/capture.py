@@ -1,0 +1,103 @@
+"""A capture, whatever its format on disk: posed pinhole views and sparse points."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from rasterizer import Camera
+from scene.development import Development
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    rgb: Tensor  # uint8 [H, W, 3], undistorted, at the camera's size, composited on the capture's background
+    valid: Tensor | None  # bool [H, W]; None when every pixel counts
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str  # relative to the photo folder, with its extension and "/" separators
+    camera: Camera  # a float64 pose in the capture's own frame; pinhole, after undistortion and downscale
+    held_out: bool
+    path: Path
+    development: Development = field(default_factory=Development)
+
+    def load_photo(self) -> Photo:
+        """Read the photo from disk. Thread-safe, and the heavy work releases the GIL."""
+        rgb, valid = self.development.develop_photo(self.path, self.camera.width, self.camera.height)
+        return Photo(torch.from_numpy(rgb), None if valid is None else torch.from_numpy(valid))
+
+    def undistort_map(self, stored_map: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Send a map that is stretched over the stored photo through the photo's own undistortion and crop.
+
+        Floating-point values [h, w, C] are sampled bilinearly, and integer ids [h, w] by nearest neighbour. The result
+        keeps the map's dtype and density and covers exactly this view. With it comes a bool [h', w'] that is false
+        where the lens saw nothing or the photo is masked, or None when every cell counts.
+        """
+        return self.development.develop_map(self.path, stored_map)
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    root: Path
+    views: list[View]
+    points: Tensor  # float64 [P, 3]; P may be 0
+    point_colors: Tensor  # uint8 [P, 3]
+    background: tuple[float, float, float]
+    notes: tuple[str, ...] = ()  # choices made while reading
+    warnings: tuple[str, ...] = ()  # what was skipped or looks wrong
+
+    @property
+    def train_views(self) -> list[View]:
+        return [view for view in self.views if not view.held_out]
+
+    @property
+    def test_views(self) -> list[View]:
+        return [view for view in self.views if view.held_out]
+
+    @property
+    def extent(self) -> float:
+        """The scene's scale: 1.1 times the largest distance of a training camera from their mean.
+
+        Cameras that are almost in one place say nothing about scale, so the distance to the points stands in.
+        """
+        return self._extent[0]
+
+    @cached_property
+    def _extent(self) -> tuple[float, bool]:
+        """The extent, and whether the cameras gave it."""
+        poses = torch.stack([view.camera.world_to_camera for view in self.train_views]).double()
+        centers = -(poses[:, :3, :3] * poses[:, :3, 3:]).sum(1)
+        middle = centers.mean(0)
+        radius = 1.1 * float((centers - middle).norm(dim=1).max())
+        sample = self.points[:: len(self.points) // 4096 + 1]
+        distance = float((sample - middle).norm(dim=1).median()) if len(sample) else 0.0
+        rounding = 1e-12 * float(middle.norm())
+        if radius > max(0.01 * distance, rounding):
+            return radius, True
+        return (distance if distance > rounding else 1.0), False
+
+    def summary(self) -> str:
+        """A few lines for the start of training: views, size, points, and what was skipped and why."""
+        sizes = Counter((view.camera.width, view.camera.height) for view in self.views)
+        (width, height), _ = sizes.most_common(1)[0]
+        other_sizes = f" and {len(sizes) - 1} more size{'s' * (len(sizes) > 2)}" if len(sizes) > 1 else ""
+        warnings = list(self.warnings)
+        if not self._extent[1]:
+            warnings.append(
+                "the training cameras are almost in one place, so their extent is degenerate and depth is poorly "
+                f"constrained; using a scene extent of {self.extent:.3g}"
+            )
+        lines = [
+            f"{len(self.views):,} views ({len(self.train_views):,} training, {len(self.test_views):,} held out) "
+            f"at {width} x {height}{other_sizes}, {len(self.points):,} points",
+            *self.notes,
+            *(f"warning: {warning}" for warning in warnings),
+        ]
+        return "\n  ".join([f"Capture {self.root}", *lines])

@@ -1,0 +1,1 @@
+"""One reader per capture format, each returning a `Reconstruction`."""

@@ -1,0 +1,46 @@
+"""Which capture to open, and how."""
+
+import math
+from dataclasses import dataclass, field
+
+from utils.user_error import UserError
+
+
+@dataclass
+class SceneSettings:
+    name: str | None = None  # a named scene, read from data/<name>; with no path either, the built-in scene
+    path: str | None = None  # a capture's folder, its transforms.json or one COLMAP model inside it
+    url: str | None = None  # the zip archive that a named scene is downloaded from when data/<name> is absent
+    images: str | None = None  # the photo folder inside the capture, such as images_4; null finds it
+    masks: str = "auto"  # the mask folder inside the capture; auto: the capture's own masks, if any; none
+    downscale: float = 1  # divide each side of the photos by this
+    resolution: int | None = None  # the original Feature 3DGS's -r: 1, 2, 4, 8, -1, -2 or a width
+    size: list[int] | None = None  # stretch every view to [width, height]
+    holdout_every: int = 8  # hold out every Nth photo unless the capture has its own split; 0 trains on all
+    split: str = "first"  # first: by name, from the first photo; original: by stem, from the third
+    alpha: str = "composite"  # composite: blend transparent pixels onto the background; ignore: learn nothing there
+    background: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # red, green, blue in 0..1
+
+    def __post_init__(self) -> None:
+        for key in ("name", "path", "images", "masks"):
+            if getattr(self, key) == "":
+                raise UserError(f"scene.{key} is empty; give it a value or leave it out.")
+        if not (math.isfinite(self.downscale) and self.downscale >= 1):
+            raise UserError(f"scene.downscale is {self.downscale:g}; use 1 for full size, 2 for half, and so on.")
+        if self.resolution is not None and (self.resolution == 0 or self.resolution < -2):
+            raise UserError(
+                f"scene.resolution is {self.resolution}; use 1, 2, 4, 8, -1, -2 or a width. "
+                "To train at a teacher's size, set scene.size=[WIDTH,HEIGHT]."
+            )
+        if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
+            raise UserError(f"scene.size is {self.size}; use [WIDTH,HEIGHT] in pixels.")
+        if (self.downscale != 1) + (self.resolution is not None) + (self.size is not None) > 1:
+            raise UserError("scene.downscale, scene.resolution and scene.size each set the views' size; keep one.")
+        if self.holdout_every < 0 or self.holdout_every == 1:
+            raise UserError(f"scene.holdout_every is {self.holdout_every}; use 2 or more, or 0 to train on all photos.")
+        if self.split not in ("first", "original"):
+            raise UserError(f"scene.split is '{self.split}'; use first or original.")
+        if self.alpha not in ("composite", "ignore"):
+            raise UserError(f"scene.alpha is '{self.alpha}'; use composite or ignore.")
+        if len(self.background) != 3 or not all(0 <= value <= 1 for value in self.background):
+            raise UserError(f"scene.background is {self.background}; use three values in 0..1, such as [1,1,1].")
