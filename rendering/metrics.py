@@ -1,0 +1,51 @@
+"""How close a render is to its photo and to its teacher's target."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from gaussian_model.decoder import Decoder
+from teachers.targets import DenseTarget
+
+_SSIM_WINDOW_PX = 11
+_SSIM_SIGMA_PX = 1.5
+_SSIM_C1 = 0.01**2
+_SSIM_C2 = 0.03**2
+_CELLS_PER_CHUNK = 16_384
+
+
+def psnr(image: Tensor, photo: Tensor) -> Tensor:
+    """In dB, over all channels of two [3, H, W] images in 0..1."""
+    return -10 * functional.mse_loss(image, photo).log10()
+
+
+def ssim(image: Tensor, photo: Tensor) -> Tensor:
+    """The mean SSIM of two [3, H, W] images in 0..1, with a Gaussian window and zero padding. Differentiable."""
+    moments = _blur(torch.cat([image, photo, image * image + photo * photo, image * photo]))
+    mean_image, mean_photo, mean_squares, mean_product = moments.chunk(4)
+    product_of_means = mean_image * mean_photo
+    squared_means = mean_image * mean_image + mean_photo * mean_photo
+    luminance = (2 * product_of_means + _SSIM_C1) / (squared_means + _SSIM_C1)
+    structure = (2 * (mean_product - product_of_means) + _SSIM_C2) / (mean_squares - squared_means + _SSIM_C2)
+    return (luminance * structure).mean()
+
+
+def feature_cosine(features: Tensor, decoder: Decoder | None, target: DenseTarget) -> Tensor:
+    """The mean cosine, over valid teacher cells, of [D, H, W] features averaged per cell and decoded; NaN if none."""
+    cells = functional.adaptive_avg_pool2d(features, target.size).flatten(1).T
+    wanted = target.values.flatten(0, 1)
+    cosines = torch.cat(
+        [
+            functional.cosine_similarity(decoder(ours) if decoder else ours, theirs.to(ours), dim=1)
+            for ours, theirs in zip(cells.split(_CELLS_PER_CHUNK), wanted.split(_CELLS_PER_CHUNK), strict=True)
+        ]
+    )
+    return cosines.mean() if target.valid is None else cosines[target.valid.flatten().to(cosines.device)].mean()
+
+
+def _blur(planes: Tensor) -> Tensor:
+    radius, count = _SSIM_WINDOW_PX // 2, len(planes)
+    offsets = torch.arange(-radius, radius + 1, dtype=planes.dtype, device=planes.device)
+    window = (-0.5 * (offsets / _SSIM_SIGMA_PX) ** 2).softmax(dim=0).repeat(count, 1, 1, 1)
+    rows = functional.conv2d(planes[None], window, padding=(0, radius), groups=count)
+    return functional.conv2d(rows, window.transpose(2, 3), padding=(radius, 0), groups=count)[0]

@@ -1,0 +1,49 @@
+"""Rendered maps as pictures for people."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+_SURFACE_ALPHA = 0.5
+_CLIPPED_SHARE = 0.02  # of the surface pixels, at each end of the depth range
+
+
+def depth_picture(depth: Tensor, alpha: Tensor, depth_range: tuple[float, float] | None = None) -> Tensor:
+    """A rendering's [H, W] depth and alpha as [H, W, 3] in 0..1: near is red, far is blue, empty is black."""
+    near, far = depth_range or find_depth_range(surface_depths(depth, alpha))
+    distance = surface_depth(depth, alpha).clamp(near, far)
+    nearness = ((far / distance).log() / max(np.log(far / near), 1e-6)).nan_to_num()  # logarithmic: any scale reads
+    return _turbo().to(depth.device)[(nearness * 255).round().clamp(0, 255).long()] * alpha.clamp(0, 1)[..., None]
+
+
+def surface_depth(depth: Tensor, alpha: Tensor) -> Tensor:
+    """Camera z of what each pixel sees, in the scene's units; 0 where it sees nothing."""
+    return depth / alpha.clamp_min(1e-6)
+
+
+def surface_depths(depth: Tensor, alpha: Tensor) -> Tensor:
+    """The depths of the mostly covered pixels, flat; of every touched pixel if there is no such."""
+    covered = alpha > _SURFACE_ALPHA
+    return surface_depth(depth, alpha)[covered if covered.any() else alpha > 0]
+
+
+def find_depth_range(depths: Tensor) -> tuple[float, float]:
+    """The span of `depths` less its outliers. Give it to `depth_picture` to keep colours steady across frames."""
+    if len(depths) == 0:
+        return 1.0, 1.0
+    near, far = np.quantile(depths.detach().cpu().numpy(), [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE])
+    return float(near), float(far)
+
+
+def to_bytes(picture: Tensor) -> np.ndarray:
+    """[H, W, 3] in 0..1, on any device, to a uint8 array."""
+    return (picture.detach().clamp(0, 1) * 255).round().to(torch.uint8).contiguous().cpu().numpy()
+
+
+@cache
+def _turbo() -> Tensor:
+    bgr = cv2.applyColorMap(np.linspace(12, 243, 256).astype(np.uint8)[:, None], cv2.COLORMAP_TURBO)
+    return torch.from_numpy(bgr[:, 0]).flip(1) / 255

@@ -1,0 +1,70 @@
+"""cameras.json: the layout that 3DGS tools share, plus the principal point and the split."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rasterizer import Camera
+from runs.run import RunCamera
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+_ROTATION_TOLERANCE = 1e-2
+
+
+def write_cameras(path: Path, cameras: Sequence[RunCamera]) -> None:
+    lines = [json.dumps(_entry(index, named)) for index, named in enumerate(cameras)]
+    with atomic_write(path) as partial:
+        partial.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
+
+
+def read_cameras(path: Path) -> list[RunCamera]:
+    try:
+        entries = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"cannot read the cameras in '{path}': {error}.") from error
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise UserError(f"'{path}' is not a list of cameras. Give it the layout of a run's cameras.json.")
+    cameras = []
+    for index, entry in enumerate(entries):
+        try:
+            name = str(entry.get("img_name", f"{index:05d}"))
+            cameras.append(RunCamera(name, _camera(entry), bool(entry.get("held_out", False))))
+        except KeyError as error:
+            raise UserError(
+                f"camera {index} in '{path}' has no {error}. A run's cameras.json shows the keys."
+            ) from None
+        except (TypeError, ValueError, OverflowError) as error:
+            raise UserError(f"camera {index} in '{path}' is not valid: {error}.") from error
+    return cameras
+
+
+def _entry(index: int, named: RunCamera) -> dict[str, Any]:
+    camera = named.camera
+    camera_to_world = torch.linalg.inv(camera.world_to_camera.cpu().double())
+    return {
+        "id": index,
+        "img_name": named.name,
+        "held_out": named.held_out,
+        **{key: getattr(camera, key) for key in ("width", "height", "fx", "fy", "cx", "cy")},
+        "position": camera_to_world[:3, 3].tolist(),
+        "rotation": camera_to_world[:3, :3].tolist(),
+    }
+
+
+def _camera(entry: dict[str, Any]) -> Camera:
+    rotation = torch.tensor(entry["rotation"], dtype=torch.float64)
+    position = torch.tensor(entry["position"], dtype=torch.float64)
+    if rotation.shape != (3, 3) or position.shape != (3,):
+        raise ValueError("rotation must be 3 rows of 3 numbers, and position 3 numbers")
+    if not (rotation @ rotation.T - torch.eye(3)).abs().max() < _ROTATION_TOLERANCE or rotation.det() < 0:
+        raise ValueError("its rotation is scaled, sheared or mirrored")
+    world_to_camera = torch.eye(4, dtype=torch.float64)
+    world_to_camera[:3, :3] = rotation.inverse()
+    world_to_camera[:3, 3] = -world_to_camera[:3, :3] @ position
+    width, height = entry["width"], entry["height"]
+    cx, cy = entry.get("cx", width / 2), entry.get("cy", height / 2)
+    return Camera(world_to_camera, entry["fx"], entry["fy"], cx, cy, width, height)

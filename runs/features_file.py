@@ -1,0 +1,64 @@
+"""features.safetensors: per-Gaussian features, the decoder, the palette and the teacher's identity."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from gaussian_model.decoder import Decoder
+from gaussian_model.model import GaussianModel
+from runs.chunks import write_rows
+from runs.palette import FeaturePalette
+from runs.run import TeacherIdentity
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+
+def write_features(
+    path: Path,
+    features: Tensor,
+    decoder: Decoder | None,
+    palette: FeaturePalette | None,
+    teacher: TeacherIdentity | None,
+) -> None:
+    """Written here because the library's writer needs every tensor whole in host memory."""
+    tensors = {"features": features}
+    for name, affine in (("decoder", decoder), ("palette", palette)):
+        if affine is not None:
+            tensors |= {f"{name}.weight": affine.weight, f"{name}.bias": affine.bias}
+    header: dict[str, object] = {"__metadata__": {"teacher": json.dumps(teacher)}}
+    end = 0
+    for name, tensor in tensors.items():
+        start, end = end, end + 4 * tensor.numel()
+        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
+    encoded = json.dumps(header).encode()
+    encoded += b" " * (-len(encoded) % 8)
+    with atomic_write(path) as partial, partial.open("wb") as file:
+        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        for tensor in tensors.values():
+            write_rows(file, [tensor])
+
+
+def read_features(
+    path: Path, model: GaussianModel
+) -> tuple[GaussianModel, FeaturePalette | None, TeacherIdentity | None]:
+    """`model` with the file's features and decoder, then the palette and the teacher."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118 (not a dict)
+            teacher = json.loads((file.metadata() or {}).get("teacher", "null"))
+        features = tensors["features"]
+        decoder = Decoder(tensors["decoder.weight"], tensors["decoder.bias"]) if "decoder.weight" in tensors else None
+        palette = None
+        if "palette.weight" in tensors:
+            palette = FeaturePalette(tensors["palette.weight"], tensors["palette.bias"])
+    except (SafetensorError, OSError, ValueError, KeyError) as error:
+        raise UserError(f"'{path}' is cut short or damaged ({error}). Copy it again.") from error
+    if features.ndim != 2 or len(features) != len(model):
+        raise UserError(
+            f"'{path}' holds features of shape {list(features.shape)}, but the PLY beside it has {len(model)} "
+            "Gaussians. Put back the PLY that was saved with it, or move the features away to open colour alone."
+        )
+    return replace(model, features=features, decoder=decoder), palette, teacher

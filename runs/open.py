@@ -1,0 +1,108 @@
+"""Opening a run folder, a model folder of the original Feature 3DGS, or a bare 3DGS PLY."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from gaussian_model.model import GaussianModel
+from runs.cameras_file import read_cameras
+from runs.features_file import read_features
+from runs.original import complete_cameras, complete_model, read_cfg_args
+from runs.palette import FeaturePalette, spread_rows
+from runs.ply import read_ply
+from runs.run import (
+    CAMERAS_FILE,
+    CONFIG_FILE,
+    FEATURES_FILE,
+    FORMAT_VERSION,
+    MODELS_FOLDER,
+    ORIGINAL_CONFIG_FILE,
+    OUTPUTS_FOLDER,
+    PLY_FILE,
+    Run,
+    iteration_folder,
+)
+from utils.user_error import UserError
+
+_SAVED_MODELS = f"{MODELS_FOLDER}/iteration_*/{PLY_FILE}"
+
+
+def open_run(folder: Path | str | None, device: torch.device, iteration: int | None = None) -> Run:
+    """`folder` is a run, one of its iteration folders or a PLY; None is the newest run. By default the last save."""
+    path = newest_run() if folder is None else Path(folder).expanduser()
+    root, iteration, ply = _locate(path, iteration)
+    config = read_config(root) if iteration is not None and (root / CONFIG_FILE).is_file() else {}
+    has_cameras = iteration is not None and (root / CAMERAS_FILE).is_file()
+    cameras = read_cameras(root / CAMERAS_FILE) if has_cameras else []
+    model, palette, teacher = read_ply(ply), None, None
+    if ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
+        model, palette, teacher = read_features(ply.with_name(FEATURES_FILE), model)
+    if iteration is not None and not config and (root / ORIGINAL_CONFIG_FILE).is_file():
+        cfg_args = read_cfg_args(root / ORIGINAL_CONFIG_FILE)
+        model, cameras = complete_model(model, root, iteration, cfg_args), complete_cameras(cameras, cfg_args)
+        config = {"original": cfg_args}
+        if model.features is not None and cfg_args.get("foundation_model"):
+            teacher = {"name": str(cfg_args["foundation_model"])}
+    return Run(root, iteration or 0, model.to(device), cameras, config, palette or _fit_palette(model), teacher)
+
+
+def newest_run() -> Path:
+    """The run under outputs/ that saved a model last."""
+    saves = [ply for depth in (1, 2, 3) for ply in OUTPUTS_FOLDER.glob("*/" * depth + _SAVED_MODELS)]
+    if not saves:
+        raise UserError(f"there is no trained run under '{OUTPUTS_FOLDER.resolve()}'. Train one, or give run=DIR.")
+    return max(saves, key=lambda ply: (ply.stat().st_mtime_ns, ply)).parents[2]
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The config that was given to `save_description`."""
+    path = folder / CONFIG_FILE
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read '{path}': {' '.join(str(error).split())}.") from error
+    version = config.pop("format_version", None) if isinstance(config, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"'{path}' has no format_version, so it is not a run's. Move it out of the run folder.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"'{path}' has format_version {version}, but this feature3dgs reads up to {FORMAT_VERSION}. Update it."
+        )
+    return dict(config)
+
+
+def _locate(path: Path, wanted: int | None) -> tuple[Path, int | None, Path]:
+    """The run folder, the iteration (None for a PLY outside any run) and the PLY."""
+    if not path.exists():
+        raise UserError(f"run '{path}' does not exist. Give the folder that training wrote, or a PLY file.")
+    ply = path if path.is_file() else path / PLY_FILE
+    if ply.is_file():
+        saved_at = _iteration_of(ply.absolute())
+        if wanted not in (None, saved_at):
+            raise UserError(f"iteration is {wanted}, but '{path}' is one saved model. Give the run's own folder.")
+        return (ply.parent, None, ply) if saved_at is None else (ply.absolute().parents[2], saved_at, ply)
+    saved = sorted(number for number in map(_iteration_of, path.glob(_SAVED_MODELS)) if number is not None)
+    if not saved:
+        inner = max(path.glob(f"*/{_SAVED_MODELS}"), default=None)
+        hint = f"Did you mean '{inner.parents[2]}'?" if inner else "Give the folder of a finished run, or a PLY file."
+        raise UserError(f"run '{path}' has no {_SAVED_MODELS}. {hint}")
+    if wanted is not None and wanted not in saved:
+        raise UserError(f"iteration is {wanted}, but '{path}' has saved only {', '.join(map(str, saved))}.")
+    iteration = saved[-1] if wanted is None else wanted
+    return path, iteration, iteration_folder(path, iteration) / PLY_FILE
+
+
+def _iteration_of(ply: Path) -> int | None:
+    found = re.search(rf"(?:^|/){MODELS_FOLDER}/iteration_(0|[1-9][0-9]*)/[^/]+$", ply.as_posix())
+    return int(found[1]) if found else None
+
+
+def _fit_palette(model: GaussianModel) -> FeaturePalette | None:
+    """For a model saved without one. The more opaque half of the Gaussians stands in for what is seen."""
+    if model.features is None:
+        return None
+    opaque = model.opacity_logits.argsort(descending=True, stable=True)[: (len(model) + 1) // 2]
+    return FeaturePalette.fit(model.decode(model.features[opaque[spread_rows(len(opaque))]]))

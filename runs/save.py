@@ -1,0 +1,93 @@
+"""Writing a run folder. Each file appears whole or not at all."""
+
+import itertools
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gaussian_model.model import GaussianModel
+from runs.cameras_file import write_cameras
+from runs.features_file import write_features
+from runs.palette import FeaturePalette
+from runs.ply import write_ply
+from runs.run import (
+    CAMERAS_FILE,
+    CONFIG_FILE,
+    FEATURES_FILE,
+    FORMAT_VERSION,
+    METRICS_FILE,
+    MODELS_FOLDER,
+    ORIGINAL_CONFIG_FILE,
+    OUTPUTS_FOLDER,
+    PLY_FILE,
+    RunCamera,
+    TeacherIdentity,
+    iteration_folder,
+)
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+
+def new_run_folder(output: str | None, scene_name: str) -> Path:
+    """Create `output`, or by default outputs/<scene>/<timestamp>. It is never a folder that holds a run."""
+    try:
+        if output is None:
+            return _new_dated_folder(OUTPUTS_FOLDER / (re.sub(r"[^\w.-]+", "_", scene_name).strip("._") or "scene"))
+        folder = Path(output).expanduser()
+        for name in (MODELS_FOLDER, CONFIG_FILE, CAMERAS_FILE, ORIGINAL_CONFIG_FILE):
+            if (folder / name).exists():
+                raise UserError(
+                    f"output '{folder}' already holds a run ({name}). Choose another folder, or go on with resume=true."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    except OSError as error:
+        raise UserError(
+            f"cannot create '{error.filename}': {error.strerror}. Choose another with output=DIR."
+        ) from error
+
+
+def save_description(folder: Path, config: dict[str, Any], cameras: list[RunCamera]) -> None:
+    """config.yaml and cameras.json. `config` holds plain values only."""
+    text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False, allow_unicode=True)
+    _write_text(folder / CONFIG_FILE, text)
+    write_cameras(folder / CAMERAS_FILE, cameras)
+
+
+def save_model(
+    folder: Path, iteration: int, model: GaussianModel, palette: FeaturePalette | None, teacher: TeacherIdentity | None
+) -> None:
+    """An iteration counts as saved once its PLY exists, so the PLY is written last."""
+    target = iteration_folder(folder, iteration)
+    if model.features is not None:
+        write_features(target / FEATURES_FILE, model.features, model.decoder, palette, teacher)
+    write_ply(target / PLY_FILE, model)
+    if model.features is None:
+        (target / FEATURES_FILE).unlink(missing_ok=True)
+
+
+def save_metrics(folder: Path, metrics: dict[str, Any]) -> None:
+    """NaN and infinity, which JSON lacks, are written as null."""
+    finite = json.loads(json.dumps(metrics), parse_constant=lambda _: None)
+    _write_text(folder / METRICS_FILE, json.dumps(finite, indent=2) + "\n")
+
+
+def _new_dated_folder(parent: Path) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    folder, suffixes = parent / stamp, itertools.count(2)
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            folder = parent / f"{stamp}_{next(suffixes)}"
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text(text, encoding="utf-8")
