@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rasterizer import Camera
-from scene.development import Development
+from scene.photo_recipe import PhotoRecipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,11 @@ class View:
     camera: Camera  # a float64 pose in the capture's own frame; pinhole, after undistortion and downscale
     held_out: bool
     path: Path
-    development: Development = field(default_factory=Development)
+    recipe: PhotoRecipe = field(default_factory=PhotoRecipe)
 
     def load_photo(self) -> Photo:
         """Read the photo from disk. Thread-safe, and the heavy work releases the GIL."""
-        rgb, valid = self.development.develop_photo(self.path, self.camera.width, self.camera.height)
+        rgb, valid = self.recipe.apply_to_photo(self.path, self.camera.width, self.camera.height)
         return Photo(torch.from_numpy(rgb), None if valid is None else torch.from_numpy(valid))
 
     def undistort_map(self, stored_map: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -40,7 +40,7 @@ class View:
         keeps the map's dtype and density and covers exactly this view. With it comes a bool [h', w'] that is false
         where the lens saw nothing or the photo is masked, or None when every cell counts.
         """
-        return self.development.develop_map(self.path, stored_map)
+        return self.recipe.apply_to_map(self.path, stored_map)
 
 
 @dataclass(frozen=True, eq=False)

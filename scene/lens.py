@@ -15,7 +15,7 @@ from utils.user_error import UserError
 
 # A pinhole view stretches without bound towards 90 degrees off its axis, so a fisheye is cropped to 60.
 _MAX_TANGENT = math.tan(math.radians(60))
-_RADII = np.tan(np.linspace(0, math.radians(85), 2048))
+_RADII = np.tan(np.linspace(0, math.radians(85), 1024))
 _BORDER = np.linspace(0, 1, 33)
 
 
@@ -65,12 +65,18 @@ class Lens:
             self, width=width, height=height, fx=self.fx * sx, fy=self.fy * sy, cx=self.cx * sx, cy=self.cy * sy
         )
 
-    def pinhole(self) -> Lens | None:
-        """The widest pinhole view of the same focal length that the photo fills; None if the distortion leaves none."""
-        return _inscribed_pinhole(self) if self.distorted else self
+    def pinhole(self) -> Lens:
+        """The widest pinhole view of the same focal length that the photo fills."""
+        pinhole = _inscribed_pinhole(self) if self.distorted else self
+        if pinhole is None:
+            raise UserError(
+                f"a {self.model} camera with the distortion {list(self.coefficients)} leaves no usable pinhole view, "
+                "so its calibration has probably diverged. Solve the poses again with a simpler camera model."
+            )
+        return pinhole
 
     def sampling_grid(self, pinhole: Lens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each pixel of `pinhole`: its column and row here, with centres at whole numbers, and whether it is seen."""
+        """For each pixel of `pinhole`: its column and row here (centres at whole numbers), and whether it is seen."""
         x = (np.arange(pinhole.width, dtype=np.float32)[None] + 0.5 - pinhole.cx) / pinhole.fx
         y = (np.arange(pinhole.height, dtype=np.float32)[:, None] + 0.5 - pinhole.cy) / pinhole.fy
         with np.errstate(all="ignore"):
@@ -105,7 +111,7 @@ class Lens:
         return _RADII[:end], distorted[:end]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=8192)
 def _inscribed_pinhole(lens: Lens) -> Lens | None:
     zeros, ones = np.zeros_like(_BORDER), np.ones_like(_BORDER)
     u = (np.stack([zeros, ones, _BORDER, _BORDER]) * lens.width - lens.cx) / lens.fx  # left, right, top, bottom

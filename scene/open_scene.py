@@ -1,39 +1,68 @@
 """From settings to a capture."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 
-from rasterizer import Camera
-from scene.capture import Capture, View
-from scene.formats.colmap_binary import read_cameras, read_images, read_points
+from scene.capture import Capture
+from scene.formats.detect import read_reconstruction
+from scene.make_views import make_views
+from scene.pose_check import pose_warning
 from scene.settings import SceneSettings
+from utils.user_error import UserError
+
+DATA_FOLDER = Path("data")
 
 
 def open_scene(settings: SceneSettings) -> Capture:
+    """Open the capture at `path`; else the named scene, downloaded if need be; else the built-in scene."""
+    path = _locate(settings)
+    if settings.name and settings.path and settings.images and not (path / settings.images).exists():
+        settings = replace(settings, images=None)  # the user's own copy need not have the public archive's folders
+    try:
+        return _read_capture(path, settings)
+    except OSError as error:
+        raise UserError(
+            f"cannot read '{error.filename or path}': {error.strerror or error}. Check its name and permissions."
+        ) from error
+
+
+def _locate(settings: SceneSettings) -> Path:
     if settings.path is not None:
-        root = Path(settings.path)
-    elif settings.name is not None:
-        root = Path("data") / settings.name
-    else:
+        return Path(settings.path).expanduser()
+    if settings.name is None:
         from scene.tabletop import ensure_tabletop
 
-        root = ensure_tabletop()
-    model = root / "sparse" / "0"
-    lenses = read_cameras(model / "cameras.bin")
-    views = []
-    for index, image in enumerate(sorted(read_images(model / "images.bin"))):
-        w, *axis = image.pose[:4]
-        sine = np.linalg.norm(axis)
-        pose = np.eye(4)
-        pose[:3, :3] = cv2.Rodrigues(np.array(axis) * 2 * np.arctan2(sine, w) / max(sine, 1e-300))[0]
-        pose[:3, 3] = image.pose[4:]
-        lens = lenses[image.camera_id]
-        lens = lens.resized(round(lens.width / settings.downscale), round(lens.height / settings.downscale))
-        camera = Camera(torch.from_numpy(pose), lens.fx, lens.fy, lens.cx, lens.cy, lens.width, lens.height)
-        held_out = settings.holdout_every > 0 and index % settings.holdout_every == 0
-        views.append(View(image.name, camera, held_out, root / "images" / image.name))
-    points, colors = read_points(model / "points3D.bin")
-    return Capture(root, views, torch.from_numpy(points), torch.from_numpy(colors), (0.0, 0.0, 0.0))
+        return ensure_tabletop()
+    folder = DATA_FOLDER / settings.name
+    if not (folder.is_dir() and any(folder.iterdir())):
+        if settings.url is None:
+            raise UserError(f"scene '{settings.name}' is not in '{folder}'. Put it there, or give scene.path=DIR.")
+        from scene.download import download_scene
+
+        download_scene(settings.url, folder)
+    return folder
+
+
+def _read_capture(path: Path, settings: SceneSettings) -> Capture:
+    root, reconstruction = read_reconstruction(path, settings.images)
+    views = make_views(root, reconstruction, settings)
+
+    points, colors, warnings = reconstruction.points, reconstruction.point_colors, reconstruction.warnings
+    if not (np.abs(points) < 1e30).all():
+        finite = (np.abs(points) < 1e30).all(axis=1)
+        warnings.append(f"{len(points) - finite.sum():,} points are not finite and were skipped")
+        points, colors = points[finite], colors[finite]
+    if warning := pose_warning(views, points):
+        warnings.append(warning)
+    return Capture(
+        root,
+        views,
+        torch.from_numpy(points),
+        torch.from_numpy(colors),
+        views[0].recipe.background,
+        tuple(reconstruction.notes),
+        tuple(warnings),
+    )

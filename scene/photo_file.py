@@ -1,32 +1,115 @@
-"""Photo files to pixels, always in their stored orientation."""
+"""Photo files to sizes and pixels, always in their stored orientation."""
 
+import mmap
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, checked_size
 from utils.user_error import UserError
 
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
 _EXIF_ORIENTATION = 0x0112
-_JPEG_REDUCTIONS = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_JPEG_START = b"\xff\xd8\xff"
+_END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+_JPEG_REDUCTIONS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
 
 
 def read_size(path: Path) -> tuple[int, int]:
-    """Width and height, from the header alone."""
-    with Image.open(path) as image:
-        return image.size
+    """Width and height, without decoding. A file that is cut short or too large is refused here."""
+    with _header(path) as image:
+        width, height = image.size
+    if max(width, height) > MAX_PHOTO_SIDE_PX or width * height > MAX_PHOTO_PIXELS:
+        raise UserError(
+            f"photo '{path}' is {width} x {height}, above the limit of {MAX_PHOTO_SIDE_PX:,} pixels a side and "
+            f"{MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it."
+        )
+    return width, height
 
 
 def read_orientation(path: Path) -> int:
-    with Image.open(path) as image:
-        return image.getexif().get(_EXIF_ORIENTATION, 1)
+    """The EXIF orientation, 1 to 8."""
+    with _header(path) as image:
+        orientation = image.getexif().get(_EXIF_ORIENTATION)
+    return orientation if orientation in range(1, 9) else 1
 
 
 def read_pixels(path: Path, reduction: int = 1) -> np.ndarray:
-    """uint8 [H, W, 3 or 4], RGB or RGBA."""
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    """uint8 [H, W, 3] in RGB order, or [H, W, 4] with alpha. A JPEG is decoded `reduction` (1, 2, 4, 8) times smaller."""
+    pixels = _decode(path, reduction)
+    if pixels.dtype != np.uint8:
+        full_scale = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
+        pixels = cv2.convertScaleAbs(pixels.clip(0), alpha=255 / full_scale)
+    if pixels.ndim == 2:
+        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if pixels.shape[2] == 4 else cv2.COLOR_BGR2RGB)
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """uint8 [H, W]: 0 where the mask is black or transparent, else 255."""
+    pixels = np.atleast_3d(_decode(path))
+    level = pixels[..., :3].max(2)
+    noise = 127 if path.suffix.lower() in (".jpg", ".jpeg") else 0  # compression lifts black a little near edges
+    keep = level > noise
+    if pixels.shape[2] == 4 and not pixels[..., 3].all():
+        keep = (pixels[..., 3] > 0) & (keep if keep.any() else True)
+    return keep.astype(np.uint8) * 255
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """[H, W, ...] as a viewer would show it under an EXIF orientation."""
+    if orientation >= 5:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def _decode(path: Path, reduction: int = 1) -> np.ndarray:
+    try:
+        data = path.read_bytes()
+        flags = cv2.IMREAD_UNCHANGED
+        if reduction > 1 and data.startswith(_JPEG_START):
+            flags = _JPEG_REDUCTIONS[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except OSError as error:
+        raise _unreadable(path, error.strerror) from error
+    except cv2.error as error:
+        raise _unreadable(path) from error
+    if pixels is None:
+        raise _unreadable(path)
+    return pixels
+
+
+@contextmanager
+def _header(path: Path) -> Iterator[Image.Image]:
+    try:
+        checked_size(path, MAX_PHOTO_BYTES)
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about size and odd EXIF data
+            is_jpeg = file.read(3) == _JPEG_START
+            file.seek(0)
+            # Image.open would refuse the 200-megapixel JPEGs that phones take.
+            image = JpegImageFile(file) if is_jpeg else Image.open(file, formats=("PNG", "BMP", "TIFF", "WEBP"))
+            if image.format in _END_MARKERS:
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                    if data.rfind(_END_MARKERS[image.format], file.tell()) < 0:
+                        raise _unreadable(path, "it is truncated")
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UserError(f"photo '{path}' is too large. {error} Shrink it.") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise _unreadable(path, getattr(error, "strerror", None)) from error
+
+
+def _unreadable(path: Path, reason: str | None = None) -> UserError:
+    reason = reason or "it is damaged, or not a JPEG, PNG, WebP, TIFF or BMP file"
+    return UserError(f"cannot read photo '{path}': {reason}. Replace it, or delete it to go on without it.")

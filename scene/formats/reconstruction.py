@@ -1,5 +1,6 @@
 """What every reader returns: the capture as its files state it, before any photo is opened."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scene.lens import Lens
+from utils.user_error import UserError
 
 
 class ColmapImage(NamedTuple):
@@ -17,18 +19,35 @@ class ColmapImage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    name: str  # as listed, with "/" separators
-    world_to_camera: np.ndarray  # float64 [4, 4], rigid, in COLMAP's axes
-    lens: Lens
+    name: str  # the photo, as listed
+    world_to_camera: np.ndarray  # float64 [4, 4], rigid, in COLMAP's axes; not finite where the file has no usable pose
+    lens: Lens | Callable[[int, int], Lens]  # a function of the photo's size where the file leaves that out
     held_out: bool | None = None  # None when the capture has no split of its own
-    mask_path: Path | None = None
+    mask_name: str | None = None  # relative to the capture
 
 
 @dataclass(eq=False)
 class Reconstruction:
     source: Path  # the file or folder that was read, for messages
     shots: list[Shot]
+    names_start_at_root: bool = False  # names are relative to the capture, not to its photo folder
     points: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # float64 [P, 3]
     point_colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))  # uint8 [P, 3]
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+
+def pose_from_camera_to_world(camera_to_world: np.ndarray, where: str) -> np.ndarray:
+    """Invert a [3, 4] pose in COLMAP's axes. A uniform scale in its rotation block is dropped."""
+    if not (np.abs(camera_to_world) < 1e30).all():
+        return np.full((4, 4), np.nan)
+    left, stretch, right = np.linalg.svd(camera_to_world[:, :3])
+    rotation = left @ right
+    if stretch[2] <= 0.9 * stretch[0]:
+        raise UserError(f"the pose of {where} is not a rotation and a translation. Export the poses again.")
+    if np.linalg.det(rotation) < 0:
+        raise UserError(f"the pose of {where} is mirrored. Export the poses with right-handed axes.")
+    world_to_camera = np.eye(4)
+    world_to_camera[:3, :3] = rotation.T
+    world_to_camera[:3, 3] = -rotation.T @ camera_to_world[:, 3]
+    return world_to_camera

@@ -1,0 +1,96 @@
+"""Finding the files that a capture lists, after it has moved between machines and operating systems."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from scene.photo_file import PHOTO_SUFFIXES
+from utils.user_error import UserError
+
+_USUAL_PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8")
+
+
+class FileFinder:
+    """Looks names up under one folder. An exact name wins; then letter case and Unicode form may differ."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, name: str) -> Path | None:
+        path = self._walk(_parts(name))
+        return path if path is not None and os.path.isfile(path) else None  # noqa: PTH113 (it takes any name)
+
+    def find_folder(self, name: str) -> Path | None:
+        path = self._walk(_parts(name))
+        return path if path is not None and os.path.isdir(path) else None  # noqa: PTH112 (it takes any name)
+
+    def find_photo(self, name: str) -> Path | None:
+        """Also finds a photo listed with no extension or another one, or under the folders of another machine."""
+        parts = _parts(name)
+        while len(parts) > 1 and self._walk(parts[:-1]) is None:
+            parts = parts[1:]
+        name = "/".join(parts)
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122 (the name may be no valid path)
+        stem = stem if suffix.lower() in PHOTO_SUFFIXES else name
+        return next(filter(None, map(self.find, (name, *(stem + suffix for suffix in PHOTO_SUFFIXES)))), None)
+
+    def _walk(self, parts: list[str]) -> Path | None:
+        path = self.folder
+        for part in parts:
+            if part not in ("/", ".."):
+                matches = self._listing(path).get(_folded(part), [])
+                if not matches:
+                    return None
+                if part not in matches and len(matches) > 1:
+                    raise UserError(f"{part!r} could be any of {sorted(matches)} in '{path}'. Rename all but one.")
+                part = part if part in matches else matches[0]
+            path = path / part
+        return path
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            listing = self._listings[folder] = {}
+            for entry in folder.iterdir() if folder.is_dir() else ():
+                listing.setdefault(_folded(entry.name), []).append(entry.name)
+        return self._listings[folder]
+
+
+def photo_folders(root: Path, images: str | None) -> list[Path]:
+    """Where a capture's photos may be, likeliest first."""
+    finder = FileFinder(root)
+    if images is None:
+        return [*filter(None, map(finder.find_folder, _USUAL_PHOTO_FOLDERS)), root]
+    if folder := finder.find_folder(images):
+        return [folder]
+    present = ", ".join(sorted(entry.name for entry in root.iterdir() if entry.is_dir())) or "none"
+    raise UserError(f"scene.images is '{images}', which '{root}' does not have. Its folders: {present}.")
+
+
+def list_photos(folder: Path) -> Iterator[str]:
+    """The photos in and under a folder, by relative name, without hidden files and thumbnail folders."""
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@eaDir"))]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        yield from (prefix + name for name in names if name.lower().endswith(PHOTO_SUFFIXES) and name[0] != ".")
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key under which rgb_2 comes before rgb_10."""
+    return [int(run) if index % 2 else run for index, run in enumerate(re.split(r"([0-9]{1,30})", name))], name
+
+
+def readable(name: str) -> str:
+    """A name whose bytes are not UTF-8, read as Windows' Western code page."""
+    return re.sub("[\ud800-\udfff]", lambda match: bytes([ord(match[0]) & 255]).decode("cp1252", "replace"), name)
+
+
+def _folded(name: str) -> str:
+    return name.strip().lower() if name.isascii() else unicodedata.normalize("NFC", readable(name)).strip().casefold()
+
+
+def _parts(name: str) -> list[str]:
+    name = name.replace("\\", "/")
+    return ["/"] * name.startswith("/") + [part for part in name.split("/") if part not in ("", ".")]

@@ -1,0 +1,75 @@
+"""Which format a folder holds."""
+
+from pathlib import Path
+
+from scene.file_finder import FileFinder, list_photos, natural_order, photo_folders
+from scene.formats.colmap import is_colmap_model, read_colmap
+from scene.formats.llff import read_llff
+from scene.formats.reconstruction import Reconstruction
+from scene.formats.transforms_json import read_transforms
+from utils.user_error import UserError
+
+
+def read_reconstruction(path: Path, images: str | None) -> tuple[Path, Reconstruction]:
+    """The capture's folder and what its files state. `path` is that folder, a pose file or one COLMAP model."""
+    if path.is_file():
+        if path.suffix.lower() == ".json":
+            return path.parent, read_transforms(path)
+        if path.suffix.lower() == ".npy":
+            return path.parent, read_llff(path, photo_folders(path.parent, images)[0])
+        raise UserError(f"scene.path is the file '{path}'; give a capture's folder. {_prepare_hint(path)}")
+    if not path.is_dir():
+        raise UserError(f"scene.path is '{path}', which does not exist. Give a capture's folder.")
+
+    finder = FileFinder(path)
+    if models := _colmap_models(finder.find_folder("sparse")):
+        return path, read_colmap(models)
+    if training := finder.find("transforms_train.json"):
+        held_out = finder.find("transforms_test.json") or finder.find("transforms_val.json")
+        return path, read_transforms(training, held_out)
+    if transforms := finder.find("transforms.json"):
+        return path, read_transforms(transforms)
+    if models := _colmap_models(finder.find_folder("colmap/sparse")):
+        return path, read_colmap(models)
+    if poses := finder.find("poses_bounds.npy"):
+        return path, read_llff(poses, photo_folders(path, images)[0])
+    if is_colmap_model(path):
+        return _capture_around(path, images), read_colmap([path])
+    if path.name == "sparse" and (models := _colmap_models(path)):
+        return path.parent, read_colmap(models)
+    raise UserError(
+        f"'{path}' has no poses: no COLMAP model in sparse/, no transforms.json and no poses_bounds.npy. "
+        + _way_to_a_capture(path)
+    )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    found = [entry for entry in folder.iterdir() if entry.is_dir() and not entry.name.startswith((".", "__"))]
+    return sorted(found, key=lambda entry: natural_order(entry.name))
+
+
+def _colmap_models(sparse: Path | None) -> list[Path]:
+    return [] if sparse is None else [folder for folder in (*_subfolders(sparse), sparse) if is_colmap_model(folder)]
+
+
+def _capture_around(model: Path, images: str | None) -> Path:
+    """The nearest folder with a photo folder, for a model given as capture/sparse/1."""
+    for folder in (model, *model.absolute().parents[:3]):
+        if any(FileFinder(folder).find_folder(name) for name in (images or "images", "images_2", "images_4")):
+            return folder
+    return model
+
+
+def _looks_like_capture(folder: Path) -> bool:
+    return any((folder / name).exists() for name in ("sparse", "transforms.json", "transforms_train.json"))
+
+
+def _way_to_a_capture(path: Path) -> str:
+    for nearby in (*_subfolders(path), path.absolute().parent):
+        if _looks_like_capture(nearby):
+            return f"Did you mean '{nearby}'?"
+    return _prepare_hint(path) if any(list_photos(path)) else "Give the folder that holds one of them."
+
+
+def _prepare_hint(path: Path) -> str:
+    return f"To solve poses for photos or a video: python -m scripts.prepare source='{path}' output=CAPTURE"

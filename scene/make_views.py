@@ -1,0 +1,118 @@
+"""Matched photos to views: each one's size, intrinsics and side of the split."""
+
+from pathlib import Path, PurePosixPath
+
+import torch
+
+from rasterizer import Camera
+from scene.capture import View
+from scene.formats.reconstruction import Reconstruction
+from scene.lens import Lens
+from scene.limits import MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX
+from scene.match_photos import MatchedPhoto, match_masks, match_photos
+from scene.photo_file import read_orientation, read_size
+from scene.photo_recipe import PhotoRecipe
+from scene.settings import SceneSettings
+from utils.user_error import UserError
+
+
+def make_views(root: Path, reconstruction: Reconstruction, settings: SceneSettings) -> list[View]:
+    photos = match_photos(root, reconstruction, settings.images)
+    masks = match_masks(root, photos, settings, reconstruction)
+    held_out = _held_out_names(photos, settings, reconstruction)
+    red, green, blue = settings.background
+
+    views, rescaled, turned, undistorted = [], 0, 0, 0
+    for photo, mask_path in zip(photos, masks, strict=True):
+        stated, size, orientation = _fit_to_camera(photo)
+        if mask_path is not None:
+            _check_mask(mask_path, photo, size, orientation)
+        lens = stated.resized(*size)
+        try:
+            pinhole = lens.pinhole()
+        except UserError as error:
+            raise UserError(f"photo '{photo.name}' of '{reconstruction.source}': {error}") from None
+        pinhole = pinhole.resized(*_view_size(pinhole.width, pinhole.height, settings))
+        pose = torch.from_numpy(photo.shot.world_to_camera)
+        camera = Camera(pose, pinhole.fx, pinhole.fy, pinhole.cx, pinhole.cy, pinhole.width, pinhole.height)
+        recipe = PhotoRecipe(lens, orientation, mask_path, settings.alpha == "ignore", (red, green, blue))
+        views.append(View(photo.name, camera, photo.name in held_out, photo.path, recipe))
+        rescaled += lens != stated
+        turned += orientation != 1
+        undistorted += lens.distorted
+
+    for count, note in (
+        (rescaled, "differ in size from their camera by a uniform factor; the intrinsics were rescaled"),
+        (turned, "match their camera only under their EXIF rotation, which was applied"),
+        (undistorted, "have lens distortion, which is removed"),
+    ):
+        if count:
+            reconstruction.notes.append(f"{count} photos {note}")
+    return views
+
+
+def _fit_to_camera(photo: MatchedPhoto) -> tuple[Lens, tuple[int, int], int]:
+    """The lens as stated, the photo's size as that lens saw it, and the EXIF orientation that gives that size."""
+    width, height = read_size(photo.path)
+    lens = photo.shot.lens if isinstance(photo.shot.lens, Lens) else photo.shot.lens(width, height)
+    if _same_shape((width, height), (lens.width, lens.height)):
+        return lens, (width, height), 1
+    cause = "It was probably cropped or undistorted after the poses were solved"
+    if _same_shape((height, width), (lens.width, lens.height)):
+        if (orientation := read_orientation(photo.path)) >= 5:
+            return lens, (height, width), orientation
+        cause = "It was probably rotated after the poses were solved"
+    raise UserError(
+        f"photo '{photo.path}' is {width} x {height}, but its camera is {lens.width} x {lens.height}. {cause}; "
+        "use the original file."
+    )
+
+
+def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether one size is the other times a uniform factor, with each side rounded either way."""
+    return abs(size[0] * other[1] - size[1] * other[0]) < max(sum(size), sum(other))
+
+
+def _check_mask(path: Path, photo: MatchedPhoto, size: tuple[int, int], orientation: int) -> None:
+    width, height = read_size(path)
+    if not (_same_shape((width, height), size) or (orientation != 1 and _same_shape((height, width), size))):
+        raise UserError(
+            f"mask '{path}' is {width} x {height}, but photo '{photo.name}' is {size[0]} x {size[1]}. "
+            "Give it the photo's shape, or set scene.masks=none."
+        )
+
+
+def _view_size(width: int, height: int, settings: SceneSettings) -> tuple[int, int]:
+    rule = settings.resolution
+    if settings.size is not None:
+        width, height = settings.size
+    elif rule is None or rule in (1, 2, 4, 8):
+        divisor = rule or settings.downscale
+        width, height = round(width / divisor), round(height / divisor)
+    elif rule == -2:
+        width, height = 480, 320
+    else:
+        new_width = min(width, 1600) if rule == -1 else rule
+        width, height = new_width, height * new_width // width
+    if min(width, height) < 1 or max(width, height) > MAX_PHOTO_SIDE_PX or width * height > MAX_PHOTO_PIXELS:
+        key = "size" if settings.size is not None else "downscale" if rule is None else "resolution"
+        raise UserError(f"scene.{key} is {getattr(settings, key)}, which makes views of {width} x {height}. Change it.")
+    return width, height
+
+
+def _held_out_names(photos: list[MatchedPhoto], settings: SceneSettings, reconstruction: Reconstruction) -> set[str]:
+    names = [photo.name for photo in photos]
+    if settings.holdout_every == 0:
+        return set()
+    if any(photo.shot.held_out is not None for photo in photos):
+        held_out = {photo.name for photo in photos if photo.shot.held_out}
+        if len(held_out) == len(photos):
+            raise UserError(
+                f"the split of '{reconstruction.source}' leaves no photo to train on. "
+                "Mend it, or set scene.holdout_every=0 to train on all."
+            )
+        return held_out
+    if settings.split == "original":
+        names.sort(key=lambda name: PurePosixPath(name).name.split(".")[0])
+        return set(names[2 :: settings.holdout_every])
+    return set(names[:: settings.holdout_every]) if len(names) > 1 else set()
