@@ -9,7 +9,7 @@ from pathlib import Path
 import safetensors.torch
 from safetensors import SafetensorError
 
-from scene.capture import Capture, View
+from scene.capture import View
 from teachers.records import Record, to_target
 from teachers.settings import Identity
 from teachers.targets import Target
@@ -25,10 +25,10 @@ def teacher_folder(identity: Identity) -> Path:
     return cache_folder() / "targets" / f"{identity['name']}-{digest[:12]}"
 
 
-def target_files(folder: Path, capture: Capture, views: list[View]) -> dict[str, Path]:
+def target_files(folder: Path, views: list[View]) -> dict[str, Path]:
     """Each view's file, by view name. It is named for what the teacher sees, so a changed photo gets a new one."""
     with ThreadPoolExecutor(4) as pool:
-        digests = pool.map(lambda view: _photo_digest(view, capture.background), views)
+        digests = pool.map(_photo_digest, views)
         return {view.name: folder / f"{digest}.safetensors" for view, digest in zip(views, digests, strict=True)}
 
 
@@ -46,12 +46,15 @@ def read_target(file: Path) -> Target:
         ) from error
 
 
-def _photo_digest(view: View, background: tuple[float, float, float]) -> str:
-    camera = view.camera
-    framing = (camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy, *background)
-    digest = hashlib.sha256(" ".join(f"{value:.2f}" for value in framing).encode())
-    try:
-        digest.update(view.path.read_bytes())
-    except OSError as error:
-        raise UserError(f"cannot read photo '{view.path}': {error.strerror}. Restore it or remove it.") from error
+def _photo_digest(view: View) -> str:
+    recipe, lens = view.recipe, view.recipe.lens
+    numbers = [view.camera.width, view.camera.height, recipe.orientation, recipe.ignore_transparent, *recipe.background]
+    if lens is not None and lens.distorted:
+        numbers += [lens.fx, lens.fy, lens.cx, lens.cy, *lens.coefficients]
+    digest = hashlib.sha256(" ".join(f"{number:.6g}" for number in numbers).encode())
+    for file in filter(None, (view.path, recipe.mask_path)):
+        try:
+            digest.update(file.read_bytes())
+        except OSError as error:
+            raise UserError(f"cannot read '{file}': {error.strerror}. Check its name and permissions.") from error
     return digest.hexdigest()[:32]

@@ -17,7 +17,7 @@ from utils.user_error import UserError
 
 Teacher = Callable[[Tensor], list[Record]]  # uint8 photos [B, H, W, 3] on its device, to one record each
 
-DEFAULT_LONG_SIDES = {"dinov2": 798, "siglip2": 448, "regions": 448}
+DEFAULT_LONG_SIDES = {"dinov2": 798, "regions": 768}
 
 
 def model_identity(name: str, settings: TeacherSettings) -> Identity:
@@ -25,6 +25,8 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
     identity: Identity = {"name": name, "model": settings.model or DEFAULT_MODELS[name]}
     if name in DEFAULT_LONG_SIDES:
         identity["long_side"] = settings.long_side or DEFAULT_LONG_SIDES[name]
+    if name in ("siglip2", "regions"):
+        identity["tiles"] = settings.tiles
     if name == "regions":
         identity |= {"mask_model": settings.mask_model, "mask_points": settings.mask_points}
     return identity
@@ -61,8 +63,21 @@ def extract(
 
 def _load_teacher(identity: Identity, device: torch.device) -> Teacher:
     from teachers.dinov2 import Dinov2Teacher
+    from teachers.regions import RegionsTeacher
+    from teachers.sam import SamTeacher
+    from teachers.sam_masks import MaskFinder
+    from teachers.siglip2 import Siglip2Teacher
 
-    return Dinov2Teacher(str(identity["model"]), int(identity["long_side"]), device)
+    name, model = identity["name"], str(identity["model"])
+    if name == "dinov2":
+        return Dinov2Teacher(model, int(identity["long_side"]), device)
+    if name == "sam":
+        return SamTeacher(model, device)
+    language = Siglip2Teacher(model, int(identity["tiles"]), device)
+    if name == "siglip2":
+        return language
+    masks = MaskFinder(str(identity["mask_model"]), int(identity["long_side"]), int(identity["mask_points"]), device)
+    return RegionsTeacher(masks, language)
 
 
 def _batches(views: list[View], batch_size: int) -> list[list[View]]:

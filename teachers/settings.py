@@ -23,7 +23,8 @@ class TeacherSettings:
     every: int = 1  # give a target to every k-th training view
     held_out: bool | None = None  # held-out views get targets too, for scoring; by default only when every is 1
     batch_size: int | None = None  # photos per pass; by default 8 on a GPU and 1 on the CPU
-    long_side: int | None = None  # pixels that the model sees; by default 798 for dinov2, 448 for SigLIP 2
+    long_side: int | None = None  # pixels that DINOv2 sees (by default 798), or that SAM sees for regions (768)
+    tiles: int = 3  # regions, siglip2: half-overlapping SigLIP 2 tiles along the photo's long side
     mask_model: str = DEFAULT_MODELS["sam"]  # regions: the SAM that finds the masks
     mask_points: int = 16  # regions: SAM prompts along the photo's long side
     path: str | None = None  # users' files: their folder; by default the usual one inside the capture
@@ -32,7 +33,7 @@ class TeacherSettings:
     def __post_init__(self) -> None:
         if self.name not in NAMES:
             raise UserError(f"teacher.name is '{self.name}'; choose one of {', '.join(NAMES)}.")
-        for key in ("every", "batch_size", "long_side", "mask_points"):
+        for key in ("every", "batch_size", "long_side", "tiles", "mask_points"):
             value = getattr(self, key)
             if value is not None and value < 1:
                 raise UserError(f"teacher.{key} is {value}; give a whole number of 1 or more.")

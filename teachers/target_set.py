@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -15,8 +16,9 @@ from teachers.targets import Target
 class TargetSet:
     """Reads a view's target from disk when asked, on the CPU, from any thread; it keeps none in memory."""
 
-    def __init__(self, identity: Identity, loaders: dict[str, Callable[[], Target]]) -> None:
+    def __init__(self, identity: Identity, folder: Path, loaders: dict[str, Callable[[], Target]]) -> None:
         self.identity = identity
+        self.folder = folder
         self.channels = next(iter(loaders.values()))().channels
         self._loaders = loaders
 
@@ -26,6 +28,10 @@ class TargetSet:
     def load(self, view: View) -> Target:
         return self._loaders[view.name]()
 
+    def summary(self) -> str:
+        count = len(self._loaders)
+        return f"Teacher {self.identity['name']}: {count:,} targets of {self.channels} channels in {self.folder}"
+
 
 def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.device) -> TargetSet | None:
     """The capture's targets, or None for teacher=none. A model is loaded only if the cache lacks some."""
@@ -33,8 +39,10 @@ def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.d
         return None
     with_held_out = settings.every == 1 if settings.held_out is None else settings.held_out
     views = capture.train_views[:: settings.every] + (capture.test_views if with_held_out else [])
-    identity = model_identity("dinov2", settings)
-    files = target_files(teacher_folder(identity), capture, views)
+    identity = model_identity("regions" if settings.name == "auto" else settings.name, settings)
+    files = target_files(teacher_folder(identity), views)
     if missing := [view for view in views if not files[view.name].exists()]:
         extract(identity, missing, files, settings.batch_size, device)
-    return TargetSet(identity, {name: partial(read_target, file) for name, file in files.items()})
+    return TargetSet(
+        identity, teacher_folder(identity), {name: partial(read_target, file) for name, file in files.items()}
+    )

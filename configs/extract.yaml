@@ -1,0 +1,5 @@
+defaults:
+  - extract_schema
+  - scene: default
+  - teacher: auto
+  - _self_

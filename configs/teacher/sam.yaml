@@ -1,0 +1,2 @@
+# SAM's image embedding, from which its decoder makes masks.
+name: sam

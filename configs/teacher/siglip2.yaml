@@ -1,0 +1,2 @@
+# SigLIP 2 patch features. They answer phrases coarsely, and are quick to extract.
+name: siglip2

@@ -1,0 +1,42 @@
+"""Run a teacher over a capture's photos and keep the targets in the cache, ready for training.
+
+    python scripts/extract.py scene.path=DIR teacher=regions teacher.every=4
+
+An interrupted extraction goes on where it stopped.
+"""
+
+from dataclasses import dataclass, field
+
+from configs.command import run_command
+from scene.open_scene import open_scene
+from scene.settings import SceneSettings
+from teachers.settings import TeacherSettings
+from teachers.target_set import prepare_targets
+from utils.pick_device import pick_device
+from utils.user_error import UserError
+
+
+@dataclass
+class ExtractConfig:
+    scene: SceneSettings = field(default_factory=SceneSettings)
+    teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+
+
+def extract(config: ExtractConfig) -> None:
+    device = pick_device(config.device)
+    capture = open_scene(config.scene)
+    print(capture.summary())
+    targets = prepare_targets(capture, config.teacher, device)
+    if targets is None:
+        raise UserError("teacher=none has nothing to extract; choose another, such as teacher=regions.")
+    print(targets.summary())
+    print("Next: run train.py with the same scene and teacher keys.")
+
+
+def main() -> None:
+    run_command("extract", ExtractConfig, extract)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""SAM's masks, each with the SigLIP 2 embedding of the patches under it."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from teachers.records import Record, region_record
+from teachers.sam_masks import MaskFinder
+from teachers.siglip2 import Siglip2Teacher
+
+MAP_UPSCALE = 2  # of the id map over SAM's logits, whose zero crossings are finer than their cells
+
+
+class RegionsTeacher:
+    def __init__(self, find_masks: MaskFinder, language: Siglip2Teacher) -> None:
+        self._find_masks = find_masks
+        self._language = language
+
+    def __call__(self, photos: Tensor) -> list[Record]:
+        pairs = zip(self._find_masks(photos), self._language.patch_tokens(photos), strict=True)
+        return [self._describe(logits, tokens) for logits, tokens in pairs]
+
+    def _describe(self, logits: Tensor, tokens: Tensor) -> Record:
+        if len(logits) == 0:  # one empty mask: the photo has no regions, but its record keeps its shapes
+            logits = logits.new_full((1, *logits.shape[1:]), -1)
+        coverage = F.adaptive_avg_pool2d((logits > 0).float(), (tokens.shape[0], tokens.shape[1])).flatten(1)
+        embeddings = self._language.embed(F.normalize(coverage, p=1, dim=1) @ tokens.flatten(0, 1))
+        masks = F.interpolate(logits[:, None], scale_factor=MAP_UPSCALE, mode="bilinear")[:, 0] > 0
+        return region_record(*intersect_masks(masks), embeddings)
+
+
+def intersect_masks(masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Split overlapping masks, bool [K, h, w], into the regions whose cells lie in exactly the same masks.
+
+    Returns the id map [h, w], -1 outside every mask, and each region's masks, bool [M, K].
+    """
+    cells = masks.flatten(1)
+    # Sums of 40-bit keys are exact in float64, and two different sets of masks almost never have the same sum.
+    keys = torch.randint(1, 2**40, (len(masks),), generator=torch.Generator().manual_seed(0))
+    sums, ids = (keys.to(masks.device, torch.float64) @ cells.double()).unique(return_inverse=True)
+    a_cell_of = torch.empty_like(sums, dtype=torch.long).scatter_(0, ids, torch.arange(len(ids), device=ids.device))
+    return ids.masked_fill(~cells.any(0), -1).view(masks.shape[1:]), cells[:, a_cell_of].T
