@@ -1,11 +1,14 @@
 """Rendered maps as pictures for people."""
 
 from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
+
+from utils.atomic_write import atomic_write
 
 _SURFACE_ALPHA = 0.5
 _CLIPPED_SHARE = 0.02  # of the surface pixels, at each end of the depth range
@@ -41,6 +44,13 @@ def find_depth_range(depths: Tensor) -> tuple[float, float]:
 def to_bytes(picture: Tensor) -> np.ndarray:
     """[H, W, 3] in 0..1, on any device, to a uint8 array."""
     return (picture.detach().clamp(0, 1) * 255).round().to(torch.uint8).contiguous().cpu().numpy()
+
+
+def save_png(path: Path, picture: np.ndarray) -> None:
+    """A uint8 [H, W, 3] RGB or [H, W] grey array."""
+    encoded = cv2.imencode(".png", picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1]
+    with atomic_write(path) as partial:
+        partial.write_bytes(encoded.tobytes())
 
 
 @cache

@@ -38,6 +38,11 @@ class Run:
     palette: FeaturePalette | None  # None only when the model has no features
     teacher: TeacherIdentity | None
 
+    def summary(self) -> str:
+        saved_at = f", iteration {self.iteration}" if self.iteration else ""
+        channels = "no features" if self.model.features is None else f"{self.model.features.shape[1]} feature channels"
+        return f"Run {self.folder}{saved_at}: {len(self.model):,} Gaussians, {channels}"
+
 
 def iteration_folder(run_folder: Path, iteration: int) -> Path:
     return run_folder / MODELS_FOLDER / f"iteration_{iteration}"

@@ -1,0 +1,3 @@
+defaults:
+  - render_schema
+  - _self_

@@ -1,0 +1,9 @@
+"""The keys of every command that opens a run."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class RunChoice:
+    run: str | None = None  # a run folder, a model folder of the original, or a PLY; by default the newest in outputs/
+    iteration: int | None = None  # by default the last one saved

@@ -1,0 +1,24 @@
+"""Render a trained run as frames and a video of colour, features and depth.
+
+python render.py                                   the newest run, along a path that suits its cameras
+python render.py run=DIR path=test output=DIR2     the held-out views, under their photo names
+python render.py run=DIR path=keys.json frames=300 a smooth path through a file's cameras
+"""
+
+from configs.command import run_command
+from configs.render_schema import RenderConfig
+from rendering.sequence import VIDEO_FILE, render_sequence
+from runs.open import open_run
+from utils.pick_device import pick_device
+
+
+def main(config: RenderConfig) -> None:
+    device = pick_device(config.device)
+    run = open_run(config.run, device, config.iteration)
+    print(f"{run.summary()}, on {device}")
+    folder = render_sequence(run, config)
+    print(f"Frames: {folder}\nVideo:  {folder / VIDEO_FILE}")
+
+
+if __name__ == "__main__":
+    run_command("render", RenderConfig, main)

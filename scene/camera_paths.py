@@ -1,0 +1,202 @@
+"""Smooth camera paths that stay near the cameras of a capture."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import torch
+
+from rasterizer import Camera
+
+LOOP_FRAMES = 120
+_MAX_TOUR_FRAMES = 1200
+_TOUR_RADIANS_PER_FRAME = math.radians(1.5)
+_TOUR_KEYFRAME_RADIANS = math.radians(20)  # cameras closer than this would only add the hand's shake
+_FULL_ORBIT_GAP = math.radians(100)  # with a wider gap between cameras, an orbit swings to and fro
+_ORBIT_SMOOTHING = 4.0  # the concentration of the von Mises window over azimuth
+_FORWARD_FACING_COSINE = math.cos(math.radians(15))
+_INWARD_COSINE = math.cos(math.radians(35))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a capture's cameras stand, what they look at and which way is up, in float64."""
+
+    cameras: Sequence[Camera]
+    centers: np.ndarray  # [M, 3]
+    axes: np.ndarray  # [M, 3, 3]: each camera's right, down and forward, as rows
+    up: np.ndarray  # [3]
+    focus: np.ndarray  # [3]
+    distance: float  # from a typical camera to what it sees
+
+    @staticmethod
+    def of(cameras: Sequence[Camera], points: np.ndarray, up: Sequence[float] | None = None) -> Layout:
+        """`points` [P, 3] are a sample of the scene. Without cameras, a ring about the points stands in for them."""
+        if not cameras:
+            cameras = _ring_about(points, _unit(np.array(up or (0.0, -1.0, 0.0))))
+        axes = np.stack([camera.world_to_camera[:3, :3].cpu().double().numpy() for camera in cameras])
+        centers = np.stack([camera.center.cpu().double().numpy() for camera in cameras])
+        depth = _typical_depth(centers, axes[:, 2], points)
+        found_up = _unit(np.array(up, dtype=float)) if up else _find_up(axes)
+        return Layout(cameras, centers, axes, found_up, _find_focus(centers, axes[:, 2], depth), depth)
+
+    def best_path(self) -> str:
+        """spiral for a forward-facing capture, orbit for one around a subject, interpolate for a walk."""
+        forward = self.axes[:, 2]
+        if np.linalg.norm(forward.mean(axis=0)) > _FORWARD_FACING_COSINE:
+            return "spiral"
+        facing_focus = (forward * _unit(self.focus - self.centers)).sum(axis=1)
+        return "orbit" if np.median(facing_focus) > _INWARD_COSINE else "interpolate"
+
+
+def orbit(layout: Layout, frames: int | None = None) -> list[Camera]:
+    """A loop about the focus at the cameras' own distance and height, over the arc that they cover."""
+    offsets = layout.centers - layout.focus
+    east = _perpendicular(offsets[0], layout.up)
+    basis = np.stack([east, np.cross(layout.up, east), layout.up])
+    x, y, heights = basis @ offsets.T
+    azimuths, radii = np.arctan2(y, x), np.hypot(x, y)
+
+    ordered = np.sort(azimuths)
+    gaps = np.diff(ordered, prepend=ordered[-1] - 2 * math.pi)
+    angles = _loop(frames)
+    if gaps.max() > _FULL_ORBIT_GAP:
+        half_arc = math.pi - gaps.max() / 2
+        angles = ordered[gaps.argmax()] + half_arc + 0.9 * max(half_arc, 0.1) * np.sin(angles)
+
+    weights = np.exp(_ORBIT_SMOOTHING * np.cos(angles[:, None] - azimuths))
+    weights /= weights.sum(axis=1, keepdims=True)
+    radius = np.maximum(weights @ radii, 0.05 * layout.distance)
+    local = np.stack([radius * np.cos(angles), radius * np.sin(angles), weights @ heights], axis=1)
+    return [_looking_at(layout.focus, center, layout.up, layout.cameras[0]) for center in layout.focus + local @ basis]
+
+
+def spiral(layout: Layout, frames: int | None = None) -> list[Camera]:
+    """Two turns about the most central camera, moving in and out once, always facing the same spot."""
+    middle = np.linalg.norm(layout.centers - layout.centers.mean(axis=0), axis=1).argmin()
+    center, axes = layout.centers[middle], layout.axes[middle]
+    reach = np.quantile(np.abs((layout.centers - center) @ axes.T), 0.6, axis=0)
+    reach = reach.clip(0.03 * layout.distance, 0.15 * layout.distance)
+    angles = _loop(frames)
+    local = reach * np.stack([np.cos(2 * angles), np.sin(2 * angles), np.sin(angles)], axis=1)
+    target = center + axes[2] * max(float((layout.focus - center) @ axes[2]), 0.5 * layout.distance)
+    looks_straight_down = abs(axes[2] @ layout.up) > 0.9
+    up = -axes[1] if looks_straight_down else layout.up
+    return [_looking_at(target, position, up, layout.cameras[middle]) for position in center + local @ axes]
+
+
+def interpolate(layout: Layout, frames: int | None = None) -> list[Camera]:
+    """A tour from the first camera to the last, through enough of the others to follow them without their shake."""
+    poses = _pose_vectors(layout)
+    kept = [0]
+    for index in range(1, len(poses) - 1):
+        if np.linalg.norm(poses[index] - poses[kept[-1]]) > _TOUR_KEYFRAME_RADIANS:
+            kept.append(index)
+    return _spline(layout, [*kept, len(poses) - 1], frames)
+
+
+def through_keyframes(layout: Layout, frames: int) -> list[Camera]:
+    """A path at a steady pace through every camera of `layout`, at the first one's size."""
+    return _spline(layout, list(range(len(layout.cameras))), frames)
+
+
+def _spline(layout: Layout, keyframes: list[int], frames: int | None) -> list[Camera]:
+    first = layout.cameras[0]
+    log_zooms = np.log([camera.fy / camera.height * first.height / first.fy for camera in layout.cameras])
+    values = np.column_stack([_pose_vectors(layout), log_zooms])[keyframes]
+    values = values[np.linalg.norm(np.diff(values, axis=0, prepend=np.inf), axis=1) > 1e-9]
+    if len(values) == 1:
+        return [first] * (frames or LOOP_FRAMES)
+    knots = np.linalg.norm(np.diff(values, axis=0, prepend=values[:1]), axis=1).cumsum()
+    frames = frames or int(np.clip(knots[-1] / _TOUR_RADIANS_PER_FRAME, LOOP_FRAMES, _MAX_TOUR_FRAMES))
+
+    times = np.linspace(0, knots[-1], frames)
+    piece = (np.searchsorted(knots, times, side="right") - 1).clip(max=len(knots) - 2)
+    span = np.diff(knots)[piece, None]
+    t = (times - knots[piece])[:, None] / span
+    slopes = np.gradient(values, knots, axis=0)
+    start, chord = values[piece], values[piece + 1] - values[piece]
+    bend = (1 - t) * (span * slopes[piece] - chord) + t * (chord - span * slopes[piece + 1])  # a cubic Hermite curve
+    cameras = []
+    for row in start + t * chord + t * (1 - t) * bend:
+        center, quaternion, zoom = layout.focus + row[:3] * layout.distance, row[3:7], math.exp(row[7])
+        turn = _unit(quaternion[1:]) * 2 * math.atan2(np.linalg.norm(quaternion[1:]), quaternion[0])
+        pose = _world_to_camera(cv2.Rodrigues(turn)[0], center)
+        cameras.append(replace(first, world_to_camera=pose, fx=first.fx * zoom, fy=first.fy * zoom))
+    return cameras
+
+
+def _pose_vectors(layout: Layout) -> np.ndarray:
+    """[M, 7] position and quaternion, each scaled so that a distance between rows is about radians of view change."""
+    quaternions: list[np.ndarray] = []
+    for axes in layout.axes:
+        turn = cv2.Rodrigues(axes)[0][:, 0]
+        half_angle = np.linalg.norm(turn) / 2
+        quaternion = np.array([math.cos(half_angle), *(math.sin(half_angle) * _unit(turn))])
+        quaternions.append(-quaternion if quaternions and quaternion @ quaternions[-1] < 0 else quaternion)
+    return np.column_stack([(layout.centers - layout.focus) / layout.distance, 2 * np.stack(quaternions)])
+
+
+def _find_up(axes: np.ndarray) -> np.ndarray:
+    """People hold a camera level, so up is the direction across every camera's horizontal axis."""
+    right, down, forward = axes.mean(axis=0)
+    level, rough_up = axes[:, 0], -down
+    if np.linalg.norm(right) > np.linalg.norm(down) + 0.3:  # stored sideways; cameras look down more often than up
+        level, rough_up = axes[:, 1], right if right @ forward < 0 else -right
+    if np.linalg.norm(rough_up) < 0.1:  # from straight above, at any heading
+        rough_up = -forward if np.linalg.norm(forward) > 0.1 else -axes[0, 1]
+    return _unit(np.linalg.solve(level.T @ level / len(level) + 0.003 * np.eye(3), rough_up))
+
+
+def _find_focus(centers: np.ndarray, forward: np.ndarray, depth: float) -> np.ndarray:
+    """The point nearest every optical axis. Where the axes are parallel, a weak pull towards `depth` settles it."""
+    metrics = np.eye(3) - 0.995 * forward[:, :, None] * forward[:, None, :]
+    return np.linalg.solve(metrics.sum(axis=0), np.einsum("mij,mj->i", metrics, centers + depth * forward))
+
+
+def _typical_depth(centers: np.ndarray, forward: np.ndarray, points: np.ndarray) -> float:
+    step = max(1, len(centers) // 32)
+    rays = points[None] - centers[::step, None]
+    depths = np.einsum("mpi,mi->mp", rays, forward[::step])
+    ahead = depths[depths > 0.9 * np.linalg.norm(rays, axis=2)]
+    return float(np.median(ahead)) if len(ahead) else float(np.linalg.norm(centers.std(axis=0))) or 1.0
+
+
+def _ring_about(points: np.ndarray, up: np.ndarray) -> list[Camera]:
+    middle = np.median(points, axis=0) if len(points) else np.zeros(3)
+    size = float(np.quantile(np.linalg.norm(points - middle, axis=1), 0.8)) if len(points) > 1 else 0.0
+    east = _perpendicular(np.array([0.0, 0.0, -1.0]), up)
+    lens = Camera(torch.eye(4), 600, 600, 320, 240, 640, 480)
+    ring = [math.cos(angle) * east + math.sin(angle) * np.cross(up, east) + 0.35 * up for angle in _loop(12)]
+    return [_looking_at(middle, middle + 3.5 * (size or 1.0) * offset, up, lens) for offset in ring]
+
+
+def _looking_at(target: np.ndarray, center: np.ndarray, up: np.ndarray, lens: Camera) -> Camera:
+    forward = _unit(target - center)
+    down = _perpendicular(-up, forward)
+    pose = _world_to_camera(np.stack([np.cross(down, forward), down, forward]), center)
+    return replace(lens, world_to_camera=pose, cx=lens.width / 2, cy=lens.height / 2)
+
+
+def _world_to_camera(axes: np.ndarray, center: np.ndarray) -> torch.Tensor:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = axes, -axes @ center
+    return torch.from_numpy(pose)
+
+
+def _perpendicular(direction: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    """The unit vector across `axis` that is nearest to `direction`; any such vector where the two are parallel."""
+    across = _unit(direction) - axis * (_unit(direction) @ axis)
+    return _unit(across if np.linalg.norm(across) > 1e-6 else np.cross(axis, np.eye(3)[np.abs(axis).argmin()]))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
+
+
+def _loop(frames: int | None) -> np.ndarray:
+    return np.linspace(0, 2 * math.pi, frames or LOOP_FRAMES, endpoint=False)
