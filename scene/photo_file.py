@@ -8,14 +8,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, checked_size
 from utils.user_error import UserError
 
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
-_EXIF_ORIENTATION = 0x0112
 _JPEG_START = b"\xff\xd8\xff"
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 _JPEG_REDUCTIONS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
@@ -36,12 +35,33 @@ def read_size(path: Path) -> tuple[int, int]:
 def read_orientation(path: Path) -> int:
     """The EXIF orientation, 1 to 8."""
     with _header(path) as image:
-        orientation = image.getexif().get(_EXIF_ORIENTATION)
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
     return orientation if orientation in range(1, 9) else 1
 
 
+def read_lens_identity(path: Path) -> str:
+    """Equal for photos of one size from one device at one zoom."""
+    with _header(path) as image:
+        exif = image.getexif()
+        focal_length = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLength)
+        return repr((image.size, exif.get(ExifTags.Base.Model), focal_length))
+
+
+def upright_exif(path: Path) -> Image.Exif:
+    """For a turned or shrunk copy: the device and focal length, which hold at any size and orientation."""
+    tags, kept = ExifTags.Base, Image.Exif()
+    with _header(path) as image:
+        exif = image.getexif()
+        details = exif.get_ifd(ExifTags.IFD.Exif)
+    kept.update({tag: exif[tag] for tag in (tags.Make, tags.Model) if tag in exif})
+    kept[ExifTags.IFD.Exif] = {
+        tag: details[tag] for tag in (tags.FocalLength, tags.FocalLengthIn35mmFilm) if tag in details
+    }
+    return kept
+
+
 def read_pixels(path: Path, reduction: int = 1) -> np.ndarray:
-    """uint8 [H, W, 3] in RGB order, or [H, W, 4] with alpha. A JPEG is decoded `reduction` (1, 2, 4, 8) times smaller."""
+    """uint8 [H, W, 3 or 4], RGB or RGBA. A JPEG is decoded `reduction` (1, 2, 4 or 8) times smaller."""
     pixels = _decode(path, reduction)
     if pixels.dtype != np.uint8:
         full_scale = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1

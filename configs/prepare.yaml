@@ -1,0 +1,3 @@
+defaults:
+  - prepare_schema
+  - _self_

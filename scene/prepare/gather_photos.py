@@ -1,0 +1,84 @@
+"""Filling a new capture's photo folder with upright photos, from a folder or a video."""
+
+import shutil
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from scene.file_finder import list_photos, natural_order, readable
+from scene.photo_file import oriented, read_orientation, read_pixels, read_size, upright_exif
+from utils.user_error import UserError
+
+_JPEG_QUALITY = 95
+_SHARPNESS_SIDE_PX = 640
+
+
+def copy_photos(source: Path, target: Path, max_size: int) -> None:
+    """A photo is copied as it is unless it must be turned or shrunk. It keeps its name and EXIF focal length."""
+    names = sorted(list_photos(source), key=natural_order)
+    if len(names) < 3:
+        raise UserError(
+            f"'{source}' has {len(names)} photos in JPEG, PNG, WebP, TIFF or BMP, and at least 3 are needed. "
+            "Convert HEIC and raw files to JPEG first; for a video, give the file itself."
+        )
+    for name in tqdm(names, desc="Copying photos", unit="photo", leave=False):
+        path, copy = source / name, target / readable(name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        size, orientation = read_size(path), read_orientation(path)
+        if orientation == 1 and not 0 < max_size < max(size):
+            shutil.copyfile(path, copy)
+        else:
+            pixels = oriented(_shrunk(read_pixels(path), max_size), orientation)
+            Image.fromarray(pixels).save(copy, quality=_JPEG_QUALITY, subsampling=0, exif=upright_exif(path))
+
+
+def extract_frames(video: Path, target: Path, count: int, max_size: int) -> None:
+    """Cut the video into `count` equal stretches and keep the sharpest frame of each."""
+    import av
+
+    try:
+        with av.open(str(video)) as container:
+            if not container.streams.video:
+                raise UserError(f"'{video}' has no pictures. Give a video or a folder of photos.")
+            total = sum(packet.size > 0 for packet in container.demux(video=0))  # headers often lack the count
+        if total < 3:
+            raise UserError(f"'{video}' has fewer than 3 frames. Give a video or a folder of photos.")
+        target.mkdir(parents=True)
+        frames = tqdm(enumerate(_decode(video, max_size)), total=total, desc="Choosing sharp frames", leave=False)
+        for _, stretch in groupby(frames, key=lambda numbered: numbered[0] * count // total):
+            index, pixels = max(stretch, key=lambda numbered: _sharpness(numbered[1]))
+            Image.fromarray(pixels).save(target / f"frame_{index:06d}.jpg", quality=_JPEG_QUALITY, subsampling=0)
+    except av.FFmpegError as error:
+        raise UserError(
+            f"cannot read '{video}' as a video: {error.strerror}. Give a whole video file or a folder of photos."
+        ) from error
+
+
+def _decode(video: Path, max_size: int) -> Iterator[np.ndarray]:
+    import av
+
+    with av.open(str(video)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        for frame in container.decode(video=0):
+            pixels = _shrunk(frame.to_ndarray(format="rgb24"), max_size)
+            yield np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))  # phones store portrait sideways
+
+
+def _sharpness(pixels: np.ndarray) -> float:
+    """Measured on a small copy, so that sensor noise does not count as detail."""
+    grey = _shrunk(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), _SHARPNESS_SIDE_PX)
+    return float(cv2.Laplacian(grey, cv2.CV_32F).var())
+
+
+def _shrunk(pixels: np.ndarray, max_size: int) -> np.ndarray:
+    height, width = pixels.shape[:2]
+    scale = max_size / max(width, height)
+    if not 0 < scale < 1:
+        return pixels
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

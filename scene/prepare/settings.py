@@ -1,0 +1,30 @@
+"""What to make a capture from, and how its poses are solved."""
+
+from dataclasses import dataclass
+
+from scene.distortion import LENS_MODELS
+from scene.limits import MAX_VIEWS
+from utils.user_error import UserError
+
+
+@dataclass
+class PrepareSettings:
+    source: str  # a folder of photos, or a video
+    output: str  # the new capture's folder
+    frames: int = 150  # how many frames to keep from a video: the sharpest of each stretch
+    max_size: int = 1600  # shrink the longer side of each photo to this; 0 keeps the full size
+    camera_model: str = "OPENCV"  # COLMAP's name for the lens model, such as SIMPLE_RADIAL or OPENCV_FISHEYE
+    matching: str = "auto"  # exhaustive: all pairs; sequential: photos near in name; auto: sequential for a video
+
+    def __post_init__(self) -> None:
+        for key in ("source", "output"):
+            if not getattr(self, key):
+                raise UserError(f"{key} is empty; give a path.")
+        if not 3 <= self.frames <= MAX_VIEWS:
+            raise UserError(f"frames is {self.frames}; use 3 to {MAX_VIEWS:,}.")
+        if self.max_size != 0 and self.max_size < 64:
+            raise UserError(f"max_size is {self.max_size}; use 64 pixels or more, or 0 for the full size.")
+        if self.camera_model not in LENS_MODELS:
+            raise UserError(f"camera_model is '{self.camera_model}'; use one of {', '.join(LENS_MODELS)}.")
+        if self.matching not in ("auto", "exhaustive", "sequential"):
+            raise UserError(f"matching is '{self.matching}'; use auto, exhaustive or sequential.")

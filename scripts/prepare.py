@@ -1,0 +1,29 @@
+"""Make a capture from a folder of photos or a video: solve its poses with pycolmap.
+
+    python scripts/prepare.py source=PHOTOS_OR_VIDEO output=CAPTURE
+
+The source is left as it is.
+"""
+
+import shlex
+
+from configs.command import run_command
+from scene.open_scene import open_scene
+from scene.prepare.make_capture import make_capture
+from scene.prepare.settings import PrepareSettings
+from scene.settings import SceneSettings
+
+
+def prepare(settings: PrepareSettings) -> None:
+    registered, total = make_capture(settings)
+    print(f"Registered {registered} of {total} photos.")
+    print(open_scene(SceneSettings(path=settings.output)).summary())
+    print(f"Next: python train.py scene.path={shlex.quote(settings.output)}")
+
+
+def main() -> None:
+    run_command("prepare", PrepareSettings, prepare)
+
+
+if __name__ == "__main__":
+    main()
