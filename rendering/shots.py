@@ -49,7 +49,8 @@ def frame_names(photo_names: Sequence[str]) -> list[str]:
     inside = ["/".join(part for part in re.split(r"[/\\:\0]", name) if part.strip(".")) for name in photo_names]
     stems = [_PHOTO_SUFFIX.sub("", name) for name in inside]
     uses = Counter(stem.casefold() for stem in stems)
-    names, taken = [], {""}
+    names: list[str] = []
+    taken = {""}
     for whole, stem in zip(inside, stems, strict=True):
         name = stem if uses[stem.casefold()] == 1 else whole
         while name.casefold() in taken:

@@ -10,7 +10,7 @@ import yaml
 from gaussian_model.model import GaussianModel
 from runs.cameras_file import read_cameras
 from runs.features_file import read_features
-from runs.original import complete_cameras, complete_model, read_cfg_args
+from runs.original import complete_cameras, complete_model, read_cfg_args, teacher_identity
 from runs.palette import FeaturePalette, spread_rows
 from runs.ply import read_ply
 from runs.run import (
@@ -44,8 +44,7 @@ def open_run(folder: Path | str | None, device: torch.device, iteration: int | N
         cfg_args = read_cfg_args(root / ORIGINAL_CONFIG_FILE)
         model, cameras = complete_model(model, root, iteration, cfg_args), complete_cameras(cameras, cfg_args)
         config = {"original": cfg_args}
-        if model.features is not None and cfg_args.get("foundation_model"):
-            teacher = {"name": str(cfg_args["foundation_model"])}
+        teacher = None if model.features is None else teacher_identity(cfg_args)
     return Run(root, iteration or 0, model.to(device), cameras, config, palette or _fit_palette(model), teacher)
 
 

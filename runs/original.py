@@ -12,9 +12,10 @@ import torch
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
-from runs.run import RunCamera
+from runs.run import RunCamera, TeacherIdentity
 from utils.user_error import UserError
 
+TEACHERS = {"lseg": "lseg", "sam": "sam_files"}  # by the original's foundation_model
 _HOLDOUT_EVERY = 8
 _DEFAULT_MAX_WIDTH = 1600
 
@@ -48,11 +49,21 @@ def complete_model(model: GaussianModel, folder: Path, iteration: int, cfg_args:
 
 def complete_cameras(cameras: list[RunCamera], cfg_args: Mapping[str, Any]) -> list[RunCamera]:
     """Add what the original's cameras.json leaves out: the split, and the size that it trained at."""
-    test_count = _test_count([named.name for named in cameras], cfg_args) if cfg_args.get("eval") else 0
+    test_count = sum(named.held_out for named in cameras)  # marked only in a folder that was exported from here
+    if cfg_args.get("eval") and not test_count:
+        test_count = _test_count([named.name for named in cameras], cfg_args)
     return [
         RunCamera(named.name, _at_training_size(named.camera, cfg_args.get("resolution")), index < test_count)
         for index, named in enumerate(cameras)
     ]
+
+
+def teacher_identity(cfg_args: Mapping[str, Any]) -> TeacherIdentity | None:
+    """An exported folder records its true teacher, which the original's two names cannot."""
+    if "teacher" in cfg_args:
+        return cfg_args["teacher"] if isinstance(cfg_args["teacher"], dict) else None
+    name = TEACHERS.get(str(cfg_args.get("foundation_model")))
+    return None if name is None else {"name": name}
 
 
 def _read_decoder(path: Path, stored_channels: int) -> Decoder:

@@ -38,11 +38,8 @@ def new_run_folder(output: str | None, scene_name: str) -> Path:
         if output is None:
             return _new_dated_folder(OUTPUTS_FOLDER / (re.sub(r"[^\w.-]+", "_", scene_name).strip("._") or "scene"))
         folder = Path(output).expanduser()
-        for name in (MODELS_FOLDER, CONFIG_FILE, CAMERAS_FILE, ORIGINAL_CONFIG_FILE):
-            if (folder / name).exists():
-                raise UserError(
-                    f"output '{folder}' already holds a run ({name}). Choose another folder, or go on with resume=true."
-                )
+        if holds_run(folder):
+            raise UserError(f"output '{folder}' already holds a run. Choose another folder, or add resume=true.")
         folder.mkdir(parents=True, exist_ok=True)
         return folder
     except OSError as error:
@@ -51,10 +48,14 @@ def new_run_folder(output: str | None, scene_name: str) -> Path:
         ) from error
 
 
+def holds_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (MODELS_FOLDER, CONFIG_FILE, CAMERAS_FILE, ORIGINAL_CONFIG_FILE))
+
+
 def save_description(folder: Path, config: dict[str, Any], cameras: list[RunCamera]) -> None:
     """config.yaml and cameras.json. `config` holds plain values only."""
     text = yaml.safe_dump({"format_version": FORMAT_VERSION, **config}, sort_keys=False, allow_unicode=True)
-    _write_text(folder / CONFIG_FILE, text)
+    write_text(folder / CONFIG_FILE, text)
     write_cameras(folder / CAMERAS_FILE, cameras)
 
 
@@ -73,7 +74,7 @@ def save_model(
 def save_metrics(folder: Path, metrics: dict[str, Any]) -> None:
     """NaN and infinity, which JSON lacks, are written as null."""
     finite = json.loads(json.dumps(metrics), parse_constant=lambda _: None)
-    _write_text(folder / METRICS_FILE, json.dumps(finite, indent=2) + "\n")
+    write_text(folder / METRICS_FILE, json.dumps(finite, indent=2) + "\n")
 
 
 def _new_dated_folder(parent: Path) -> Path:
@@ -88,6 +89,6 @@ def _new_dated_folder(parent: Path) -> Path:
             folder = parent / f"{stamp}_{next(suffixes)}"
 
 
-def _write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -1,0 +1,11 @@
+"""The keys of scripts/export.py."""
+
+from dataclasses import dataclass
+
+from configs.run_schema import RunChoice
+from runs.export.settings import ExportSettings
+
+
+@dataclass
+class ExportConfig(ExportSettings, RunChoice):
+    pass

@@ -1,0 +1,82 @@
+"""Choosing what to export, and where."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from runs.chunks import write_rows
+from runs.export.colors import label_colors, painted, read_labels
+from runs.export.original import write_original
+from runs.export.settings import ExportSettings
+from runs.export.splat import write_splat
+from runs.export.spz import write_spz
+from runs.ply import write_ply
+from runs.run import Run
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+_ROWS_PER_CHUNK = 16_384
+
+
+def export_run(run: Run, settings: ExportSettings) -> Path:
+    """Write a run that is on the CPU, less its non-finite Gaussians, and return the file or folder."""
+    model, target = run.model, _target(run, settings)
+    if model.features is None and (settings.color == "features" or settings.format == "npy"):
+        raise UserError(f"run '{run.folder}' has no features to export. Train it with a teacher.")
+    usable = _usable_rows(model)
+    if settings.labels is not None:
+        model = painted(model, label_colors(read_labels(Path(settings.labels).expanduser(), len(model))))
+    elif settings.color == "features" and model.features is not None and run.palette is not None:
+        model = painted(model, run.palette.colorize(model.features, model.decoder))
+    if not usable.all():
+        print(f"Left out {(~usable).sum():,} of {len(model):,} Gaussians, which hold NaN, infinity or no rotation.")
+        model = model.select(usable)
+    if settings.format == "original":
+        write_original(target, replace(run, model=model))
+    else:
+        _WRITERS[str(settings.format)](target, model)
+    return target
+
+
+def _target(run: Run, settings: ExportSettings) -> Path:
+    output = Path(settings.output).expanduser() if settings.output else run.folder / "exports"
+    if settings.format == "original":
+        return output if settings.output else output / "original"
+    if not settings.output_suffix():
+        return output / f"{'features' if settings.format == 'npy' else settings.color}.{settings.format}"
+    if output.exists():
+        raise UserError(f"output '{output}' already exists. Remove it, or choose another name.")
+    return output
+
+
+def _usable_rows(model: GaussianModel) -> Tensor:
+    """The same rows in every format, so that row i of the .npy is Gaussian i of the others."""
+    columns = [model.means, model.quats, model.log_scales, model.log_scales.exp(), model.opacity_logits[:, None]]
+    columns += [model.sh.flatten(1)] + ([] if model.features is None else [model.features])
+    usable = model.quats.norm(dim=1) > 0
+    for column in columns:
+        usable &= torch.cat([rows.isfinite().all(dim=1) for rows in column.split(_ROWS_PER_CHUNK)])
+    return usable
+
+
+def _write_features(path: Path, model: GaussianModel) -> None:
+    """float32 [N, C], in the teacher's channels."""
+    assert model.features is not None
+    shape = (len(model), model.decode(model.features[:0]).shape[1])
+    with atomic_write(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for rows in model.features.split(_ROWS_PER_CHUNK):
+            write_rows(file, [model.decode(rows)])
+
+
+_WRITERS: dict[str, Callable[[Path, GaussianModel], None]] = {
+    "ply": write_ply,
+    "splat": write_splat,
+    "spz": write_spz,
+    "npy": _write_features,
+}

@@ -1,0 +1,73 @@
+"""Niantic's `.spz`, version 3: one gzip stream of quantised attributes, in right-up-back axes."""
+
+import gzip
+import math
+import struct
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from runs.export.splat import quantized
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+_VERSION = 3
+_USUAL_FRACTION_BITS = 12
+_LARGEST_FIXED = 2**23 - 1
+_SMALLEST_LOG_SCALE = -10
+_COLOR_SCALE = 0.15
+# A PLY's axes are right-down-forward: y and z change sign, and with them each SH term of odd degree in the two.
+_AXIS_SIGNS = torch.tensor([1, -1, -1])
+_SH_SIGNS = torch.tensor([-1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1])
+_SH_STEPS = torch.tensor([8] * 3 + [16] * 12)  # coarse on purpose, so that gzip finds repeats
+
+
+def write_spz(path: Path, model: GaussianModel) -> None:
+    terms = model.sh.shape[1] - 1
+    fraction_bits = _fraction_bits(model)
+    fixed = (model.means.double() * _AXIS_SIGNS * 2**fraction_bits).round().contiguous().numpy().astype("<i4")
+    steps = _SH_STEPS[:terms, None]
+    higher_sh = (model.sh[:, 1:] * _SH_SIGNS[:terms, None] * 128 + 128).round_()
+    planes = [
+        fixed.reshape(-1, 1).view(np.uint8)[:, :3],
+        quantized(255 * model.opacity_logits.sigmoid()),
+        quantized(255 * (0.5 + _COLOR_SCALE * model.sh[:, 0])),
+        quantized(16 * (model.log_scales - _SMALLEST_LOG_SCALE)),
+        _smallest_three(model.quats),
+        quantized(higher_sh.div_(steps).add_(0.5).floor_().mul_(steps)),
+    ]
+    header = struct.pack(
+        "<4sIIBBBx", b"NGSP", _VERSION, len(model), math.isqrt(terms), fraction_bits, model.antialiased
+    )
+    with atomic_write(path) as partial, partial.open("wb") as file, gzip.GzipFile("", "wb", 6, file, 0) as stream:
+        stream.write(header)
+        for plane in planes:
+            stream.write(plane.tobytes())
+
+
+def _fraction_bits(model: GaussianModel) -> int:
+    """Positions are 24-bit fixed point: the usual 12 bits of fraction, unless the scene is too large or too small."""
+    if len(model) == 0:
+        return _USUAL_FRACTION_BITS
+    reach = max(model.means.abs().max().item(), 1.0)
+    most = math.floor(math.log2(_LARGEST_FIXED / reach))
+    typical_log_scale = model.log_scales.amax(dim=1).median().item()
+    needed = math.ceil(-typical_log_scale / math.log(2))
+    if most < max(needed, 0) or typical_log_scale < _SMALLEST_LOG_SCALE:
+        raise UserError(
+            f".spz cannot hold Gaussians of size {math.exp(typical_log_scale):.2g} at up to {reach:.3g} "
+            "from the origin. Use format=ply or format=splat."
+        )
+    return min(most, max(_USUAL_FRACTION_BITS, needed + 2))
+
+
+def _smallest_three(quats: Tensor) -> np.ndarray:
+    """Two bits for the index of the largest of x, y, z, w; then a sign and nine bits for each of the others."""
+    xyzw = torch.nn.functional.normalize(torch.column_stack([quats[:, 1:] * _AXIS_SIGNS, quats[:, 0]]))
+    largest = xyzw.abs().argmax(dim=1, keepdim=True)
+    others = (xyzw * xyzw.gather(1, largest).sign())[torch.arange(4) != largest].reshape(-1, 3)
+    fields = (others < 0) * 512 + (others.abs() * math.sqrt(2) * 511).round().clamp(max=511).long()
+    return ((largest[:, 0] << 30) + (fields << torch.tensor([20, 10, 0])).sum(dim=1)).numpy().astype("<u4")

@@ -1,0 +1,162 @@
+import argparse
+import ast
+import gzip
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from plyfile import PlyData
+
+from gaussian_model.model import SH_DC, GaussianModel
+from runs.export.export_run import export_run
+from runs.export.settings import ExportSettings
+from runs.open import open_run
+from runs.palette import FeaturePalette
+from runs.ply import read_ply
+from runs.run import Run, RunCamera
+from utils.user_error import UserError
+
+CPU = torch.device("cpu")
+THREE_POINTS = "samples/metalsplatter_3points/test-splat.3-points-from-train"
+
+
+@pytest.fixture
+def run(tmp_path, random_model, ring_cameras):
+    model = random_model(stored=2, decoded=8)
+    cameras = [RunCamera(f"cam/{index}.jpg", camera, index == 5) for index, camera in enumerate(ring_cameras())]
+    return Run(tmp_path, 7, model, cameras, {}, FeaturePalette.fit(model.decode(model.features)), {"name": "dinov2"})
+
+
+def export(run, **settings):
+    return export_run(run, ExportSettings(**settings))
+
+
+def read_spz(path):
+    """The model in the file's own axes."""
+    data = gzip.decompress(path.read_bytes())
+    _, _, count, degree, bits, _ = struct.unpack_from("<4sIIBBB", data)
+    planes = np.split(np.frombuffer(data[16:], np.uint8), count * np.cumsum([9, 1, 3, 3, 4]))
+    means = [int.from_bytes(triple.tobytes(), "little", signed=True) / 2**bits for triple in planes[0].reshape(-1, 3)]
+    quats = []
+    for word in planes[4].view("<u4").tolist():
+        xyzw = [(-1) ** (word >> shift + 9 & 1) * (word >> shift & 511) / 511 / 2**0.5 for shift in (20, 10, 0)]
+        xyzw.insert(word >> 30, (1 - sum(value**2 for value in xyzw)) ** 0.5)
+        quats.append([xyzw[3], *xyzw[:3]])
+    alpha, color, scale, rest = (torch.tensor(planes[index]).float().reshape(count, -1) for index in (1, 2, 3, 5))
+    sh = torch.cat([(color / 255 - 0.5) / 0.15, rest / 128 - 1], dim=1).reshape(count, (degree + 1) ** 2, 3)
+    means, quats = torch.tensor(means).reshape(-1, 3), torch.tensor(quats)
+    return dict(means=means, quats=quats, log_scales=scale / 16 - 10, opacity_logits=(alpha[:, 0] / 255).logit(), sh=sh)
+
+
+def test_spz_renders_the_same_picture_in_its_own_axes(run):
+    camera = run.cameras[1].camera
+    flipped = replace(camera, world_to_camera=camera.world_to_camera * torch.tensor([1, -1, -1, 1]))
+    decoded = replace(run.model, **read_spz(export(run, format="spz")))
+    assert (decoded.render(flipped).rgb - run.model.render(camera).rgb).abs().max() < 0.08
+
+
+def test_spz_widens_its_range_or_refuses(run):
+    large = replace(run.model, means=run.model.means * 1e4, log_scales=run.model.log_scales + 6)
+    means = read_spz(export(replace(run, model=large), format="spz"))["means"]
+    assert (means * torch.tensor([1, -1, -1]) - large.means).abs().max() < 0.01
+    with pytest.raises(UserError, match="format=ply"):
+        export(replace(run, model=replace(run.model, means=run.model.means + 5e6)), format="spz")
+
+
+def test_spz_and_splat_match_another_tools_files(test_data, tmp_path):
+    run, theirs = open_run(test_data / f"{THREE_POINTS}.ply", CPU), test_data / THREE_POINTS
+    ours = export(run, output=str(tmp_path / "a.spz"))
+    assert gzip.decompress(ours.read_bytes()) == gzip.decompress(theirs.with_name(f"{theirs.name}.spz").read_bytes())
+    record = np.dtype([("floats", "<f4", 6), ("bytes", "u1", 8)])
+    ours = np.fromfile(export(run, output=str(tmp_path / "a.splat")), record)
+    expected = np.fromfile(f"{theirs}.splat", record)
+    assert ours["floats"] == pytest.approx(expected["floats"], rel=1e-6)
+    assert np.abs(ours["bytes"].astype(int) - expected["bytes"]).max() <= 1
+
+
+def test_spz_and_splat_match_a_second_tools_files(test_data, run):
+    theirs = test_data / "samples/splat_fixtures"
+    record = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
+    splat = {name: torch.tensor(np.fromfile(theirs / "minimal.splat", record)[name].tolist()) for name in record.names}
+    model = GaussianModel(
+        means=splat["mean"],
+        quats=splat["quat"] / 128 - 1,
+        log_scales=splat["scale"].log(),
+        opacity_logits=(splat["rgba"][:, 3] / 255).logit(),
+        sh=(splat["rgba"][:, None, :3] / 255 - 0.5) / SH_DC,
+    )
+    assert export(replace(run, model=model), format="splat").read_bytes() == (theirs / "minimal.splat").read_bytes()
+    unrotated = replace(model, quats=torch.tensor([[1.0, 0, 0, 0]] * 4))
+    ours = export(replace(run, model=unrotated), format="spz")
+    assert gzip.decompress(ours.read_bytes()) == gzip.decompress((theirs / "minimal-v3.spz").read_bytes())
+
+
+def test_every_format_leaves_out_the_same_broken_gaussians(run):
+    run.model.means[3, 1], run.model.log_scales[4], run.model.quats[5] = torch.nan, 500, 0
+    run.model.features[6, 0] = torch.inf
+    kept = run.model.select(torch.tensor([0, 1, 2, *range(7, 40)]))
+    vertices = PlyData.read(export(run))["vertex"]
+    assert len(vertices.properties) == 62 and vertices["x"].tolist() == kept.means[:, 0].tolist()
+    assert np.fromfile(export(run, format="splat"), "<f4")[::8].tolist() == kept.means[:, 0].tolist()
+    assert len(read_spz(export(run, format="spz"))["means"]) == 36
+    assert np.load(export(run, format="npy")) == pytest.approx(kept.decode(kept.features).numpy())
+
+
+@pytest.mark.parametrize("name", ["ply", "splat", "spz", "npy", "original"])
+def test_an_empty_model_exports(run, random_model, name):
+    assert export(replace(run, model=random_model(0)), format=name).exists()
+
+
+def test_gaussians_take_the_colours_of_features_or_labels(run, tmp_path):
+    sh = read_ply(export(run, color="features")).sh
+    torch.testing.assert_close(0.5 + SH_DC * sh[:, 0], run.palette.colorize(run.model.features, run.model.decoder))
+    assert sh[:, 1:].abs().sum() == 0
+    np.save(tmp_path / "labels.npy", np.arange(40) % 4 - 1)
+    colors = read_ply(export(run, color="labels", labels=str(tmp_path / "labels.npy"))).sh[:, 0]
+    assert len(colors.unique(dim=0)) == 4 and torch.equal(colors[:4], colors[4:8]) and colors[0].abs().sum() == 0
+    np.save(tmp_path / "labels.npy", np.arange(39))
+    with pytest.raises(UserError, match="expected 40 whole numbers"):
+        export(run, color="labels", labels=str(tmp_path / "labels.npy"))
+
+
+def test_the_originals_folder_has_its_layout_and_opens_again(run):
+    folder = export(run, format="original")
+    assert torch.load(folder / "decoder_chkpnt7.pth", weights_only=True)["conv.weight"].shape == (8, 2, 1, 1)
+    assert len(PlyData.read(folder / "point_cloud/iteration_7/point_cloud.ply")["vertex"].properties) == 64
+    keywords = ast.parse((folder / "cfg_args").read_text(), mode="eval").body.keywords
+    arguments = argparse.Namespace(**{keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords})
+    assert (arguments.speedup, arguments.eval, arguments.sh_degree) == (True, True, 3)
+    again = open_run(folder, CPU)
+    assert again.teacher == {"name": "dinov2"}
+    assert [named.name for named in again.cameras if named.held_out] == ["5"]
+    assert torch.equal(again.model.decode(again.model.features), run.model.decode(run.model.features))
+
+
+def test_a_width_that_the_original_cannot_decode_is_stored_whole(run, random_model):
+    model = random_model(stored=5, decoded=8)
+    again = open_run(export(replace(run, model=model), format="original"), CPU).model
+    assert again.decoder is None and torch.equal(again.features, model.decode(model.features))
+
+
+@pytest.mark.parametrize("settings", [{"output": "mine.ply"}, {"format": "original", "output": "mine"}])
+def test_a_named_output_is_not_overwritten(run, tmp_path, monkeypatch, settings):
+    monkeypatch.chdir(tmp_path)
+    export(run, **settings)
+    with pytest.raises(UserError, match="already"):
+        export(run, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"format": "obj"},
+        {"format": "ply", "output": "a.spz"},
+        {"color": "labels"},
+        {"format": "npy", "color": "features"},
+    ],
+)
+def test_settings_that_disagree_are_refused(settings):
+    with pytest.raises(UserError, match=next(iter(settings))):
+        ExportSettings(**settings)
