@@ -1,0 +1,1 @@
+"""The installed package. The wheel holds the project's other folders inside it."""
