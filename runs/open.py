@@ -35,17 +35,21 @@ def open_run(folder: Path | str | None, device: torch.device, iteration: int | N
     path = newest_run() if folder is None else Path(folder).expanduser()
     root, iteration, ply = _locate(path, iteration)
     config = read_config(root) if iteration is not None and (root / CONFIG_FILE).is_file() else {}
-    has_cameras = iteration is not None and (root / CAMERAS_FILE).is_file()
-    cameras = read_cameras(root / CAMERAS_FILE) if has_cameras else []
+    cameras = [] if iteration is None else _read_run_cameras(root)
     model, palette, teacher = read_ply(ply), None, None
     if ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
         model, palette, teacher = read_features(ply.with_name(FEATURES_FILE), model)
     if iteration is not None and not config and (root / ORIGINAL_CONFIG_FILE).is_file():
         cfg_args = read_cfg_args(root / ORIGINAL_CONFIG_FILE)
-        model, cameras = complete_model(model, root, iteration, cfg_args), complete_cameras(cameras, cfg_args)
-        config = {"original": cfg_args}
+        model, config = complete_model(model, root, iteration, cfg_args), {"original": cfg_args}
         teacher = None if model.features is None else teacher_identity(cfg_args)
     return Run(root, iteration or 0, model.to(device), cameras, config, palette or _fit_palette(model), teacher)
+
+
+def open_cameras(folder: Path | str | None) -> list[RunCamera]:
+    """The cameras that `open_run` gives, without reading the model."""
+    root, iteration, _ = _locate(newest_run() if folder is None else Path(folder).expanduser(), None)
+    return [] if iteration is None else _read_run_cameras(root)
 
 
 def newest_run() -> Path:
@@ -92,6 +96,13 @@ def _locate(path: Path, wanted: int | None) -> tuple[Path, int | None, Path]:
         raise UserError(f"iteration is {wanted}, but '{path}' has saved only {', '.join(map(str, saved))}.")
     iteration = saved[-1] if wanted is None else wanted
     return path, iteration, iteration_folder(path, iteration) / PLY_FILE
+
+
+def _read_run_cameras(root: Path) -> list[RunCamera]:
+    cameras = read_cameras(root / CAMERAS_FILE) if (root / CAMERAS_FILE).is_file() else []
+    if cameras and (root / ORIGINAL_CONFIG_FILE).is_file() and not (root / CONFIG_FILE).is_file():
+        return complete_cameras(cameras, read_cfg_args(root / ORIGINAL_CONFIG_FILE))
+    return cameras
 
 
 def _iteration_of(ply: Path) -> int | None:

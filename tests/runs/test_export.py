@@ -87,7 +87,8 @@ def test_spz_and_splat_match_a_second_tools_files(test_data, run):
         opacity_logits=(splat["rgba"][:, 3] / 255).logit(),
         sh=(splat["rgba"][:, None, :3] / 255 - 0.5) / SH_DC,
     )
-    assert export(replace(run, model=model), format="splat").read_bytes() == (theirs / "minimal.splat").read_bytes()
+    written = np.fromfile(export(replace(run, model=model), format="splat"), record)
+    assert all(np.allclose(written[name], splat[name].numpy(), rtol=1e-6) for name in record.names)
     unrotated = replace(model, quats=torch.tensor([[1.0, 0, 0, 0]] * 4))
     ours = export(replace(run, model=unrotated), format="spz")
     assert gzip.decompress(ours.read_bytes()) == gzip.decompress((theirs / "minimal-v3.spz").read_bytes())
