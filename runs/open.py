@@ -23,6 +23,7 @@ from runs.run import (
     OUTPUTS_FOLDER,
     PLY_FILE,
     Run,
+    RunCamera,
     iteration_folder,
 )
 from utils.user_error import UserError
