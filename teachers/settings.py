@@ -10,7 +10,12 @@ DEFAULT_MODELS = {
     "siglip2": "google/siglip2-base-patch16-224",
     "sam": "facebook/sam-vit-base",
 }
-FILE_TEACHERS = ("lseg", "sam_files", "langsplat", "files")
+FILE_MODELS = {  # the models whose text encoder or mask decoder matches users' files
+    "lseg": "openai/clip-vit-base-patch32",
+    "sam_files": "facebook/sam-vit-huge",
+    "langsplat": "laion/CLIP-ViT-B-16-laion2B-s34B-b88K",
+}
+FILE_TEACHERS = (*FILE_MODELS, "files")
 NAMES = ("auto", "none", "synthetic", *DEFAULT_MODELS, *FILE_TEACHERS)
 
 Identity = dict[str, str | int | float | bool]  # says which feature space a target or a model is in; has "name"

@@ -1,22 +1,23 @@
 """The targets of one capture under one teacher."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
 
 from scene.capture import Capture, View
+from scene.tabletop import FEATURE_FOLDER
 from teachers.cache import read_target, target_files, teacher_folder
 from teachers.extraction import extract, model_identity
-from teachers.settings import Identity, TeacherSettings
-from teachers.targets import Target
+from teachers.settings import DEFAULT_MODELS, Identity, TeacherSettings
+from teachers.targets import Loader, Target
+from teachers.user_files import open_files
 
 
 class TargetSet:
     """Reads a view's target from disk when asked, on the CPU, from any thread; it keeps none in memory."""
 
-    def __init__(self, identity: Identity, folder: Path, loaders: dict[str, Callable[[], Target]]) -> None:
+    def __init__(self, identity: Identity, folder: Path, loaders: dict[str, Loader]) -> None:
         self.identity = identity
         self.folder = folder
         self.channels = next(iter(loaders.values()))().channels
@@ -39,7 +40,12 @@ def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.d
         return None
     with_held_out = settings.every == 1 if settings.held_out is None else settings.held_out
     views = capture.train_views[:: settings.every] + (capture.test_views if with_held_out else [])
-    identity = model_identity("regions" if settings.name == "auto" else settings.name, settings)
+    name = settings.name
+    if name == "auto":
+        name = "synthetic" if (capture.root / FEATURE_FOLDER).is_dir() else "regions"
+    if name not in DEFAULT_MODELS:
+        return TargetSet(*open_files(name, settings, capture, views))
+    identity = model_identity(name, settings)
     files = target_files(teacher_folder(identity), views)
     if missing := [view for view in views if not files[view.name].exists()]:
         extract(identity, missing, files, settings.batch_size, device)

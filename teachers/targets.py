@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -72,6 +73,7 @@ class RegionTarget:
 
 
 Target = DenseTarget | RegionTarget
+Loader = Callable[[], Target]  # reads one view's target from disk
 
 
 def valid_cells(valid_pixels: Tensor, size: tuple[int, int]) -> Tensor:

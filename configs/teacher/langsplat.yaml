@@ -1,0 +1,2 @@
+# LangSplat's masks and CLIP embeddings, in language_features/. They answer phrases.
+name: langsplat

@@ -1,0 +1,105 @@
+"""Feature files written by other tools, as targets. Their maps are stretched over the photo before undistortion."""
+
+import math
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scene.capture import View
+from scene.photo_file import oriented, read_orientation, read_size
+from teachers.array_file import as_features, read_array
+from teachers.pretrained import fitted_size
+from teachers.targets import DenseTarget, RegionTarget
+from utils.user_error import UserError
+
+ORIGINAL_SUFFIX = "_fmap_CxHxW.pt"
+LANGSPLAT_IDS, LANGSPLAT_EMBEDDINGS = "_s.npy", "_f.npy"
+LANGSPLAT_LEVELS = 4
+_UNDO_ORIENTATION = {6: 8, 8: 6}  # the other EXIF orientations undo themselves
+
+
+def has_channels_last(file: Path, view: View) -> bool:
+    """Whether a map is [h, w, C] rather than [C, h, w]: the reading whose aspect is nearer the photo's wins."""
+    if file.name.endswith(ORIGINAL_SUFFIX):
+        return False
+    first, second, third = _read_map(file).shape
+    width, height = read_size(view.path)
+    return abs(math.log(second / first * height / width)) < abs(math.log(third / second * height / width))
+
+
+def read_dense(file: Path, view: View, channels_last: bool = False) -> DenseTarget:
+    values = _read_map(file)
+    return DenseTarget(*view.undistort_map(as_features(values if channels_last else values.permute(1, 2, 0), file)))
+
+
+def read_sam(file: Path, view: View) -> DenseTarget:
+    """The original's exporter turns a photo upright, and leaves the padding beside a portrait one in its map."""
+    values, orientation = _read_map(file).permute(1, 2, 0), read_orientation(view.path)
+    width, height = read_size(view.path)
+    if orientation >= 5:
+        width, height = height, width
+    rows, columns = fitted_size(height, width, max(values.shape[:2]))
+    return DenseTarget(*view.undistort_map(as_features(_as_stored(values[:rows, :columns], orientation), file)))
+
+
+def read_langsplat(ids_file: Path, embeddings_file: Path, view: View, level: int | None) -> RegionTarget:
+    """One level's masks; or, with no level, each pixel's mean embedding over the small, medium and large masks."""
+    embeddings = read_array(embeddings_file)
+    if embeddings.ndim != 2:
+        raise UserError(f"'{embeddings_file}' has shape {list(embeddings.shape)}; LangSplat's is [masks, channels].")
+    embeddings = as_features(embeddings, embeddings_file)
+    levels = _read_levels(ids_file, len(embeddings))
+    if level is None:
+        ids, embeddings = _merge_levels(levels[1:], embeddings)
+    else:
+        ids = levels[level]
+    ids, valid = view.undistort_map(_as_stored(ids.int(), read_orientation(view.path)))
+    if valid is not None:
+        ids = ids.masked_fill(~valid, -1)
+    for axis, pixels in enumerate((view.camera.height, view.camera.width)):
+        if ids.shape[axis] > pixels:
+            ids = ids.index_select(axis, (2 * torch.arange(pixels) + 1) * ids.shape[axis] // (2 * pixels))
+    return RegionTarget(ids.contiguous(), embeddings)
+
+
+def _read_map(file: Path) -> Tensor:
+    values = read_array(file)
+    if values.ndim == 4 and len(values) == 1:
+        values = values[0]
+    if values.ndim != 3:
+        raise UserError(f"'{file}' has shape {list(values.shape)}; a feature map is [C, h, w] or [h, w, C].")
+    return values
+
+
+def _read_levels(file: Path, mask_count: int) -> Tensor:
+    levels = read_array(file)
+    if levels.ndim != 3 or len(levels) != LANGSPLAT_LEVELS:
+        raise UserError(f"'{file}' has shape {list(levels.shape)}; LangSplat's is [4, H, W]. Write it again.")
+    ids = levels.long()
+    if (ids != levels).any() or ids.min() < -1 or ids.max() >= mask_count:
+        raise UserError(
+            f"'{file}' holds values from {levels.min():g} to {levels.max():g}, but its embeddings allow whole numbers "
+            f"from -1 to {mask_count - 1}. Write both files again, in one run."
+        )
+    return ids
+
+
+def _merge_levels(levels: Tensor, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """Ids [3, H, W] to one id per combination of masks, and each combination's unit-length mean embedding."""
+    base = len(embeddings) + 1
+    places = base ** torch.arange(len(levels))
+    codes, ids = ((levels + 1) * places[:, None, None]).sum(0).unique(return_inverse=True)
+    rows = F.pad(embeddings.float(), (0, 0, 1, 0))  # row 0 stands for no mask
+    means = F.normalize(rows[codes[:, None] // places % base].sum(1), dim=1)
+    return ids.masked_fill((levels < 0).all(0), -1), means.half()
+
+
+def _as_stored(upright_map: Tensor, orientation: int) -> Tensor:
+    """Undo the EXIF turn that OpenCV gave the photo when another tool read it."""
+    if orientation == 1:
+        return upright_map
+    cells = torch.arange(upright_map.shape[0] * upright_map.shape[1]).view(upright_map.shape[:2]).numpy()
+    turned = oriented(cells, _UNDO_ORIENTATION.get(orientation, orientation))
+    return upright_map.flatten(0, 1)[torch.from_numpy(turned.copy())]
