@@ -95,7 +95,8 @@ class Capture:
                 f"constrained; using a scene extent of {self.extent:.3g}"
             )
         lines = [
-            f"{len(self.views):,} views ({len(self.train_views):,} training, {len(self.test_views):,} held out) "
+            f"{len(self.views):,} view{'s' * (len(self.views) > 1)} "
+            f"({len(self.train_views):,} training, {len(self.test_views):,} held out) "
             f"at {width} x {height}{other_sizes}, {len(self.points):,} points",
             *self.notes,
             *(f"warning: {warning}" for warning in warnings),

@@ -12,6 +12,7 @@ from scene.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES
 from utils.user_error import UserError
 
 _TIMEOUT_SECONDS = 30
+_RETRIES = 3  # each goes on from the last byte received
 
 
 class _DownloadFailure(Exception):
@@ -66,7 +67,9 @@ def _fetch(url: str, archive: Path, name: str) -> None:
             bar.update(done - bar.n)
 
         try:
-            download(url, file, quiet=True, use_cookies=False, progress=report, timeout=_TIMEOUT_SECONDS)
+            download(
+                url, file, quiet=True, use_cookies=False, progress=report, timeout=_TIMEOUT_SECONDS, retries=_RETRIES
+            )
         except FileURLRetrievalError as error:
             if "Too many users" in str(error):
                 raise _DownloadFailure("Google Drive's download quota for the file is used up for now") from error
@@ -102,6 +105,6 @@ def _unpack(archive: Path, target: Path, name: str) -> Path:
                 for member in wanted:
                     zipped.extract(member, target)  # checks the CRC, and writes a link as a plain file
                     bar.update(member.file_size)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise _DownloadFailure("what the server sent is not a whole zip archive") from error
     return target / scene

@@ -6,10 +6,11 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from scene.photo_file import PHOTO_SUFFIXES
+from scene.limits import MAX_NAME_BYTES
+from scene.photo_file import DYNAMIC_MASK_PREFIX, PHOTO_SUFFIXES
 from utils.user_error import UserError
 
-_USUAL_PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8")
+USUAL_PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8")
 
 
 class FileFinder:
@@ -29,7 +30,7 @@ class FileFinder:
 
     def find_photo(self, name: str) -> Path | None:
         """Also finds a photo listed with no extension or another one, or under the folders of another machine."""
-        parts = _parts(name)
+        parts = _parts(name[-MAX_NAME_BYTES:])
         while len(parts) > 1 and self._walk(parts[:-1]) is None:
             parts = parts[1:]
         name = "/".join(parts)
@@ -53,8 +54,12 @@ class FileFinder:
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
             listing = self._listings[folder] = {}
-            for entry in folder.iterdir() if folder.is_dir() else ():
-                listing.setdefault(_folded(entry.name), []).append(entry.name)
+            try:
+                for entry in folder.iterdir() if folder.is_dir() else ():
+                    listing.setdefault(_folded(entry.name), []).append(entry.name)
+            except PermissionError:
+                if folder.is_relative_to(self.folder):  # any other is just a place on the machine that solved the poses
+                    raise
         return self._listings[folder]
 
 
@@ -62,7 +67,7 @@ def photo_folders(root: Path, images: str | None) -> list[Path]:
     """Where a capture's photos may be, likeliest first."""
     finder = FileFinder(root)
     if images is None:
-        return [*filter(None, map(finder.find_folder, _USUAL_PHOTO_FOLDERS)), root]
+        return [*filter(None, map(finder.find_folder, USUAL_PHOTO_FOLDERS)), root]
     if folder := finder.find_folder(images):
         return [folder]
     present = ", ".join(sorted(entry.name for entry in root.iterdir() if entry.is_dir())) or "none"
@@ -70,11 +75,13 @@ def photo_folders(root: Path, images: str | None) -> list[Path]:
 
 
 def list_photos(folder: Path) -> Iterator[str]:
-    """The photos in and under a folder, by relative name, without hidden files and thumbnail folders."""
+    """The photos in and under a folder, by relative name, without hidden files, masks and thumbnail folders."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@eaDir"))]
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        yield from (prefix + name for name in names if name.lower().endswith(PHOTO_SUFFIXES) and name[0] != ".")
+        for name in names:
+            if name.lower().endswith(PHOTO_SUFFIXES) and not name.startswith((".", DYNAMIC_MASK_PREFIX)):
+                yield prefix + name
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

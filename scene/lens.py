@@ -57,6 +57,11 @@ class Lens:
     def distorted(self) -> bool:
         return self.model != "PINHOLE"
 
+    @property
+    def diverged(self) -> bool:
+        """Whether the distortion is so strong that no pinhole view can be cut from the photo."""
+        return self.distorted and _inscribed_pinhole(self) is None
+
     def resized(self, width: int, height: int) -> Lens:
         if (width, height) == (self.width, self.height):
             return self

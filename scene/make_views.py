@@ -1,5 +1,6 @@
 """Matched photos to views: each one's size, intrinsics and side of the split."""
 
+import math
 from pathlib import Path, PurePosixPath
 
 import torch
@@ -9,15 +10,17 @@ from scene.capture import View
 from scene.formats.reconstruction import Reconstruction
 from scene.lens import Lens
 from scene.limits import MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX
-from scene.match_photos import MatchedPhoto, match_masks, match_photos
+from scene.match_photos import MatchedPhoto, examples, match_masks, match_photos
 from scene.photo_file import read_orientation, read_size
 from scene.photo_recipe import PhotoRecipe
 from scene.settings import SceneSettings
 from utils.user_error import UserError
 
+_LARGE_VIEW_PIXELS = 4_000_000
+
 
 def make_views(root: Path, reconstruction: Reconstruction, settings: SceneSettings) -> list[View]:
-    photos = match_photos(root, reconstruction, settings.images)
+    photos = _with_usable_lens(match_photos(root, reconstruction, settings.images), reconstruction)
     masks = match_masks(root, photos, settings, reconstruction)
     held_out = _held_out_names(photos, settings, reconstruction)
     red, green, blue = settings.background
@@ -48,7 +51,24 @@ def make_views(root: Path, reconstruction: Reconstruction, settings: SceneSettin
     ):
         if count:
             reconstruction.notes.append(f"{count} photos {note}")
+    pixels = max(view.camera.width * view.camera.height for view in views)
+    if pixels > _LARGE_VIEW_PIXELS and settings.size is None and settings.resolution is None:
+        factor = math.ceil(settings.downscale * math.sqrt(pixels / _LARGE_VIEW_PIXELS))
+        reconstruction.notes.append(
+            f"views of {pixels / 1e6:.0f} megapixels train slowly; scene.downscale={factor} makes them smaller"
+        )
     return views
+
+
+def _with_usable_lens(photos: list[MatchedPhoto], reconstruction: Reconstruction) -> list[MatchedPhoto]:
+    """Where each photo has its own camera, a few calibrations may have diverged. More than half is an error later."""
+    diverged = [photo.name for photo in photos if isinstance(lens := photo.shot.lens, Lens) and lens.diverged]
+    if not diverged or 2 * len(diverged) > len(photos):
+        return photos
+    reconstruction.warnings.append(
+        f"{len(diverged)} photos have a lens calibration that has diverged, and were skipped: {examples(diverged)}"
+    )
+    return [photo for photo in photos if photo.name not in diverged]
 
 
 def _fit_to_camera(photo: MatchedPhoto) -> tuple[Lens, tuple[int, int], int]:
@@ -111,6 +131,8 @@ def _held_out_names(photos: list[MatchedPhoto], settings: SceneSettings, reconst
                 f"the split of '{reconstruction.source}' leaves no photo to train on. "
                 "Mend it, or set scene.holdout_every=0 to train on all."
             )
+        if not held_out:
+            reconstruction.warnings.append("the capture's split trains on every photo, so none is held out")
         return held_out
     if settings.split == "original":
         names.sort(key=lambda name: PurePosixPath(name).name.split(".")[0])

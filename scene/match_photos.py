@@ -1,13 +1,14 @@
 """Pairing the shots that a capture lists with the photo and mask files that it has."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from scene.file_finder import FileFinder, list_photos, natural_order, photo_folders, readable
 from scene.formats.reconstruction import Reconstruction, Shot
+from scene.photo_file import DYNAMIC_MASK_PREFIX
 from scene.settings import SceneSettings
 from utils.user_error import UserError
 
@@ -26,6 +27,15 @@ def match_photos(root: Path, reconstruction: Reconstruction, images: str | None)
     if reconstruction.names_start_at_root and images is None:
         folders = [root, *folders[:-1]]
     folder, paths = _search(folders, shots)
+    has_split = any(shot.held_out is not None for shot in shots)
+    held_out_paths = [path for shot, path in zip(shots, paths, strict=True) if shot.held_out]
+    if 0 < len(held_out_paths) < len(shots) and not any(held_out_paths):
+        # Blender exporters write the test poses without rendering them.
+        reconstruction.warnings.append(
+            f"none of the {len(held_out_paths)} photos that the capture holds out is there, so its split is not used"
+        )
+        shots = [replace(shot, held_out=None) for shot in shots if not shot.held_out]
+        folder, paths = _search(folders, shots)
 
     missing = [shot.name for shot, path in zip(shots, paths, strict=True) if path is None]
     if 2 * len(missing) > len(shots):
@@ -43,7 +53,7 @@ def match_photos(root: Path, reconstruction: Reconstruction, images: str | None)
 
     if folder.name != "images" and folder != root:
         reconstruction.notes.append(f"photos are from {folder.name}/")
-    if folder != root and not reconstruction.names_start_at_root:
+    if folder != root and not has_split:
         _report_unposed(folder, photos, reconstruction)
     return sorted(photos, key=lambda photo: natural_order(photo.name))
 
@@ -51,7 +61,7 @@ def match_photos(root: Path, reconstruction: Reconstruction, images: str | None)
 def match_masks(
     root: Path, photos: list[MatchedPhoto], settings: SceneSettings, reconstruction: Reconstruction
 ) -> list[Path | None]:
-    """Each photo's mask: the one that its frame names, or <name>.png or <stem>.png in the mask folder."""
+    """Each photo's mask: the one that its frame names, <name>.png or <stem>.png in the mask folder, or instant-ngp's."""
     if settings.masks == "none":
         return [None] * len(photos)
     finder = FileFinder(root)
@@ -67,10 +77,13 @@ def match_masks(
     elif folder := finder.find_folder("masks" if settings.masks == "auto" else settings.masks):
         finder = FileFinder(folder)
         masks = [finder.find(f"{photo.name}.png") or _same_stem(finder, photo.name) for photo in photos]
+    elif settings.masks == "auto" and reconstruction.names_start_at_root:
+        beside = (photo.path.with_name(f"{DYNAMIC_MASK_PREFIX}{photo.path.stem}.png") for photo in photos)
+        masks = [path if os.path.isfile(path) else None for path in beside]  # noqa: PTH113 (it takes any name)
 
     if count := sum(mask is not None for mask in masks):
         reconstruction.notes.append(
-            f"{count} of {len(photos)} photos have a mask; its black pixels are ignored (scene.masks=none uses them)"
+            f"{count} of {len(photos)} photos have a mask; masked pixels are ignored (scene.masks=none uses them)"
         )
     elif settings.masks != "auto":
         raise UserError(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from scene.capture import Capture
+from scene.file_finder import USUAL_PHOTO_FOLDERS
 from scene.formats.detect import read_reconstruction
 from scene.make_views import make_views
 from scene.pose_check import pose_warning
@@ -19,9 +20,11 @@ DATA_FOLDER = Path("data")
 def open_scene(settings: SceneSettings) -> Capture:
     """Open the capture at `path`; else the named scene, downloaded if need be; else the built-in scene."""
     path = _locate(settings)
-    if settings.name and settings.path and settings.images and not (path / settings.images).exists():
-        settings = replace(settings, images=None)  # the user's own copy need not have the public archive's folders
     try:
+        if settings.name and settings.images in USUAL_PHOTO_FOLDERS and not (path / settings.images).exists():
+            # The user's own copy of a named scene need not have the public archive's folders.
+            capture = _read_capture(path, replace(settings, images=None))
+            return replace(capture, notes=(f"this copy has no {settings.images}/", *capture.notes))
         return _read_capture(path, settings)
     except OSError as error:
         raise UserError(

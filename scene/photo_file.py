@@ -14,9 +14,11 @@ from PIL.JpegImagePlugin import JpegImageFile
 from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, checked_size
 from utils.user_error import UserError
 
-PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp")
+PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
+DYNAMIC_MASK_PREFIX = "dynamic_mask_"  # instant-ngp's masks lie beside the photos, and are black where a pixel counts
 _JPEG_START = b"\xff\xd8\xff"
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+_MAX_PIXELS_PER_BYTE = {"JPEG": 1024, "PNG": 8300}  # beyond the best that each format can compress
 _JPEG_REDUCTIONS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
 
 
@@ -24,11 +26,14 @@ def read_size(path: Path) -> tuple[int, int]:
     """Width and height, without decoding. A file that is cut short or too large is refused here."""
     with _header(path) as image:
         width, height = image.size
+        densest = _MAX_PIXELS_PER_BYTE.get(image.format or "", MAX_PHOTO_PIXELS)
     if max(width, height) > MAX_PHOTO_SIDE_PX or width * height > MAX_PHOTO_PIXELS:
         raise UserError(
             f"photo '{path}' is {width} x {height}, above the limit of {MAX_PHOTO_SIDE_PX:,} pixels a side and "
             f"{MAX_PHOTO_PIXELS // 10**6} megapixels. Shrink it."
         )
+    if width * height > densest * (size := path.stat().st_size):
+        raise _unreadable(path, f"it claims {width} x {height} pixels in {size:,} bytes")
     return width, height
 
 
@@ -72,12 +77,14 @@ def read_pixels(path: Path, reduction: int = 1) -> np.ndarray:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """uint8 [H, W]: 0 where the mask is black or transparent, else 255."""
+    """uint8 [H, W]: 255 where a pixel counts, and 0 where the mask is black or transparent."""
     pixels = np.atleast_3d(_decode(path))
     level = pixels[..., :3].max(2)
     noise = 127 if path.suffix.lower() in (".jpg", ".jpeg") else 0  # compression lifts black a little near edges
     keep = level > noise
-    if pixels.shape[2] == 4 and not pixels[..., 3].all():
+    if path.name.startswith(DYNAMIC_MASK_PREFIX):
+        keep = ~keep
+    elif pixels.shape[2] == 4 and not pixels[..., 3].all():
         keep = (pixels[..., 3] > 0) & (keep if keep.any() else True)
     return keep.astype(np.uint8) * 255
 
@@ -118,7 +125,7 @@ def _header(path: Path) -> Iterator[Image.Image]:
             is_jpeg = file.read(3) == _JPEG_START
             file.seek(0)
             # Image.open would refuse the 200-megapixel JPEGs that phones take.
-            image = JpegImageFile(file) if is_jpeg else Image.open(file, formats=("PNG", "BMP", "TIFF", "WEBP"))
+            image = JpegImageFile(file) if is_jpeg else Image.open(file, formats=("PNG", "BMP", "TIFF", "WEBP", "PPM"))
             if image.format in _END_MARKERS:
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                     if data.rfind(_END_MARKERS[image.format], file.tell()) < 0:
@@ -131,5 +138,5 @@ def _header(path: Path) -> Iterator[Image.Image]:
 
 
 def _unreadable(path: Path, reason: str | None = None) -> UserError:
-    reason = reason or "it is damaged, or not a JPEG, PNG, WebP, TIFF or BMP file"
+    reason = reason or "it is damaged, or not a JPEG, PNG, WebP, TIFF, BMP or PPM file"
     return UserError(f"cannot read photo '{path}': {reason}. Replace it, or delete it to go on without it.")

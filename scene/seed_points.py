@@ -15,9 +15,10 @@ from torch import Tensor
 
 from scene.capture import Capture, View
 
-_MAX_PHOTOS = 48
+_MAX_PHOTOS = 64
 _LONG_SIDE_PX = 640
 _FEATURES_PER_PHOTO = 1500
+_FEATURE_SIZE_PX = 3.5
 _NEIGHBOURS = 3
 _MATCH_RATIO = 0.8  # the best descriptor distance over the second best
 _MAX_ERROR_PX = 1.5
@@ -58,8 +59,10 @@ def seed_points(capture: Capture, count: int, generator: torch.Generator) -> tup
     extent = capture.extent
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
         frames = list(pool.map(lambda view: _load_frame(view, capture.background, origin, extent), views))
+        pairs = _neighbouring_pairs(frames)
+        matches = pool.map(lambda pair: _match(frames[pair[0]].descriptors, frames[pair[1]].descriptors), pairs)
+        points, colors = _triangulate_all(frames, dict(zip(pairs, matches, strict=True)))
 
-    points, colors = _triangulate_all(frames)
     chosen = random.permutation(len(points))[:count]
     parts = [(points[chosen], colors[chosen]), *_fill(frames, count - len(chosen), random)]
     all_points, all_colors = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -71,12 +74,10 @@ def _load_frame(view: View, background: tuple[float, ...], origin: np.ndarray, e
     scale = min(1, _LONG_SIDE_PX / max(camera.width, camera.height))
     camera = camera.resized(max(1, round(camera.width * scale)), max(1, round(camera.height * scale)))
     rgb, valid = view.recipe.apply_to_photo(view.path, camera.width, camera.height)
-    usable = (rgb != np.rint(np.multiply(background, 255))).any(2)
+    backdrop = np.rint(np.multiply(background, 255))
+    usable = cv2.inRange(rgb, backdrop, backdrop) == 0
     if valid is not None:
         usable &= valid
-    sift = cv2.SIFT.create(_FEATURES_PER_PHOTO, 3, 0.01)
-    found, descriptors = sift.detectAndCompute(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), usable.astype(np.uint8))
-    descriptors = np.sqrt(descriptors) if found else np.zeros((0, 128), np.float32)
     return _Frame(
         rgb,
         usable,
@@ -84,9 +85,22 @@ def _load_frame(view: View, background: tuple[float, ...], origin: np.ndarray, e
         (camera.center.numpy() - origin) / extent,
         np.array([camera.fx, camera.fy]),
         np.array([camera.cx, camera.cy]),
-        np.array([keypoint.pt for keypoint in found]).reshape(-1, 2) + 0.5,
-        descriptors / np.linalg.norm(descriptors, axis=1, keepdims=True).clip(1e-6),
+        *_find_features(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), usable),
     )
+
+
+def _find_features(grey: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Corners with SIFT descriptors at one scale: neighbouring photos need no more, and SIFT's own search is slow."""
+    corners = cv2.goodFeaturesToTrack(grey, _FEATURES_PER_PHOTO, 0.001, 5, mask=usable.astype(np.uint8), blockSize=5)
+    if corners is None:
+        return np.zeros((0, 2)), np.zeros((0, 128), np.float32)
+    corners = corners.reshape(-1, 2)
+    smooth = np.pad(cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 4), 1, "edge")
+    x, y = corners.astype(int).T + 1
+    angles = np.degrees(np.arctan2(smooth[y + 1, x] - smooth[y - 1, x], smooth[y, x + 1] - smooth[y, x - 1])) % 360
+    keypoints = [cv2.KeyPoint(u, v, _FEATURE_SIZE_PX, turn) for u, v, turn in np.c_[corners, angles].tolist()]
+    descriptors = np.sqrt(cv2.SIFT.create(nOctaveLayers=1).compute(grey, keypoints)[1])
+    return corners + 0.5, descriptors / np.linalg.norm(descriptors, axis=1, keepdims=True).clip(1e-6)
 
 
 def _neighbouring_pairs(frames: list[_Frame]) -> list[tuple[int, int]]:
@@ -99,11 +113,12 @@ def _neighbouring_pairs(frames: list[_Frame]) -> list[tuple[int, int]]:
     return sorted({(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if np.isfinite(cost[a, b])})
 
 
-def _triangulate_all(frames: list[_Frame]) -> tuple[np.ndarray, np.ndarray]:
+def _triangulate_all(
+    frames: list[_Frame], matches: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]]
+) -> tuple[np.ndarray, np.ndarray]:
     points, colors, matched, agreeing = [np.zeros((0, 3))], [np.zeros((0, 3), np.uint8)], 0, 0
-    for a, b in _neighbouring_pairs(frames):
+    for (a, b), (in_first, in_second) in matches.items():
         first, second = frames[a], frames[b]
-        in_first, in_second = _match(first.descriptors, second.descriptors)
         depths, agree, wide = _triangulate(first, second, first.keypoints[in_first], second.keypoints[in_second])
         matched, agreeing = matched + len(agree), agreeing + int(agree.sum())
         # A feature that another pair has placed already gives no second point.
@@ -159,12 +174,14 @@ def _fill(frames: list[_Frame], count: int, random: np.random.Generator) -> list
     parts = []
     for index, frame in enumerate(frames):
         share = len(range(index, count, len(frames)))
-        candidates = np.argwhere(frame.usable if frame.usable.any() else ~frame.usable)[:, ::-1]
-        pixels = candidates[random.integers(len(candidates), size=share)] + random.random((share, 2))
+        candidates = np.flatnonzero(frame.usable if frame.usable.any() else ~frame.usable)
+        rows, columns = np.divmod(random.choice(candidates, share), frame.usable.shape[1])
+        pixels = np.column_stack([columns, rows]) + random.random((share, 2))
         depth, jitter = np.full(share, typical_depth), np.full(share, _BLIND_DEPTH_JITTER)
         if share and len(frame.depths) >= 10:
-            anchors = torch.from_numpy(frame.keypoints[list(frame.depths)])
-            nearest = [torch.cdist(chunk, anchors).topk(3, largest=False) for chunk in torch.tensor(pixels).split(8192)]
+            anchors = torch.from_numpy(frame.keypoints[list(frame.depths)]).float()
+            chunks = torch.tensor(pixels, dtype=torch.float32).split(8192)
+            nearest = [torch.cdist(chunk, anchors).topk(3, largest=False) for chunk in chunks]
             distance_px, anchor = (torch.cat(column).numpy() for column in zip(*nearest, strict=True))
             depth = np.median(np.array(list(frame.depths.values()))[anchor], axis=1)  # outvotes a false match
             jitter = np.minimum(jitter, _DEPTH_JITTER_PER_RADIAN * distance_px[:, 0] / frame.focal[0])

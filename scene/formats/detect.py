@@ -1,5 +1,6 @@
 """Which format a folder holds."""
 
+import os
 from pathlib import Path
 
 from scene.file_finder import FileFinder, list_photos, natural_order, photo_folders
@@ -9,6 +10,8 @@ from scene.formats.reconstruction import Reconstruction
 from scene.formats.transforms_json import read_transforms
 from utils.user_error import UserError
 
+_CAPTURE_MARKS = ("sparse", "transforms.json", "transforms_train.json", "poses_bounds.npy")
+
 
 def read_reconstruction(path: Path, images: str | None) -> tuple[Path, Reconstruction]:
     """The capture's folder and what its files state. `path` is that folder, a pose file or one COLMAP model."""
@@ -17,13 +20,16 @@ def read_reconstruction(path: Path, images: str | None) -> tuple[Path, Reconstru
             return path.parent, read_transforms(path)
         if path.suffix.lower() == ".npy":
             return path.parent, read_llff(path, photo_folders(path.parent, images)[0])
-        raise UserError(f"scene.path is the file '{path}'; give a capture's folder. {_prepare_hint(path)}")
+        raise UserError(f"scene.path is the file '{path}'; give a capture's folder. {_way_from_a_file(path)}")
     if not path.is_dir():
         raise UserError(f"scene.path is '{path}', which does not exist. Give a capture's folder.")
 
     finder = FileFinder(path)
     if models := _colmap_models(finder.find_folder("sparse")):
-        return path, read_colmap(models)
+        reconstruction = read_colmap(models)
+        if unused := finder.find("transforms.json"):
+            reconstruction.notes.append(f"poses are from the COLMAP model; scene.path={unused} uses that file's")
+        return path, reconstruction
     if training := finder.find("transforms_train.json"):
         held_out = finder.find("transforms_test.json") or finder.find("transforms_val.json")
         return path, read_transforms(training, held_out)
@@ -35,8 +41,8 @@ def read_reconstruction(path: Path, images: str | None) -> tuple[Path, Reconstru
         return path, read_llff(poses, photo_folders(path, images)[0])
     if is_colmap_model(path):
         return _capture_around(path, images), read_colmap([path])
-    if path.name == "sparse" and (models := _colmap_models(path)):
-        return path.parent, read_colmap(models)
+    if path.absolute().name == "sparse" and (models := _colmap_models(path)):
+        return path.absolute().parent, read_colmap(models)
     raise UserError(
         f"'{path}' has no poses: no COLMAP model in sparse/, no transforms.json and no poses_bounds.npy. "
         + _way_to_a_capture(path)
@@ -61,14 +67,24 @@ def _capture_around(model: Path, images: str | None) -> Path:
 
 
 def _looks_like_capture(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("sparse", "transforms.json", "transforms_train.json"))
+    return any(os.path.exists(folder / name) for name in _CAPTURE_MARKS)  # noqa: PTH110 (the folder may be closed)
 
 
 def _way_to_a_capture(path: Path) -> str:
+    if pose_files := sorted(path.glob("transforms*.json")):
+        return f"Did you mean '{pose_files[0]}'?"
     for nearby in (*_subfolders(path), path.absolute().parent):
         if _looks_like_capture(nearby):
             return f"Did you mean '{nearby}'?"
     return _prepare_hint(path) if any(list_photos(path)) else "Give the folder that holds one of them."
+
+
+def _way_from_a_file(path: Path) -> str:
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z"):
+        return "Unpack it first."
+    if is_colmap_model(path.parent):
+        return f"Did you mean '{path.parent}'?"
+    return _prepare_hint(path)
 
 
 def _prepare_hint(path: Path) -> str:

@@ -9,6 +9,7 @@ from utils.user_error import UserError
 
 _PERSPECTIVE = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "PERSPECTIVE")
 _FISHEYE = ("OPENCV_FISHEYE", "FISHEYE", "SIMPLE_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE")
+_MIN_FOCAL_PER_SIDE = 0.08  # a pinhole camera would see over 160 degrees across the shorter side
 _LISTED_COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")  # the order of nerfstudio's distortion_params
 
 
@@ -22,6 +23,11 @@ def read_lens(frame: dict[str, Any], document: dict[str, Any], where: str) -> Le
             raise UserError(f'{where} has no focal length. Add "fl_x" in pixels or "camera_angle_x" in radians.')
         center = keys.number("cx", width / 2), keys.number("cy", height / 2)
         focal = [value for value in (fx, fy) if value is not None]
+        if 0 < min(focal) < _MIN_FOCAL_PER_SIDE * min(width, height):
+            raise UserError(
+                f"{where} has a focal length of {min(focal):g} for a {width} x {height} photo. "
+                "Give it in pixels, not in millimetres or as a share of the width."
+            )
         return Lens.from_parameters(model, width, height, [focal[0], focal[-1], *center, *coefficients], where)
 
     def lens_of_photo(width: int, height: int) -> Lens:

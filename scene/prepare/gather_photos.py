@@ -15,6 +15,7 @@ from scene.photo_file import oriented, read_orientation, read_pixels, read_size,
 from utils.user_error import UserError
 
 _JPEG_QUALITY = 95
+_UNREAD_SUFFIXES = (".heic", ".heif", ".dng", ".arw", ".cr2", ".cr3", ".nef")
 _SHARPNESS_SIDE_PX = 640
 
 
@@ -23,9 +24,11 @@ def copy_photos(source: Path, target: Path, max_size: int) -> None:
     names = sorted(list_photos(source), key=natural_order)
     if len(names) < 3:
         raise UserError(
-            f"'{source}' has {len(names)} photos in JPEG, PNG, WebP, TIFF or BMP, and at least 3 are needed. "
+            f"'{source}' has {len(names)} photos in JPEG, PNG, WebP, TIFF, BMP or PPM, and at least 3 are needed. "
             "Convert HEIC and raw files to JPEG first; for a video, give the file itself."
         )
+    if unread := sum(path.suffix.lower() in _UNREAD_SUFFIXES for path in source.rglob("[!.]*")):
+        print(f"warning: {unread} HEIC or raw files are left out; convert them to JPEG to use them")
     for name in tqdm(names, desc="Copying photos", unit="photo", leave=False):
         path, copy = source / name, target / readable(name)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +37,9 @@ def copy_photos(source: Path, target: Path, max_size: int) -> None:
             shutil.copyfile(path, copy)
         else:
             pixels = oriented(_shrunk(read_pixels(path), max_size), orientation)
-            Image.fromarray(pixels).save(copy, quality=_JPEG_QUALITY, subsampling=0, exif=upright_exif(path))
+            lossy = copy.suffix.lower() in (".jpg", ".jpeg", ".webp")
+            options = {"quality": _JPEG_QUALITY, "subsampling": 0} if lossy else {}
+            Image.fromarray(pixels).save(copy, None, exif=upright_exif(path), **options)
 
 
 def extract_frames(video: Path, target: Path, count: int, max_size: int) -> None:
