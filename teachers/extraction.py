@@ -33,12 +33,11 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
 
 
 def extract(
-    identity: Identity, views: list[View], files: dict[str, Path], batch_size: int | None, device: torch.device
+    teacher: Teacher, name: str, views: list[View], files: dict[str, Path], batch_size: int | None, device: torch.device
 ) -> None:
     """Write each view's record to its file as soon as it is ready, so that an interruption loses one batch."""
-    teacher = _load_teacher(identity, device)
     batch_size = batch_size or (8 if device.type == "cuda" else 1)
-    progress = tqdm(total=len(views), desc=f"Extracting {identity['name']}", unit="photo", dynamic_ncols=True)
+    progress = tqdm(total=len(views), desc=f"Extracting {name}", unit="photo", dynamic_ncols=True)
     writes: list[Future[None]] = []
     with ThreadPoolExecutor(8) as pool, progress, torch.inference_mode():
         for batch, photos in _read_ahead(_batches(views, batch_size), pool):
@@ -57,11 +56,9 @@ def extract(
             progress.update(len(batch))
         for write in writes:
             write.result()
-    del teacher
-    torch.cuda.empty_cache()
 
 
-def _load_teacher(identity: Identity, device: torch.device) -> Teacher:
+def load_teacher(identity: Identity, device: torch.device) -> Teacher:
     from teachers.dinov2 import Dinov2Teacher
     from teachers.regions import RegionsTeacher
     from teachers.sam import SamTeacher

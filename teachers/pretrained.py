@@ -40,12 +40,15 @@ def load_model(model_class: Any, source: str, config: Any, device: torch.device,
 def load_tokenizer(source: str) -> Any:
     from transformers import AutoTokenizer
 
-    with loading(source, "teacher.model"):
-        return AutoTokenizer.from_pretrained(_location(source))
+    with loading(source, "teacher.model", "the tokenizer's files"):
+        tokenizer = AutoTokenizer.from_pretrained(_location(source))
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what transformers makes when it finds no vocabulary
+        raise UserError(f"teacher.model is '{source}', which has no tokenizer; add its tokenizer.json to the folder.")
+    return tokenizer
 
 
 @contextmanager
-def loading(source: str, key: str) -> Iterator[None]:
+def loading(source: str, key: str, files: str = "config.json and the weights") -> Iterator[None]:
     """Turn a failure to load into one line, and hide transformers' list of the weights that go unused."""
     from safetensors import SafetensorError
     from transformers.utils import logging
@@ -54,11 +57,11 @@ def loading(source: str, key: str) -> Iterator[None]:
     logging.set_verbosity_error()
     try:
         yield
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ImportError, ValueError, RuntimeError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
             f"cannot load '{source}' ({reason}). Set {key} to a Hugging Face name that this machine can reach, "
-            "or to a folder with config.json and the weights."
+            f"or to a folder with {files}."
         ) from error
     finally:
         logging.set_verbosity(verbosity)

@@ -8,10 +8,11 @@ import torch
 from scene.capture import Capture, View
 from scene.tabletop import FEATURE_FOLDER
 from teachers.cache import read_target, target_files, teacher_folder
-from teachers.extraction import extract, model_identity
+from teachers.extraction import extract, load_teacher, model_identity
 from teachers.settings import DEFAULT_MODELS, Identity, TeacherSettings
 from teachers.targets import Loader, Target
 from teachers.user_files import open_files
+from teachers.weights_stamp import check_weights
 
 
 class TargetSet:
@@ -30,8 +31,8 @@ class TargetSet:
         return self._loaders[view.name]()
 
     def summary(self) -> str:
-        count = len(self._loaders)
-        return f"Teacher {self.identity['name']}: {count:,} targets of {self.channels} channels in {self.folder}"
+        count = f"{len(self._loaders):,} target{'s' * (len(self._loaders) != 1)}"
+        return f"Teacher {self.identity['name']}: {count} of {self.channels} channels in {self.folder}"
 
 
 def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.device) -> TargetSet | None:
@@ -46,9 +47,13 @@ def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.d
     if name not in DEFAULT_MODELS:
         return TargetSet(*open_files(name, settings, capture, views))
     identity = model_identity(name, settings)
-    files = target_files(teacher_folder(identity), views)
+    folder = teacher_folder(identity)
+    files = target_files(folder, views)
+    check_weights(identity, folder, stamp=False)
     if missing := [view for view in views if not files[view.name].exists()]:
-        extract(identity, missing, files, settings.batch_size, device)
-    return TargetSet(
-        identity, teacher_folder(identity), {name: partial(read_target, file) for name, file in files.items()}
-    )
+        teacher = load_teacher(identity, device)
+        check_weights(identity, folder, stamp=True)
+        extract(teacher, name, missing, files, settings.batch_size, device)
+        del teacher
+        torch.cuda.empty_cache()
+    return TargetSet(identity, folder, {name: partial(read_target, file) for name, file in files.items()})

@@ -1,0 +1,107 @@
+"""Phrases as embeddings in a teacher's feature space."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from teachers.settings import DEFAULT_MODELS, FILE_MODELS, Identity
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+TEXT_TEACHERS = ("regions", "siglip2", "lseg", "langsplat", "files")
+
+
+def has_text_space(identity: Identity | None) -> bool:
+    return identity is not None and (identity["name"] == "synthetic" or _text_model(identity) is not None)
+
+
+def embed_phrases(identity: Identity | None, phrases: Sequence[str], cache_folder: Path | None = None) -> Tensor:
+    """Unit-length float32 [P, C] on the CPU. Letter case and spacing do not matter.
+
+    Embeddings are kept in `cache_folder`, and the text encoder is loaded only for phrases that are not there.
+    """
+    if identity is None:
+        raise UserError("these features name no teacher, so phrases cannot be compared with them; select by a click.")
+    phrases = [" ".join(phrase.lower().split()) for phrase in phrases]
+    if not phrases or not all(phrases):
+        raise UserError('a phrase is empty; give some words, such as "red bicycle".')
+    if identity["name"] == "synthetic":
+        return _synthetic_embeddings(phrases)
+    source = _text_model(identity)
+    if source is None:
+        way_out = (
+            "teacher.model set to the matching CLIP or SigLIP" if identity["name"] == "files" else "teacher=regions"
+        )
+        raise UserError(
+            f"teacher={identity['name']} has no text space, so it cannot answer '{phrases[0]}'; "
+            f"select by a click, or train with {way_out}."
+        )
+    embeddings = _cached_embeddings(source, phrases, cache_folder)
+    if embeddings.shape[1] != identity.get("channels", embeddings.shape[1]):
+        raise UserError(
+            f"the features have {identity['channels']} channels, but '{source}' embeds phrases in "
+            f"{embeddings.shape[1]}; train on full-width files, with teacher.model set to the model that made them."
+        )
+    return embeddings
+
+
+def _text_model(identity: Identity) -> str | None:
+    name = str(identity["name"])
+    source = identity.get("model") or (DEFAULT_MODELS | FILE_MODELS).get(name)
+    return str(source) if source and name in TEXT_TEACHERS else None
+
+
+def _synthetic_embeddings(phrases: list[str]) -> Tensor:
+    from scene.tabletop.features import phrase_table
+    from scene.tabletop.still_life import LABELS
+
+    table = phrase_table()
+    for phrase in phrases:
+        if phrase not in table:
+            raise UserError(
+                f"the built-in scene's synthetic features do not know '{phrase}'; choose from {', '.join(LABELS)}, "
+                "or train with teacher=regions."
+            )
+    return torch.stack([torch.from_numpy(table[phrase]).float() for phrase in phrases])
+
+
+def _cached_embeddings(source: str, phrases: list[str], folder: Path | None) -> Tensor:
+    file = None if folder is None else folder / f"phrases-{hashlib.sha256(source.encode()).hexdigest()[:12]}.json"
+    known = {} if file is None else _read_cache(file)
+    if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in known]:
+        known |= dict(zip(new, _text_encoder(source)(new), strict=True))
+        if file is not None:
+            _write_cache(file, known)
+    return torch.stack([known[phrase] for phrase in phrases])
+
+
+@lru_cache(maxsize=1)
+def _text_encoder(source: str) -> Callable[[list[str]], Tensor]:
+    from teachers.text_encoder import TextEncoder
+
+    return TextEncoder(source)
+
+
+def _read_cache(file: Path) -> dict[str, Tensor]:
+    try:
+        rows = json.loads(file.read_bytes())
+        return dict(zip(rows, torch.tensor(list(rows.values()), dtype=torch.float32), strict=True))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, TypeError, AttributeError):
+        print(f"warning: cannot read '{file}'; its phrases will be embedded again", file=sys.stderr)
+        return {}
+
+
+def _write_cache(file: Path, known: dict[str, Tensor]) -> None:
+    try:
+        with atomic_write(file) as partial:
+            partial.write_text(json.dumps({phrase: row.tolist() for phrase, row in known.items()}))
+    except UserError as error:  # a read-only run can still be queried
+        print(f"warning: the phrase embeddings are not kept: {error}", file=sys.stderr)

@@ -1,0 +1,48 @@
+"""Noticing that a model's folder holds other weights than those its cached targets were made with.
+
+The cache is keyed by a model's name as typed, so that it works where the weights are absent.
+"""
+
+import hashlib
+from pathlib import Path
+
+from teachers.settings import Identity
+from utils.atomic_write import atomic_write
+from utils.user_error import UserError
+
+SAMPLES, SAMPLE_BYTES = 256, 4096  # read from each weights file, evenly spread
+
+
+def check_weights(identity: Identity, cache: Path, *, stamp: bool) -> None:
+    """Refuse a cache that other weights filled. With `stamp`, record the present ones in a cache that names none."""
+    for key in ("model", "mask_model"):
+        if key not in identity:
+            continue
+        folder = Path(str(identity[key])).expanduser()
+        files = sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")])
+        if not files:
+            continue
+        stamp_file, fingerprint = cache / f"{key}.stamp", _fingerprint(files)
+        if stamp_file.exists():
+            if stamp_file.read_bytes() != fingerprint:
+                raise UserError(
+                    f"teacher.{key} is '{identity[key]}', whose weights have changed since its targets were cached; "
+                    f"delete '{cache}', or rename the model's folder."
+                )
+        elif stamp:
+            with atomic_write(stamp_file) as partial:
+                partial.write_bytes(fingerprint)
+
+
+def _fingerprint(files: list[Path]) -> bytes:
+    digest = hashlib.sha256()
+    for path in files:
+        try:
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for index in range(SAMPLES):
+                    file.seek(size * index // SAMPLES)
+                    digest.update(file.read(SAMPLE_BYTES))
+        except OSError as error:
+            raise UserError(f"cannot read '{path}': {error.strerror}. Check its name and permissions.") from error
+    return digest.hexdigest().encode()
