@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from configs.help_text import help_text
+from configs.original_flags import translate
 from configs.overrides import is_override, parse_override, prepare_override, quote
 from configs.schema_keys import schema_keys
 from utils.user_error import UserError
@@ -34,10 +35,12 @@ def run_command(config_name: str, schema: type[T], main: Callable[[T], None]) ->
 
     The YAML's defaults list starts with `<config_name>_schema`. The docstring of `main`'s module opens `--help`.
     In a sweep each job gets a subfolder of `output`. A user's mistake ends in one line and a non-zero exit.
+    `train` and `render` also take the original Feature 3DGS's flags.
     """
     ConfigStore.instance().store(name=f"{config_name}_schema", node=schema)
     try:
-        _run(config_name, schema, main, sys.argv[1:])
+        for arguments in translate(config_name, sys.argv[1:]):
+            _run(config_name, schema, main, arguments)
     except (UserError, HydraException, OmegaConfBaseException) as error:
         _report(error)
         sys.exit(1)

@@ -27,6 +27,8 @@ def plan_shots(run: Run, settings: RenderSettings) -> tuple[str, list[RunCamera]
     if name in SPLITS:
         shots = _split(run, name)
     elif name == "auto" or name in _PATHS:
+        if not run.cameras and settings.up is None:
+            print("The model has no cameras, so -y is taken as up. If that is wrong, add up=[0,1,0] or up=[0,0,1].")
         training = [named for named in run.cameras if not named.held_out] or run.cameras
         layout = Layout.of([named.camera for named in _in_name_order(training)], _scene_points(run), settings.up)
         name = layout.best_path() if name == "auto" else name

@@ -82,6 +82,8 @@ def _locate(path: Path, wanted: int | None) -> tuple[Path, int | None, Path]:
     """The run folder, the iteration (None for a PLY outside any run) and the PLY."""
     if not path.exists():
         raise UserError(f"run '{path}' does not exist. Give the folder that training wrote, or a PLY file.")
+    if path.is_file() and path.suffix.lower() in (".splat", ".spz"):
+        raise UserError(f"run '{path}' is in a viewer's format, which is written but not read. Give the model's PLY.")
     ply = path if path.is_file() else path / PLY_FILE
     if ply.is_file():
         saved_at = _iteration_of(ply.absolute())

@@ -1,0 +1,161 @@
+"""The command lines of the original Feature 3DGS, as this project's overrides."""
+
+import argparse
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NoReturn
+
+from configs.overrides import is_override
+from utils.command_line import command_line
+from utils.user_error import UserError
+
+Overrides = dict[str, object]
+
+_HYDRA_FLAGS = (
+    *("-h", "--help", "--hydra-help", "--version", "-c", "--cfg", "--resolve", "-p", "--package", "--run"),
+    *("--multirun", "-sc", "--shell-completion", "-cp", "--config-path", "-cn", "--config-name", "-cd"),
+    *("--config-dir", "--experimental-rerun", "-i", "--info"),
+)
+_SHORT_NAMES = {
+    "source_path": "-s",
+    "model_path": "-m",
+    "foundation_model": "-f",
+    "images": "-i",
+    "resolution": "-r",
+    "white_background": "-w",
+}
+
+# Each flag with the type of its value: bool takes none, and list one or more.
+_SHARED_FLAGS: dict[str, type] = {
+    **dict.fromkeys(["source_path", "model_path", "foundation_model", "images", "data_device"], str),
+    **dict.fromkeys(["resolution", "sh_degree"], int),
+    **dict.fromkeys(["white_background", "eval", "speedup", "quiet"], bool),
+    **dict.fromkeys(["convert_SHs_python", "compute_cov3D_python", "debug"], bool),
+    "render_items": list,
+}
+_RENDER_FLAGS: dict[str, type] = {
+    **dict.fromkeys(["iteration", "num_views"], int),
+    **dict.fromkeys(["skip_train", "skip_test", "novel_view", "multi_interpolate", "video", "novel_video"], bool),
+    "edit_config": str,
+}
+
+_NO_MEANING = {
+    "data_device": "photos and targets are placed to fit the memory",
+    "quiet": "redirect the output instead",
+    "convert_SHs_python": "the rasterizer evaluates SH",
+    "compute_cov3D_python": "the rasterizer builds the covariances",
+    "render_items": "the viewer offers all its modes",
+}
+_NO_MEANING_IN_RENDER = {
+    **dict.fromkeys(["source_path", "images"], "rendering needs no photos"),
+    **dict.fromkeys(["foundation_model", "sh_degree", "speedup", "eval", "white_background"], "the model records it"),
+    "resolution": "frames have the size that was trained; downscale=K changes it",
+    "debug": "the rasterizer always checks its inputs",
+    "multi_interpolate": "it needs --novel_view",
+    "num_views": "it needs --novel_video, or --novel_view without --multi_interpolate",
+}
+_NOVEL_VIEWS = 200
+
+
+def translate(command: str, arguments: list[str]) -> list[list[str]]:
+    """The argument lists that do what `arguments` does in the original, printed as commands.
+
+    A command line with none of the original's flags comes back as it is. `key=value` may be mixed in, and wins.
+    """
+    if command not in _COMMANDS:
+        return [arguments]
+    spelt_out = [_spell_out(*pair) for pair in zip(arguments, [*arguments[1:], ""], strict=False)]
+    if all(argument.partition("=")[0] in _HYDRA_FLAGS for argument in spelt_out if argument.startswith("-")):
+        return [arguments]
+
+    flags, make_jobs, reasons = _COMMANDS[command]
+    given, own = _parse(command, _SHARED_FLAGS | flags, spelt_out)
+    typed = {argument.partition("=")[0]: argument.partition("=")[2] for argument in own if is_override(argument)}
+    jobs = make_jobs(given, typed)
+    for name in given:  # the translation took out those that it used
+        print(f"--{name} has no meaning here: {(_NO_MEANING | reasons)[name]}.")
+
+    hydra_flags = [argument for argument in own if not is_override(argument)]
+    print("The original's flags mean:")
+    for job in jobs:
+        print(f"  {command_line(command, **job)} {shlex.join(hydra_flags)}".rstrip())
+    return [[*(f"{key}={value}" for key, value in job.items()), *hydra_flags] for job in jobs]
+
+
+def _spell_out(argument: str, following: str) -> str:
+    """`-m` is the original's before a path, and Hydra's before anything else."""
+    if argument != "-m":
+        return argument
+    if not is_override(following):
+        return "--model_path" if following and not following.startswith("-") else "--multirun"
+    in_a_folder = "/" in following.partition("=")[0] and not following.lstrip("+~").startswith("hydra/")
+    return "--model_path" if in_a_folder or os.path.exists(following) else "--multirun"  # noqa: PTH110 (never raises)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. That is the original's flag; --help lists the keys that replace it.")
+
+
+def _parse(command: str, flags: Mapping[str, type], arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """The original's flags that were given, and the arguments that are not the original's."""
+    parser = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    for name, kind in flags.items():
+        options: dict[str, Any] = {bool: {"action": "store_true"}, list: {"nargs": "+"}}.get(kind) or {"type": kind}
+        parser.add_argument(*filter(None, [_SHORT_NAMES.get(name), f"--{name}"]), **options)
+    parsed, own = parser.parse_known_args(arguments)
+    given = vars(parsed)
+    for name in [name for name in given if flags[name] is list]:
+        own += filter(is_override, given[name])
+        given[name] = [value for value in given[name] if not is_override(value)]
+    for argument in own:
+        if argument.startswith("-") and argument.partition("=")[0] not in _HYDRA_FLAGS:
+            raise UserError(f"there is no flag '{argument}', here or in the original's {command}.py. See --help.")
+    return given, own
+
+
+def _render_jobs(given: dict[str, Any], typed: Mapping[str, str]) -> list[Overrides]:
+    """One job for each set of frames that the original would write."""
+    from runs.open import open_cameras
+
+    shared: Overrides = {}
+    if run := given.pop("model_path", None):
+        shared["run"] = run
+    if (iteration := given.pop("iteration", -1)) != -1:
+        shared["iteration"] = iteration
+    if (edit := given.pop("edit_config", "no editing")) != "no editing":
+        shared["edit"] = edit
+
+    held_out = [named.held_out for named in open_cameras(typed.get("run", run))]
+    paths: dict[str, Overrides] = {}
+    for split, exists in (("train", False in held_out), ("test", True in held_out)):
+        if not given.pop(f"skip_{split}", False) and exists:
+            paths[split] = {}
+    novel_view, novel_video = given.pop("novel_view", False), given.pop("novel_video", False)
+    if novel_view and given.pop("multi_interpolate", False):
+        paths["interpolate"] = {"frames": max(2, 2 * (held_out.count(False) - 1))}
+    elif novel_view or novel_video:
+        paths["interpolate"] = {"frames": given.pop("num_views", _NOVEL_VIEWS)}
+    if given.pop("video", False):
+        paths["spiral"] = {}
+    if "path" in typed:
+        return [{**shared, **typed}]
+    if not paths:
+        raise UserError("the run has no views that are not skipped. Add --novel_view or --video, or skip less.")
+    jobs = []
+    for path, keys in paths.items():
+        job: Overrides = {**shared, "path": path, **keys, **typed}
+        if path in ("train", "test"):
+            job.pop("frames", None)
+        if "output" in typed and len(paths) > 1:
+            job["output"] = Path(typed["output"]).expanduser() / path
+        jobs.append(job)
+    return jobs
+
+
+_MakeJobs = Callable[[dict[str, Any], Mapping[str, str]], list[Overrides]]
+_COMMANDS: dict[str, tuple[dict[str, type], _MakeJobs, dict[str, str]]] = {
+    "render": (_RENDER_FLAGS, _render_jobs, _NO_MEANING_IN_RENDER),
+}
