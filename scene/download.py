@@ -58,7 +58,7 @@ def _fetch(url: str, archive: Path, name: str) -> None:
     from requests import HTTPError, RequestException
 
     room = min(MAX_ARCHIVE_BYTES, shutil.disk_usage(archive.parent).free)
-    with tqdm(desc=f"Downloading {name}", unit="B", unit_scale=True) as bar, archive.open("wb") as file:
+    with tqdm(desc=f"Downloading {name}", unit="B", unit_scale=True) as bar:
 
         def report(done: int, total: int | None) -> None:
             if max(done, total or 0) > room:
@@ -68,7 +68,13 @@ def _fetch(url: str, archive: Path, name: str) -> None:
 
         try:
             download(
-                url, file, quiet=True, use_cookies=False, progress=report, timeout=_TIMEOUT_SECONDS, retries=_RETRIES
+                url,
+                str(archive),
+                quiet=True,
+                use_cookies=False,
+                progress=report,
+                timeout=_TIMEOUT_SECONDS,
+                retries=_RETRIES,
             )
         except FileURLRetrievalError as error:
             if "Too many users" in str(error):
