@@ -37,9 +37,10 @@ def copy_photos(source: Path, target: Path, max_size: int) -> None:
             shutil.copyfile(path, copy)
         else:
             pixels = oriented(_shrunk(read_pixels(path), max_size), orientation)
-            lossy = copy.suffix.lower() in (".jpg", ".jpeg", ".webp")
-            options = {"quality": _JPEG_QUALITY, "subsampling": 0} if lossy else {}
-            Image.fromarray(pixels).save(copy, None, exif=upright_exif(path), **options)
+            if copy.suffix.lower() in (".tif", ".tiff"):  # Pillow takes neither a quality nor this EXIF for them
+                Image.fromarray(pixels).save(copy)
+            else:
+                Image.fromarray(pixels).save(copy, quality=_JPEG_QUALITY, subsampling=0, exif=upright_exif(path))
 
 
 def extract_frames(video: Path, target: Path, count: int, max_size: int) -> None:
