@@ -22,6 +22,8 @@ def write_original(folder: Path, run: Run) -> None:
     if holds_run(folder):
         raise UserError(f"output '{folder}' already holds a model. Remove it, or choose another with output=DIR.")
     model = run.model
+    if model.features is None:
+        print("The run has no features, which the original needs; plain 3DGS reads this folder.")
     if model.features is not None and model.decoder is not None:
         channels, stored = model.decoder.weight.shape
         if stored != channels // _SPEEDUP_RATIO:

@@ -25,6 +25,16 @@ class ExportSettings:
             raise UserError(f"format is '{self.format}'; choose one of {', '.join(FORMATS)}.")
         if self.output_suffix() not in (None, self.format):
             raise UserError(f"format is {self.format}, but output is '{self.output}'; make the two agree.")
+        output = Path(self.output or "").expanduser()
+        if (
+            self.format != "original"
+            and not self.output_suffix()
+            and output.suffix[1:].isalpha()
+            and not output.is_dir()
+        ):
+            raise UserError(
+                f"output is '{self.output}'; end it in .{', .'.join(FILE_FORMATS)}, or name a folder that exists."
+            )
         if self.color not in ("rgb", "features", "labels"):
             raise UserError(f"color is '{self.color}'; choose rgb, features or labels.")
         if self.color != "rgb" and self.format not in VIEWER_FORMATS:

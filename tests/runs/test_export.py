@@ -153,6 +153,7 @@ def test_a_named_output_is_not_overwritten(run, tmp_path, monkeypatch, settings)
     "settings",
     [
         {"format": "obj"},
+        {"output": "a.obj"},
         {"format": "ply", "output": "a.spz"},
         {"color": "labels"},
         {"format": "npy", "color": "features"},
