@@ -1,5 +1,6 @@
 """What stands on the table. The table's top is z = 0."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -36,7 +37,7 @@ class Prop:
     degrees: float  # turned about the vertical
     bounds: tuple[Triple, Triple]  # opposite corners of a box around it, in its own frame
     gloss: float
-    parts: list[tuple[Shape, Paint]]
+    parts: Sequence[tuple[Shape, Paint]]
 
     def to_own_frame(self, points: np.ndarray) -> np.ndarray:
         return transform(turn(-self.degrees), points - column((*self.place, 0)))
