@@ -61,7 +61,7 @@ def match_photos(root: Path, reconstruction: Reconstruction, images: str | None)
 def match_masks(
     root: Path, photos: list[MatchedPhoto], settings: SceneSettings, reconstruction: Reconstruction
 ) -> list[Path | None]:
-    """Each photo's mask: the one that its frame names, <name>.png or <stem>.png in the mask folder, or instant-ngp's."""
+    """Each photo's mask: the one that its frame names, <name>.png or <stem>.png in masks/, or instant-ngp's."""
     if settings.masks == "none":
         return [None] * len(photos)
     finder = FileFinder(root)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, checked_size
 from utils.user_error import UserError
@@ -17,6 +18,7 @@ from utils.user_error import UserError
 PHOTO_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm")
 DYNAMIC_MASK_PREFIX = "dynamic_mask_"  # instant-ngp's masks lie beside the photos, and are black where a pixel counts
 _JPEG_START = b"\xff\xd8\xff"
+_TIFF_STARTS = (b"II", b"MM")
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
 _MAX_PIXELS_PER_BYTE = {"JPEG": 1024, "PNG": 8300}  # beyond the best that each format can compress
 _JPEG_REDUCTIONS = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
@@ -26,6 +28,8 @@ def read_size(path: Path) -> tuple[int, int]:
     """Width and height, without decoding. A file that is cut short or too large is refused here."""
     with _header(path) as image:
         width, height = image.size
+        if isinstance(image, TiffImageFile):  # whose size is that after rotation
+            width, height = image.tag_v2[IMAGEWIDTH], image.tag_v2[IMAGELENGTH]
         densest = _MAX_PIXELS_PER_BYTE.get(image.format or "", MAX_PHOTO_PIXELS)
     if max(width, height) > MAX_PHOTO_SIDE_PX or width * height > MAX_PHOTO_PIXELS:
         raise UserError(
@@ -41,7 +45,7 @@ def read_orientation(path: Path) -> int:
     """The EXIF orientation, 1 to 8."""
     with _header(path) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return orientation if orientation in range(1, 9) else 1
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
 
 
 def read_lens_identity(path: Path) -> str:
@@ -113,7 +117,16 @@ def _decode(path: Path, reduction: int = 1) -> np.ndarray:
         raise _unreadable(path) from error
     if pixels is None:
         raise _unreadable(path)
-    return pixels
+    return _as_stored_in_tiff(path, pixels) if data.startswith(_TIFF_STARTS) else pixels
+
+
+def _as_stored_in_tiff(path: Path, pixels: np.ndarray) -> np.ndarray:
+    """OpenCV multiplies a TIFF's colours by its alpha, and both libraries apply its orientation unasked."""
+    with _header(path) as image:
+        if image.mode in ("RGBA", "LA"):
+            pixels = cv2.cvtColor(np.asarray(image.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
+    orientation = read_orientation(path)
+    return oriented(pixels, {6: 8, 8: 6}.get(orientation, orientation))
 
 
 @contextmanager

@@ -20,7 +20,7 @@ _SHARPNESS_SIDE_PX = 640
 
 
 def copy_photos(source: Path, target: Path, max_size: int) -> None:
-    """A photo is copied as it is unless it must be turned or shrunk. It keeps its name and EXIF focal length."""
+    """A photo is copied as it is unless it must be turned, shrunk or converted. It keeps its EXIF focal length."""
     names = sorted(list_photos(source), key=natural_order)
     if len(names) < 3:
         raise UserError(
@@ -33,7 +33,9 @@ def copy_photos(source: Path, target: Path, max_size: int) -> None:
         path, copy = source / name, target / readable(name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         size, orientation = read_size(path), read_orientation(path)
-        if orientation == 1 and not 0 < max_size < max(size):
+        if path.suffix.lower() == ".webp":  # which pycolmap cannot read
+            copy = copy.with_name(f"{copy.name}.png")
+        if orientation == 1 and copy.suffix == path.suffix and not 0 < max_size < max(size):
             shutil.copyfile(path, copy)
         else:
             pixels = oriented(_shrunk(read_pixels(path), max_size), orientation)

@@ -74,7 +74,7 @@ def _solve(capture: Path, scratch: Path, camera_model: str, *, sequential: bool)
             images,
             scratch / "models",
             options,
-            initial_image_pair_callback=lambda: (bar.reset(), bar.update(2)),
+            initial_image_pair_callback=lambda: bar.update(2 - bar.n),
             next_image_callback=bar.update,
         )
     best = max(models.values(), key=lambda model: model.num_reg_images(), default=None)

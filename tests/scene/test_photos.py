@@ -47,8 +47,8 @@ def test_colour_modes_look_as_in_pillow(root, mode, suffix):
         assert np.abs(photo(root).rgb.numpy() - np.array(image.convert("RGB"), int)).max() <= 2
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
-@pytest.mark.parametrize("orientation", [3, 6])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+@pytest.mark.parametrize("orientation", [2, 3, 5, 6, 8])
 @pytest.mark.parametrize("downscale", [1, 2])
 def test_exif_rotation_is_ignored_when_the_stored_photo_fits(root, suffix, orientation, downscale):
     save(root / f"images/a.{suffix}", RGB)
@@ -111,8 +111,9 @@ def test_colour_under_transparency_never_shows(root, downscale):
     assert view.undistort_map(torch.zeros(2, 4, 5))[1].tolist() == [[False, False, True, True]] * 2
 
 
-def test_partial_transparency_blends(root):
-    save(root / "images/a.png", np.full((32, 48, 4), (200, 0, 100, 51), np.uint8))
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_partial_transparency_blends(root, suffix):
+    save(root / f"images/a.{suffix}", np.full((32, 48, 4), (200, 0, 100, 51), np.uint8))
     assert photo(root, background=[1, 1, 1]).rgb[0, 0].tolist() == [244, 204, 224]
 
 

@@ -35,6 +35,7 @@ KEYS = ["k1", "k2", "k4", "p1", "camera_model", "camera_angle_x", "is_fisheye", 
 KEYS += ["ply_file_path", "train_filenames", "test_filenames", "w", "h", "cx", "fl_x", "file_path", "transform_matrix"]
 FILES = [f"sparse/0/{stem}.{suffix}" for stem in ("cameras", "images", "points3D") for suffix in ("bin", "txt")]
 FILES += ["transforms.json", "poses_bounds.npy", "init.ply", "sparse_pc.ply", "images/00.png", "images/00.jpg"]
+FILES += ["images/00.tif"]
 
 
 def write_capture_with(root, file):
@@ -48,7 +49,7 @@ def write_capture_with(root, file):
         write_transforms(root)
     if file.endswith(".ply"):
         write_ply(root / file, ascii_text=file == "init.ply")
-    if file.endswith(".jpg"):
+    if file.endswith((".jpg", ".tif")):
         (root / "images/00.png").unlink()
         save(root / file, noise(), orientation=1)
     return root / file
@@ -110,7 +111,7 @@ def test_odd_json_values_never_crash(tmp_path):
     assert outcomes == {False, True}
 
 
-@pytest.mark.parametrize("file", [file for file in FILES if not file.endswith(".txt")])
+@pytest.mark.parametrize("file", [file for file in FILES if not file.endswith((".txt", ".tif"))])
 def test_truncated_files_are_refused_by_name(tmp_path, file):
     path = write_capture_with(tmp_path, file)
     clean = path.read_bytes()

@@ -79,15 +79,17 @@ def test_bad_settings_are_refused_by_key(setting):
 
 def test_photos_are_turned_upright_and_shrunk_or_else_copied(tmp_path, capsys):
     source, target = tmp_path / "source", tmp_path / "target"
-    large = [f"sub/large.{suffix}" for suffix in ("JPG", "png", "tif", "webp", "bmp")]
+    large = [f"sub/large.{suffix}" for suffix in ("JPG", "png", "tif", "ppm", "bmp")]
     write_photos(source, large, (128, 96))
     save(source / "plain.jpg", noise())
     save(source / "turned.png", noise(), orientation=6)
+    save(source / "web.webp", noise(), lossless=True)
     (source / "IMG_1.HEIC").touch()
     copy_photos(source, target, 64)
     assert (target / "plain.jpg").read_bytes() == (source / "plain.jpg").read_bytes()
     with Image.open(target / "turned.png") as image:
         assert np.array_equal(image, np.rot90(noise(), -1)) and 0x0112 not in image.getexif()
+    assert np.array_equal(cv2.imread(str(target / "web.webp.png"))[..., ::-1], noise())
     assert {cv2.imread(str(target / name)).shape for name in large} == {(48, 64, 3)}
     assert "1 HEIC or raw files are left out" in capsys.readouterr().out
 
