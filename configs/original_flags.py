@@ -40,6 +40,32 @@ _RENDER_FLAGS: dict[str, type] = {
     **dict.fromkeys(["skip_train", "skip_test", "novel_view", "multi_interpolate", "video", "novel_video"], bool),
     "edit_config": str,
 }
+_TRAIN_KEYS: dict[str, tuple[type, str]] = {  # the flags that have a key of the same meaning
+    "iterations": (int, "iterations"),
+    "sh_degree": (int, "sh_degree"),
+    "images": (str, "scene.images"),
+    "position_lr_init": (float, "optimizer.means_rate"),
+    "position_lr_final": (float, "optimizer.means_final_rate"),
+    "position_lr_max_steps": (int, "optimizer.means_decay_steps"),
+    "feature_lr": (float, "optimizer.color_rate"),
+    "opacity_lr": (float, "optimizer.opacity_rate"),
+    "scaling_lr": (float, "optimizer.scale_rate"),
+    "rotation_lr": (float, "optimizer.rotation_rate"),
+    "semantic_feature_lr": (float, "features.rate"),
+    "lambda_dssim": (float, "loss.ssim_weight"),
+    "percent_dense": (float, "densify.split_size"),
+    "densification_interval": (int, "densify.every"),
+    "opacity_reset_interval": (int, "densify.reset_every"),
+    "densify_from_iter": (int, "densify.start"),
+    "densify_until_iter": (int, "densify.stop"),
+    "densify_grad_threshold": (float, "densify.gradient_threshold"),
+}
+_TRAIN_FLAGS: dict[str, type] = {
+    **{name: kind for name, (kind, _) in _TRAIN_KEYS.items()},
+    **dict.fromkeys(["test_iterations", "save_iterations", "checkpoint_iterations"], list),
+    **dict.fromkeys(["ip", "port", "debug_from", "start_checkpoint", "position_lr_delay_mult"], str),
+    "detect_anomaly": bool,
+}
 
 _NO_MEANING = {
     "data_device": "photos and targets are placed to fit the memory",
@@ -56,7 +82,15 @@ _NO_MEANING_IN_RENDER = {
     "multi_interpolate": "it needs --novel_view",
     "num_views": "it needs --novel_video, or --novel_view without --multi_interpolate",
 }
+_NO_MEANING_IN_TRAIN = {
+    **dict.fromkeys(["ip", "port"], "training serves no SIBR viewer"),
+    **dict.fromkeys(["debug", "debug_from"], "debug=true turns on the slower checks"),
+    "position_lr_delay_mult": "it has no effect in the original either",
+    "test_iterations": "held-out views are scored during training and at its end",
+    "checkpoint_iterations": "checkpoint_every=N sets how often a checkpoint is written",
+}
 _NOVEL_VIEWS = 200
+_COLOR_TO_SH_RATE = 20
 
 
 def translate(command: str, arguments: list[str]) -> list[list[str]]:
@@ -155,7 +189,69 @@ def _render_jobs(given: dict[str, Any], typed: Mapping[str, str]) -> list[Overri
     return jobs
 
 
+def _train_jobs(given: dict[str, Any], typed: Mapping[str, str]) -> list[Overrides]:
+    """The original's recipe, split and photo size, then whatever was changed."""
+    from runs.original import TEACHERS
+
+    if "start_checkpoint" in given:
+        raise UserError(
+            f"--start_checkpoint is '{given['start_checkpoint']}', but the original's checkpoints are not read. "
+            "Give resume=true to go on with a run of this program, or init=DIR to fit features to a trained model."
+        )
+    job: Overrides = {"preset": "paper"}
+    if source := given.pop("source_path", None):
+        job["scene.path"] = source
+    elif not {"scene", "scene.path"} & set(typed):
+        raise UserError("the original's flags need a capture: add -s DIR. Or leave them out, and give keys alone.")
+    if output := given.pop("model_path", None):
+        job["output"] = output
+
+    foundation_model = given.pop("foundation_model", None)
+    if foundation_model is not None and foundation_model not in TEACHERS:
+        raise UserError(f"-f is '{foundation_model}'; use lseg or sam, or choose another teacher with teacher=NAME.")
+    if foundation_model is None and "teacher" not in typed:
+        print("There is no -f, so only colour is trained. teacher=NAME adds features.")
+    job["teacher"] = TEACHERS.get(foundation_model, "none")
+    job["speedup"] = "true" if given.pop("speedup", False) else "false"
+
+    job |= {"scene.split": "original"} if given.pop("eval", False) else {"scene.holdout_every": 0}
+    job["scene.masks"] = "none"
+    resolution = given.pop("resolution", None)
+    if resolution == 0:
+        job["scene.size"] = _teacher_size({**job, **typed})
+    elif resolution is not None or not {"scene.downscale", "scene.size"} & set(typed):
+        job["scene.resolution"] = resolution or -1
+    if given.pop("white_background", False):
+        job["scene.background"] = "[1,1,1]"
+
+    if "feature_lr" in given:
+        job["optimizer.sh_rate"] = f"{given['feature_lr'] / _COLOR_TO_SH_RATE:g}"
+    job |= {key: given.pop(name) for name, (_, key) in _TRAIN_KEYS.items() if name in given}
+    if "save_iterations" in given:
+        job["save_at"] = f"[{','.join(given.pop('save_iterations'))}]"
+    if given.pop("detect_anomaly", False):
+        job["debug"] = "true"
+    return [{**job, **typed}]
+
+
+def _teacher_size(job: Overrides) -> str:
+    """What -r 0 trains at: the width and height of the first feature map."""
+    from teachers.array_file import read_array
+    from teachers.file_formats import ORIGINAL_SUFFIX
+    from teachers.user_files import USUAL_FOLDERS
+
+    folder = Path(str(job.get("scene.path", ""))).expanduser() / USUAL_FOLDERS.get(str(job["teacher"]), "")
+    first = min(folder.glob(f"*{ORIGINAL_SUFFIX}"), default=None)
+    if first is None:
+        raise UserError(
+            f"-r 0 takes the size of the feature maps, but '{folder}' has no *{ORIGINAL_SUFFIX}. "
+            "Check -s and -f, or give scene.size=[WIDTH,HEIGHT] instead."
+        )
+    return f"[{','.join(str(side) for side in read_array(first).shape[:-3:-1])}]"
+
+
 _MakeJobs = Callable[[dict[str, Any], Mapping[str, str]], list[Overrides]]
 _COMMANDS: dict[str, tuple[dict[str, type], _MakeJobs, dict[str, str]]] = {
     "render": (_RENDER_FLAGS, _render_jobs, _NO_MEANING_IN_RENDER),
+    "train": (_TRAIN_FLAGS, _train_jobs, _NO_MEANING_IN_TRAIN),
 }

@@ -1,12 +1,16 @@
+import re
+import shlex
 import sys
 
 import pytest
+import torch
 
 from configs.command import run_command
 from configs.original_flags import translate
 from configs.render_schema import RenderConfig
 from runs.run import RunCamera
 from runs.save import save_description, save_model
+from utils.user_error import UserError
 
 
 @pytest.fixture
@@ -92,3 +96,64 @@ def test_a_mistake_in_the_originals_flags_ends_in_one_line(render, capsys, argum
         render(*arguments)
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line
+
+
+def train_keys(line):
+    (arguments,) = translate("train", shlex.split(line))
+    return dict(argument.split("=", 1) for argument in arguments)
+
+
+def test_train_keeps_the_originals_recipe_split_and_size():
+    assert train_keys("-s 'my scan' -m OUT -f lseg --speedup --eval --iterations 7000") == {
+        "preset": "paper",
+        "scene.path": "my scan",
+        "output": "OUT",
+        "teacher": "lseg",
+        "speedup": "true",
+        "scene.split": "original",
+        "scene.masks": "none",
+        "scene.resolution": "-1",
+        "iterations": "7000",
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys"),
+    [
+        ("-f sam", {"teacher": "sam_files", "speedup": "false", "scene.holdout_every": "0"}),
+        ("-r -2 -w", {"teacher": "none", "scene.resolution": "-2", "scene.background": "[1,1,1]"}),
+        ("--feature_lr 0.004", {"optimizer.color_rate": "0.004", "optimizer.sh_rate": "0.0002"}),
+        ("--save_iterations 5 9 seed=3", {"save_at": "[5,9]", "seed": "3"}),
+        ("teacher=dinov2 scene.downscale=2", {"teacher": "dinov2", "scene.resolution": None}),
+    ],
+)
+def test_train_flags_become_keys(flags, keys):
+    found = train_keys(f"-s DIR {flags}")
+    assert {key: found.get(key) for key in keys} == keys
+
+
+def test_resolution_zero_is_the_size_of_the_feature_maps(tmp_path):
+    (tmp_path / "rgb_feature_langseg").mkdir()
+    torch.save(torch.zeros(8, 9, 12), tmp_path / "rgb_feature_langseg/a_fmap_CxHxW.pt")
+    assert train_keys(f"-s {tmp_path} -f lseg -r 0")["scene.size"] == "[12,9]"
+
+
+def test_train_names_each_flag_with_no_meaning(capsys):
+    flags = "--ip h --port 1 --debug --debug_from 1 --position_lr_delay_mult 1 --test_iterations 1 2 --quiet "
+    flags += "--checkpoint_iterations 1 --data_device cpu --convert_SHs_python --compute_cov3D_python --render_items a"
+    assert train_keys(f"-s DIR {flags}") == train_keys("-s DIR")
+    assert re.findall(r"(--\w+) has no meaning", capsys.readouterr().out) == re.findall(r"--\w+", flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--iterations 5", "add -s DIR"),
+        ("-s DIR -f dino", "teacher=NAME"),
+        ("-s DIR -f sam -r 0", "sam_embeddings"),
+        ("-s DIR --start_checkpoint chkpnt7.pth", "resume=true"),
+    ],
+)
+def test_a_train_line_that_cannot_be_kept_is_refused(flags, words):
+    with pytest.raises(UserError, match=words):
+        train_keys(flags)
