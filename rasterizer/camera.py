@@ -63,3 +63,11 @@ class Camera:
         return replace(
             self, fx=self.fx * sx, fy=self.fy * sy, cx=self.cx * sx, cy=self.cy * sy, width=width, height=height
         )
+
+    def seen_from(self, origin: tuple[float, float, float]) -> Camera:
+        """The same view, in a world whose coordinates are measured from `origin`."""
+        if not any(origin):
+            return self
+        pose = self.world_to_camera.double().clone()
+        pose[:3, 3] += pose[:3, :3] @ pose.new_tensor(origin)
+        return replace(self, world_to_camera=pose)

@@ -30,6 +30,8 @@ def rasterize_reference(
 ) -> Rendering:
     """`rasterize`, in the inputs' own dtype and with memory proportional to N x H x W."""
     pose = camera.world_to_camera.to(means)
+    if colors.ndim == 3 and sh_degree is not None:
+        colors = colors[:, : (sh_degree + 1) ** 2]
     with torch.no_grad():
         usable = (means @ pose[2, :3] + pose[2, 3] > near) & (quats.norm(dim=1) > 0)
         for tensor in (means, quats, scales, opacities[:, None], colors.flatten(1)):
@@ -48,9 +50,8 @@ def rasterize_reference(
 
     rgb = colors[rows]
     if colors.ndim == 3:
-        count = colors.shape[1] if sh_degree is None else (sh_degree + 1) ** 2
         directions = torch.nn.functional.normalize(means[rows] - camera.center.to(means), dim=1, eps=1e-30)
-        rgb = (torch.einsum("nk,nkc->nc", sh_basis(directions)[:, :count], rgb[:, :count]) + 0.5).clamp_min(0)
+        rgb = (torch.einsum("nk,nkc->nc", sh_basis(directions)[:, : rgb.shape[1]], rgb) + 0.5).clamp_min(0)
 
     alpha = weights.sum(dim=0)
     image = torch.einsum("nhw,nc->chw", weights, rgb)

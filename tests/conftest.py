@@ -61,3 +61,11 @@ def ring_cameras():
         return cameras
 
     return make
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """Each backend in turn. `-m gpu` selects the CUDA half."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return request.param

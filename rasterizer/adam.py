@@ -1,0 +1,60 @@
+"""One launch of Adam over several columns. Both moments of a value share an int32, as two bfloat16."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .native.backend import backend_for, span
+from .native.structs import STRUCTS
+
+BETAS = (0.9, 0.999)
+
+
+class AdamColumn(NamedTuple):
+    """Contiguous tensors on one device."""
+
+    values: Tensor  # float32 [N, ...]
+    moments: Tensor  # int32, of the same shape
+    gradient: Tensor  # [rows, ...], float32, or bfloat16 on a GPU
+    step: int  # of this column, from 1
+    rate: float
+    head: int = 0  # so many values at the start of each row take `head_rate`
+    head_rate: float = 0.0
+
+
+def adam_step(
+    columns: Sequence[AdamColumn],
+    *,
+    touched_rows: Tensor | None = None,  # int32 [V]: each gradient's row, or -1; by default the gradients are dense
+    visible_index: Tensor | None = None,  # int32 [N], its inverse: also update the rows that have no gradient
+    loss: Tensor | None = None,  # nothing changes unless its first value is finite
+    epsilon: float = 1e-15,
+) -> None:
+    adam = STRUCTS["Adam"]()
+    count = columns[0].values.shape[0]
+    given = count if touched_rows is None else touched_rows.shape[0]
+    if given == 0 and visible_index is None:
+        return
+    for index, (values, moments, gradient, step, rate, head, head_rate) in enumerate(columns):
+        shape = values.shape
+        if shape[0] != count or moments.shape != shape or gradient.shape[1:] != shape[1:] or gradient.shape[0] < given:
+            raise ValueError(
+                f"column {index} has values {list(shape)}, moments {list(moments.shape)} and gradient "
+                f"{list(gradient.shape)}; expected {count} rows, and {given} of gradient"
+            )
+        first, second = 1 - BETAS[0] ** step, 1 - BETAS[1] ** step
+        adam.columns[index] = (
+            *(span(values), span(moments), span(gradient), gradient.dtype == torch.bfloat16),
+            *(values.numel() // count, head, rate / first, head_rate / first, second**-0.5),
+        )
+    adam.column_count, adam.rows = len(columns), given if visible_index is None else count
+    adam.touched_rows, adam.visible_index, adam.loss = span(touched_rows), span(visible_index), span(loss)
+    adam.beta1, adam.beta2, adam.epsilon, adam.seed = *BETAS, epsilon, columns[0].step
+    backend_for(columns[0].values.device).run("adam", adam)
+
+
+def unpack_moments(moments: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the second moment, as float32."""
+    return (moments & -0x10000).view(torch.float32), (moments << 16).view(torch.float32)

@@ -1,0 +1,109 @@
+"""The public call: the native stages under autograd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from .camera import Camera
+from .checks import check_gaussians, check_options
+from .frame import GEOMETRY, Frame, FrameOptions, Gaussians
+from .rendering import Rendering
+
+
+def rasterize(
+    means: Tensor,  # [N, 3]
+    quats: Tensor,  # [N, 4], w x y z, of any length
+    scales: Tensor,  # [N, 3], activated
+    opacities: Tensor,  # [N], activated
+    colors: Tensor,  # [N, 3], or spherical harmonics [N, K, 3]
+    camera: Camera,
+    *,
+    features: Tensor | None = None,  # [N, D]
+    background: Tensor | Sequence[float] | None = None,  # [3]; black by default
+    near: float = 0.2,
+    sh_degree: int | None = None,  # by default, all that `colors` holds
+    antialiased: bool = False,
+    features_move_geometry: bool = False,
+    precision: str = "auto",  # features on tensor cores where there are any, or "fp32"
+) -> Rendering:
+    """Colour, features, depth and alpha from one sort, all differentiable. The tensors' device picks the backend."""
+    if isinstance(background, Sequence) and isinstance(means, Tensor):
+        background = torch.tensor(background, dtype=torch.float32, device=means.device)
+    gaussians = Gaussians(means, quats, scales, opacities, colors, features, background)  # type: ignore[arg-type]
+    check_gaussians(gaussians)
+    check_options(camera, colors, near, sh_degree, precision)
+    options = FrameOptions(near, sh_degree, bool(antialiased), tensor_cores=precision == "auto")
+    return differentiable_rendering(gaussians, camera, options, features_move_geometry)
+
+
+def differentiable_rendering(
+    gaussians: Gaussians,
+    camera: Camera,
+    options: FrameOptions,
+    features_move_geometry: bool,
+    centers_px: Tensor | None = None,  # [N, 2]; never read, it receives the gradient of the splats' centres
+) -> Rendering:
+    rgb, depth, alpha, radii, feature_map = _Rasterize.apply(
+        *gaussians, centers_px, camera, options, features_move_geometry
+    )
+    return Rendering(rgb, feature_map, depth, alpha, radii)
+
+
+class _Rasterize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor | None, ...]:
+        *tensors, _, camera, options, ctx.features_move_geometry = arguments
+        gaussians = Gaussians._make(None if tensor is None else tensor.contiguous() for tensor in tensors)
+        frame = Frame(gaussians, camera, options)
+        rgb, depth, alpha = frame.blend()
+        feature_map = None if gaussians.features is None else _channels_first(frame.blend_features())
+        radii = frame.buffers.pop("radii")
+        # Autograd keeps the buffers: it frees them after the backward pass and notices inputs changed before it.
+        ctx.frame, ctx.names = frame, list(frame.buffers)
+        ctx.save_for_backward(*frame.buffers.values())
+        frame.buffers.clear()
+        ctx.mark_non_differentiable(radii)
+        ctx.set_materialize_grads(False)
+        return rgb, depth, alpha, radii, feature_map
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *incoming: Any) -> tuple[Tensor | None, ...]:
+        frame: Frame = ctx.frame
+        frame.adopt(dict(zip(ctx.names, ctx.saved_tensors, strict=True)))
+        try:
+            return (*_gradients(frame, incoming, ctx.needs_input_grad, ctx.features_move_geometry), None, None, None)
+        finally:
+            frame.buffers.clear()
+
+
+def _channels_first(feature_map: Tensor) -> Tensor:
+    """The same memory as [D, H, W]. Autograd forbids changing a custom function's view in place, so this is none."""
+    height, width, channels = feature_map.shape
+    strides = (1, width * channels, channels)
+    return feature_map.new_empty(0).set_(feature_map.untyped_storage(), 0, (channels, height, width), strides)
+
+
+def _gradients(
+    frame: Frame, incoming: tuple[Any, ...], needed: tuple[bool, ...], features_move_geometry: bool
+) -> list[Tensor | None]:
+    d_rgb, d_depth, d_alpha = (None if image is None else image.contiguous() for image in incoming[:3])
+    d_map = None if incoming[4] is None else incoming[4].permute(1, 2, 0)
+    needs_features, needs_background, needs_centers = needed[len(GEOMETRY) : len(GEOMETRY) + 3]
+    means = frame.buffers["means"]
+
+    d_features = d_background = None
+    if needs_features:
+        d_features = torch.zeros_like(frame.buffers["features"]) if d_map is None else frame.features_backward(d_map)
+    if needs_background and d_rgb is not None:
+        d_background = (d_rgb * frame.buffers["transmittance"].view(torch.float32)).sum(dim=(1, 2))
+    d_centers = means.new_zeros(len(means), 2) if needs_centers else None
+    geometry: Sequence[Tensor | None] = [None] * len(GEOMETRY)
+    if needs_centers or any(needed[: len(GEOMETRY)]):
+        if d_map is not None and features_move_geometry:
+            frame.weights_backward(d_map)
+        geometry = frame.backward(d_rgb, d_depth, d_alpha, d_centers=d_centers)
+    return [*geometry, d_features, d_background, d_centers]

@@ -1,0 +1,25 @@
+// Gaussians to splats, and back.
+#include "../shared/gaussian_backward.h"
+#include "launch.h"
+
+const char* project(Frame* frame, Launch* launch) {
+  return run(launch, [&] {
+    Frame& f = *frame;
+    parallel_for(launch, f.gaussians, 1024, [&](int row) {
+      f.radii[row] = project_gaussian(f, row, f.splats[row]);
+      if (f.radii[row]) shade(f, row);
+    });
+    f.visible = f.large = 0, f.slots = 0;
+    for (int row = 0; row < f.gaussians; ++row) {
+      f.visible_index[row] = f.radii[row] ? f.visible : -1;
+      if (!f.radii[row]) continue;
+      enlist(f, row, f.splats[row], f.visible++, int(f.slots));
+      f.slots += f.splats[row].slot_count();
+    }
+    if (f.slots > kMaxSlots) f.slots = -1;
+  });
+}
+
+const char* project_backward(Frame* f, Launch* launch) {
+  return run(launch, [&] { parallel_for(launch, f->visible, 512, [&](int i) { gaussian_backward(*f, i); }); });
+}

@@ -1,0 +1,62 @@
+// Features in plain fp32 arithmetic: for precision="fp32", for cards before sm_80, and for the slope in the weights.
+#pragma once
+
+#include "../shared/splat.h"
+#include "pieces.cuh"
+
+constexpr int kFloatChannels = kPartialBytes / sizeof(float);
+using TileValues = Pack<float, kTilePixels>;
+
+// The map's gradient at a pixel of a tile; zero outside the image and past the last channel.
+INLINE float map_slope(const Frame& f, int tile, int pixel, int channel) {
+  const int x = tile % f.tiles_x * kTileSide + pixel % kTileSide, y = tile / f.tiles_x * kTileSide + pixel / kTileSide;
+  if (x >= f.width || y >= f.height || channel >= f.channels) return 0.0f;
+  return f.feature_map.as<float>()[y * f.map_strides[0] + x * f.map_strides[1] + channel * f.map_strides[2]];
+}
+
+// A block owns a tile and 64 channels; a thread owns one channel of all its pixels.
+__global__ void __launch_bounds__(kFloatChannels) float_forward_kernel(const Frame f, int channel_blocks) {
+  const int tile = blockIdx.x / channel_blocks, channel = blockIdx.x % channel_blocks * kFloatChannels + threadIdx.x;
+  if (channel >= f.channels) return;
+  const int start = f.tile_starts[tile], end = start + f.tile_hits[tile];
+  float sums[kTilePixels] = {};
+  for (int hit = start; hit < end; ++hit) {
+    const float feature = f.features[int64_t(f.hit_rows[hit]) * f.channels + channel];
+    const TileValues weights = f.weights.as<TileValues>()[hit];
+    UNROLL for (int p = 0; p < kTilePixels; ++p) sums[p] += weights.values[p] * feature;
+  }
+  UNROLL for (int p = 0; p < kTilePixels; ++p) {
+    const int x = tile % f.tiles_x * kTileSide + p % kTileSide, y = tile / f.tiles_x * kTileSide + p / kTileSide;
+    if (x < f.width && y < f.height) f.feature_map.as<float>()[(int64_t(y) * f.width + x) * f.channels + channel] = sums[p];
+  }
+}
+
+// A block owns a tile; a thread owns one channel of all its pixels.
+__global__ void __launch_bounds__(kFloatChannels) float_backward_kernel(const Frame f, int first_channel, int width) {
+  if (threadIdx.x >= width) return;
+  const int tile = blockIdx.x, start = f.tile_starts[tile], end = start + f.tile_hits[tile];
+  float slopes[kTilePixels];
+  UNROLL for (int p = 0; p < kTilePixels; ++p) slopes[p] = map_slope(f, tile, p, first_channel + threadIdx.x);
+  for (int hit = start; hit < end; ++hit) {
+    const TileValues weights = f.weights.as<TileValues>()[hit];
+    float sum = 0.0f;
+    UNROLL for (int p = 0; p < kTilePixels; ++p) sum += weights.values[p] * slopes[p];
+    f.feature_partials.as<float>()[int64_t(f.hit_slots[hit]) * width + threadIdx.x] = sum;
+  }
+}
+
+// A block owns a tile; a thread owns a pixel, and takes 32 channels at a time through all hits.
+__global__ void __launch_bounds__(kTilePixels) weights_backward_kernel(const Frame f) {
+  constexpr int kRun = 32;
+  const int tile = blockIdx.x, start = f.tile_starts[tile], end = start + f.tile_hits[tile];
+  for (int first = 0; first < f.channels; first += kRun) {
+    float slopes[kRun], features[kRun];
+    UNROLL for (int c = 0; c < kRun; ++c) slopes[c] = map_slope(f, tile, threadIdx.x, first + c);
+    for (int64_t hit = start; hit < end; ++hit) {
+      load_piece(f.features, int64_t(f.hit_rows[hit]) * f.channels + first, f.channels - first, features);
+      float sum = first ? f.d_weights[hit * kTilePixels + threadIdx.x] : 0.0f;
+      UNROLL for (int c = 0; c < kRun; ++c) sum += features[c] * slopes[c];
+      f.d_weights[hit * kTilePixels + threadIdx.x] = sum;
+    }
+  }
+}

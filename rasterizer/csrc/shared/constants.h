@@ -1,0 +1,25 @@
+#pragma once
+
+#include <stdint.h>
+
+constexpr int kTileSide = 8;
+constexpr int kTilePixels = kTileSide * kTileSide;
+constexpr int kSmallSlots = 32;  // a Gaussian with more slots has them summed by a whole block
+constexpr int64_t kMaxSlots = INT32_MAX - 4096;
+constexpr int kPartialBytes = 256;  // of feature gradient per slot, for one run of channels
+
+constexpr float kDilationPx2 = 0.3f;
+constexpr float kFrustumMargin = 0.15f;
+constexpr float kMinAlpha = 1.0f / 255.0f;
+constexpr float kLog2MinAlpha = -7.99435344f;
+constexpr float kMaxAlpha = 0.99f;
+constexpr float kMinTransmittance = 1e-4f;
+constexpr float kMinAreaRatio = 1e-12f;
+constexpr float kWhiteningUnit = 0.84932180f;  // sqrt(log2(e) / 2): exp(-z^2 / 2) = 2^-(kWhiteningUnit z)^2
+
+constexpr int kSsimRadius = 5;
+constexpr int kSsimBlockSide = 32;
+constexpr float kSsimC1 = 0.0001f;
+constexpr float kSsimC2 = 0.0009f;
+
+constexpr int kLossBlockCells = 16;

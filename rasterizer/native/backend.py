@@ -1,0 +1,84 @@
+"""The loaded library of a device, and calls into it."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import debug
+from .build import build_library
+from .structs import STRUCTS, Span
+from .toolchain import cpu_toolchain, cuda_toolchain
+
+FIRST_TENSOR_CORE_ARCHITECTURE = 80  # the first with bfloat16 products
+_NO_SPAN = (None, 0)
+
+
+class KernelError(RuntimeError):
+    """A native stage failed. The message names the stage and, in debug mode, the buffer and the index."""
+
+
+class Backend:
+    def __init__(self, device: torch.device, checked: bool) -> None:
+        self.device, self.checked, self.is_cuda = device, checked, device.type == "cuda"
+        major, minor = torch.cuda.get_device_capability(device) if self.is_cuda else (0, 0)
+        self.has_tensor_cores = 10 * major + minor >= FIRST_TENSOR_CORE_ARCHITECTURE
+        toolchain = cuda_toolchain(10 * major + minor, checked) if self.is_cuda else cpu_toolchain(checked)
+        self._library = ctypes.CDLL(str(build_library(toolchain)))
+        self._stages: dict[str, Any] = {}
+
+    def new_launch(self) -> Any:
+        """Where work goes now: PyTorch's current stream, or its number of threads."""
+        if self.is_cuda:
+            return STRUCTS["Launch"](torch.cuda.current_stream(self.device).cuda_stream, self.device.index)
+        return STRUCTS["Launch"](None, 0, torch.get_num_threads())
+
+    def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
+        """Memory that a stage must fill. In debug mode it starts as NaN or as indices out of any range."""
+        tensor = torch.empty(shape, dtype=dtype, device=self.device)
+        return debug.poison(tensor) if self.checked else tensor
+
+    def run(self, stage: str, arguments: Any, launch: Any = None) -> None:
+        function = self._stages.get(stage)
+        if function is None:
+            function = self._stages[stage] = self._library[stage]
+            function.restype = ctypes.c_char_p
+        launch = launch or self.new_launch()
+        if problem := function(ctypes.byref(arguments), ctypes.byref(launch)):
+            raise KernelError(self._explain(stage, problem.decode(), arguments, launch))
+
+    def _explain(self, stage: str, problem: str, arguments: Any, launch: Any) -> str:
+        if problem == "index out of range":
+            names = [name for name, found in _spans(arguments) if found.data == launch.fault_buffer]
+            return f"stage '{stage}' reached index {launch.fault_index} of '{' or '.join(names)}', out of its range"
+        hint = "" if self.checked else ". The cause may be earlier work; debug=true checks every stage"
+        return f"stage '{stage}' failed: {problem}{hint}"
+
+
+def backend_for(device: torch.device) -> Backend:
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", torch.cuda.current_device())
+    return _load(device, debug.is_enabled())
+
+
+def span(tensor: Tensor | None) -> tuple[int | None, int]:
+    """A contiguous tensor as the value of a Span field. The caller keeps it alive."""
+    return _NO_SPAN if tensor is None else (tensor.data_ptr(), tensor.nbytes)
+
+
+@cache
+def _load(device: torch.device, checked: bool) -> Backend:
+    return Backend(device, checked)
+
+
+def _spans(struct: Any) -> list[tuple[str, Span]]:
+    found = []
+    for name, *_ in struct._fields_:
+        value = getattr(struct, name)
+        if isinstance(value, Span):
+            found.append((name, value))
+        elif isinstance(value, ctypes.Array) and isinstance(value[0], ctypes.Structure):
+            found += [(f"{name}[{i}].{inner}", s) for i, item in enumerate(value) for inner, s in _spans(item)]
+    return found

@@ -1,0 +1,113 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from rasterizer.adam import AdamColumn, adam_step, unpack_moments
+from rasterizer.losses import feature_loss_, photo_loss
+from rasterizer.resample import resample
+from rendering.metrics import ssim
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("size", [(1, 1), (15, 17), (70, 33)])
+def test_photo_loss_matches_autograd(device, size, masked):
+    photo = torch.randint(256, (*size, 3), dtype=torch.uint8)
+    wanted = photo.permute(2, 0, 1).double() / 255
+    image = (wanted + 0.2 * torch.randn(3, *size)).contiguous().requires_grad_()
+    valid = torch.rand(size) > 0.3 * masked
+    l1, similarity = ((image - wanted) * valid).abs().mean(), ssim(image * valid, wanted * valid)
+    loss = 0.8 * l1 + 0.2 * (1 - similarity)
+    loss.backward()
+
+    arguments = image.detach().float().to(device), photo.to(device), valid.to(device) if masked else None
+    totals, gradient = photo_loss(*arguments, 0.2)
+    expected = torch.stack([loss, l1, similarity, ((image - wanted) * valid).square().mean()])
+    torch.testing.assert_close(totals.cpu().double(), expected.detach(), atol=1e-5, rtol=1e-4)
+    assert (gradient.cpu() - image.grad).norm() <= 1e-4 * image.grad.norm()
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "area"])
+@pytest.mark.parametrize(("size", "channels"), [((1, 1), 3), ((5, 7), 16), ((40, 20), 13), ((23, 31), 8)])
+def test_resampling_and_its_transpose_match_pytorch(device, mode, size, channels):
+    source, slope = torch.randn(23, 31, channels, requires_grad=True), torch.randn(*size, channels)
+    corners = True if mode == "bilinear" else None
+    expected = functional.interpolate(source.permute(2, 0, 1)[None], size, mode=mode, align_corners=corners)
+    expected = expected[0].permute(1, 2, 0)
+    expected.backward(slope)
+    for dtype, tolerance in [(torch.float32, 1e-4), (torch.bfloat16, 4e-2)][: 1 + (device == "cuda")]:
+        result = resample(source.detach().to(device, dtype), size, mode)
+        back = resample(slope.to(device, dtype), (23, 31), mode, transposed=True)
+        torch.testing.assert_close(result.cpu().float(), expected.detach(), atol=tolerance, rtol=tolerance)
+        torch.testing.assert_close(back.cpu().float(), source.grad, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("squared", [False, True])
+@pytest.mark.parametrize(("channels", "regions"), [(3, False), (40, False), (24, True)])
+def test_feature_loss_matches_autograd(device, squared, channels, regions):
+    values = torch.randn(50, channels).bfloat16().float().requires_grad_()
+    targets = torch.randn(7 if regions else 50, channels).half()
+    rows = torch.randint(-1, 7, (50,)) if regions else torch.arange(50)
+    errors = (values - targets[rows])[rows >= 0]
+    loss = 0.25 * (errors.square() if squared else errors.abs()).sum()
+    loss.backward()
+    for dtype in [torch.float32, torch.bfloat16][: 1 + (device == "cuda")]:
+        work = values.detach().to(device, dtype, copy=True)
+        given_rows = rows.int().to(device) if regions else None
+        shares = feature_loss_(work, targets.to(device), given_rows, squared=squared, scale=0.25)
+        torch.testing.assert_close(shares.sum().cpu(), loss.detach())
+        torch.testing.assert_close(work.cpu(), values.grad.to(dtype))
+
+
+def new_column(shape, device):
+    return torch.randn(shape, device=device), torch.zeros(shape, dtype=torch.int32, device=device)
+
+
+def test_adam_follows_pytorch(device):
+    columns = [new_column(shape, device) for shape in [(70,), (70, 3), (70, 16, 3), (70, 129)]]
+    starts = [values.clone() for values, _ in columns]
+    theirs = [values.clone().requires_grad_() for values, _ in columns]
+    optimizer = torch.optim.Adam(theirs, lr=0.01, eps=1e-15)
+    for step in range(1, 41):
+        for tensor in theirs:
+            tensor.grad = 1e-7 * (torch.randn_like(tensor) + 0.3)
+        optimizer.step()
+        adam_step([AdamColumn(*column, t.grad, step, 0.01) for column, t in zip(columns, theirs, strict=True)])
+    for (values, _), tensor, start in zip(columns, theirs, starts, strict=True):
+        assert (values - tensor).norm() < 0.01 * (tensor - start).norm()
+
+
+def test_the_second_moment_decays_although_each_step_is_below_its_resolution(device):
+    values, moments = new_column((500, 4), device)
+    for step in range(1, 1002):
+        adam_step([AdamColumn(values, moments, torch.full_like(values, float(step == 1)), step, 0.0)])
+    assert float(unpack_moments(moments)[1].mean()) == pytest.approx(0.001 * 0.999**1000, rel=0.01)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_compact_gradients_reach_their_rows(device, dense):
+    values, moments = new_column((6, 12), device)
+    adam_step([AdamColumn(values, moments, torch.ones_like(values), 1, 0.0)])
+    before = values.clone()
+    touched = torch.tensor([4, -1, 0], dtype=torch.int32, device=device)
+    inverse = torch.tensor([2, 1, -1, -1, 0, -1], dtype=torch.int32, device=device)
+    gradient = torch.tensor([-50, float("nan"), -50], device=device)[:, None].repeat(1, 12)
+    column = AdamColumn(values, moments, gradient, 2, 0.1, head=3, head_rate=1.0)
+    adam_step([column], touched_rows=touched, visible_index=inverse if dense else None)
+    moves = values - before
+    assert moves[:, 5].sign().tolist() == [1, -dense, -dense, -dense, 1, -dense]
+    torch.testing.assert_close(moves[:, 2], 10 * moves[:, 3], atol=1e-4, rtol=0.01)
+
+
+def test_nothing_non_finite_reaches_the_values(device):
+    values, moments = new_column((5, 4), device)
+    before, gradient = values.clone(), torch.ones_like(values)
+    adam_step([AdamColumn(values, moments, gradient, 1, 0.1)], loss=torch.tensor([float("nan")], device=device))
+    assert torch.equal(values, before) and not moments.any()
+    gradient[0], gradient[1], gradient[2] = float("nan"), float("inf"), 1e30
+    adam_step([AdamColumn(values, moments, gradient, 1, 0.1)])
+    assert torch.equal(values[:3], before[:3]) and (values[3:] < before[3:]).all()
