@@ -18,7 +18,7 @@ SH_DC = 0.28209479177387814  # rgb = 0.5 + SH_DC * sh[:, 0]
 class GaussianModel:
     """Float32 tensors on one device, with the settings that they were trained to be rendered under."""
 
-    means: Tensor  # [N, 3]
+    means: Tensor  # [N, 3], measured from `origin`
     quats: Tensor  # [N, 4], w x y z, any length
     log_scales: Tensor  # [N, 3]
     opacity_logits: Tensor  # [N]
@@ -28,6 +28,7 @@ class GaussianModel:
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
     near: float = 0.2
     antialiased: bool = False
+    origin: tuple[float, float, float] = (0.0, 0.0, 0.0)  # in the capture's frame; set where float32 cannot reach
 
     def __len__(self) -> int:
         return len(self.means)
@@ -40,7 +41,7 @@ class GaussianModel:
             self.log_scales.exp(),
             self.opacity_logits.sigmoid(),
             self.sh,
-            camera,
+            camera.seen_from(self.origin),
             features=self.features if with_features else None,
             background=self.means.new_tensor(self.background),
             near=self.near,

@@ -1,0 +1,3 @@
+# @package _global_
+# As fast, with more steps and more Gaussians.
+effort: 4

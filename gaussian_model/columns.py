@@ -1,0 +1,43 @@
+"""The table's columns, and the way between a table and a model."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from gaussian_model.table import GaussianTable, NewRows
+
+GEOMETRY = ("means", "quats", "log_scales", "opacity_logits", "sh")  # in the rasterizer's order
+FEATURES = "features"
+STATISTICS = "statistics"  # [N, 4], which the backward pass adds to: views, gradient, absolute gradient, weight
+
+
+def moments_of(name: str) -> str:
+    return f"{name}_moments"
+
+
+def add_parameter(table: GaussianTable, name: str, values: Tensor) -> None:
+    """A trained column, with its Adam moments."""
+    table.add_column(name, values, NewRows.INHERIT)
+    table.add_column(moments_of(name), torch.zeros_like(table[name], dtype=torch.int32), NewRows.ZERO)
+
+
+def table_of(model: GaussianModel, device: torch.device, *, frozen: bool = False) -> GaussianTable:
+    """A copy of the model's geometry and colour. Frozen columns have no moments."""
+    table = GaussianTable(len(model), device)
+    for name in GEOMETRY:
+        values = getattr(model, name).to(device, copy=True)
+        if frozen:
+            table.add_column(name, values, NewRows.INHERIT)
+        else:
+            add_parameter(table, name, values)
+    table.add_column(STATISTICS, torch.zeros(len(model), 4, device=device), NewRows.ZERO)
+    return table
+
+
+def model_of(table: GaussianTable, like: GaussianModel) -> GaussianModel:
+    """The table's own tensors, with the other fields of `like`."""
+    means, quats, log_scales, opacity_logits, sh = (table[name] for name in GEOMETRY)
+    geometry = replace(like, means=means, quats=quats, log_scales=log_scales, opacity_logits=opacity_logits, sh=sh)
+    return replace(geometry, features=table.get(FEATURES))

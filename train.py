@@ -1,0 +1,29 @@
+"""Train Gaussians that carry colour and a teacher's features.
+
+python train.py                                    the built-in scene
+python train.py scene=figurines                    a named scene, downloaded on first use
+python train.py scene.path=DIR teacher=dinov2      any capture
+python train.py scene.path=DIR preset=paper        the original's recipe
+python train.py scene.path=DIR init=FILE.ply       add features to a trained model
+"""
+
+from configs.command import run_command
+from training.job import train
+from training.settings import TrainSettings
+from utils.command_line import command_line
+
+
+def main(settings: TrainSettings) -> None:
+    folder, metrics = train(settings)
+    scores = {"psnr": "PSNR {:.2f} dB", "ssim": "SSIM {:.3f}", "feature_cosine": "feature cosine {:.3f}"}
+    held_out = ", ".join(text.format(metrics[name]) for name, text in scores.items() if metrics[name] is not None)
+    print(
+        f"{metrics['gaussians']:,} Gaussians after {metrics['iterations']:,} steps in "
+        f"{metrics['train_seconds']:.1f} s, with at most {metrics['peak_memory_bytes'] / 1e9:.1f} GB"
+    )
+    print(f"Held out: {held_out or 'no views'}")
+    print(f"Next: {command_line('render', run=folder)}")
+
+
+if __name__ == "__main__":
+    run_command("train", TrainSettings, main)

@@ -1,0 +1,1 @@
+"""The loop, losses, distillation, checkpoints and monitoring."""

@@ -1,0 +1,1 @@
+"""Distilling a teacher's targets into per-Gaussian features."""

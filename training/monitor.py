@@ -1,0 +1,78 @@
+"""The progress bar and TensorBoard."""
+
+import math
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from rendering.pictures import to_bytes
+from training.trainer import StepReport
+from utils.peak_memory import peak_memory_bytes
+
+SUMMARY_STEPS = 100  # losses leave the device this often, or sooner on a slow one
+SUMMARY_SECONDS = 1.0
+
+
+class Monitor:
+    def __init__(self, folder: Path, first_step: int, iterations: int, device: torch.device) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = SummaryWriter(str(folder), purge_step=first_step + 1 if first_step else None)
+        self._bar = tqdm(initial=first_step, total=iterations, desc="Training", unit="step", dynamic_ncols=True)
+        self._encoder = ThreadPoolExecutor(1, thread_name_prefix="pictures")
+        self._encodings: list[Future[None]] = []
+        self._device, self._iterations = device, iterations
+        self._reports: list[StepReport] = []
+        self._since = time.perf_counter()
+
+    def record(self, step: int, report: StepReport, gaussians: int) -> None:
+        self._reports.append(report)
+        seconds = time.perf_counter() - self._since
+        if step % SUMMARY_STEPS == 0 or step == self._iterations or seconds > SUMMARY_SECONDS:
+            self._summarise(step, gaussians, seconds)
+            self._reports, self._since = [], time.perf_counter()
+
+    def record_held_out(self, step: int, scores: dict[str, float | None], pictures: dict[str, Tensor]) -> None:
+        for name, value in scores.items():
+            if value is not None:
+                self._writer.add_scalar(f"held_out/{name}", value, step)
+        for name, picture in pictures.items():
+            arguments = f"view/{name}", to_bytes(picture), step
+            self._encodings.append(self._encoder.submit(self._writer.add_image, *arguments, dataformats="HWC"))
+        self._since = time.perf_counter()
+
+    def warn(self, message: str) -> None:
+        self._bar.write(f"warning: {message}")
+
+    def close(self) -> None:
+        self._bar.close()
+        self._encoder.shutdown()
+        self._writer.close()
+        for encoding in self._encodings:
+            encoding.result()
+
+    def _summarise(self, step: int, gaussians: int, seconds: float) -> None:
+        reports = self._reports
+        scalars = {
+            "model/gaussians": gaussians,
+            "model/visible": sum(report.visible for report in reports) / len(reports),
+            "speed/step_ms": 1000 * seconds / len(reports),
+            "speed/peak_memory_gb": peak_memory_bytes(self._device) / 1e9,
+            "loss/total": 0.0,
+        }
+        if totals := [report.photo_totals for report in reports if report.photo_totals is not None]:
+            loss, l1, similarity, squared_error = torch.stack(totals).cpu().nanmean(dim=0).tolist()
+            scalars |= {"loss/total": loss, "loss/l1": l1, "train/ssim": similarity}
+            scalars["train/psnr"] = -10 * math.log10(max(squared_error, 1e-12))
+        if shares := [report.feature_shares for report in reports if report.feature_shares is not None]:
+            scalars["loss/features"] = float(torch.cat(shares).sum()) / len(shares)
+            scalars["loss/total"] += scalars["loss/features"]
+        for name, value in scalars.items():
+            self._writer.add_scalar(name, value, step)
+        psnr = f"PSNR {scalars['train/psnr']:.2f}, " if totals else ""
+        self._bar.set_postfix_str(f"loss {scalars['loss/total']:.4f}, {psnr}N {gaussians:,}", refresh=False)
+        self._bar.update(len(reports))

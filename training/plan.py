@@ -1,0 +1,141 @@
+"""Filling in the settings that follow the capture, the teacher and the device."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import torch
+
+from gaussian_model.densify.strategy import DensifyPlan
+from gaussian_model.model import GaussianModel
+from rasterizer.checks import MAX_CHANNELS
+from scene.capture import Capture
+from training.settings import TrainSettings
+from utils.user_error import UserError
+
+S = TypeVar("S", bound=TrainSettings)
+
+# Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
+STEPS_PER_SIZE = 1.5
+GAUSSIANS_PER_SIZE = 50
+STEP_LIMITS = (1_000, 40_000)  # at effort 1
+DENSIFY_SHARES = (0.03, 0.6)  # of the steps
+FEATURE_PASSES = 3  # over the views with targets
+FEWEST_FEATURE_STEPS = 300
+COARSE_FROM_PIXELS = 1_000_000
+COARSE_SHARE = 0.3
+SPEEDUP_RATIO = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the settings leave open. A run stores it, so that a resumed run follows the same one."""
+
+    iterations: int
+    sh_every: int
+    coarse_steps: int
+    means_decay_steps: int
+    feature_dim: int  # 0 without a teacher
+    feature_start: int
+    densify: DensifyPlan
+
+
+def make_plan(
+    settings: TrainSettings,
+    capture: Capture,
+    first: GaussianModel,
+    teacher_channels: int,
+    target_count: int,  # of training views
+    device: torch.device,
+) -> Plan:
+    views, densify = capture.train_views, settings.densify
+    pixels = sum(view.camera.width * view.camera.height for view in views)
+    feature_dim = _feature_dim(settings, teacher_channels)
+    feature_steps = max(FEATURE_PASSES * len(views), FEWEST_FEATURE_STEPS)
+    if settings.init is not None:
+        iterations, feature_start = _given(settings.iterations, FEATURE_PASSES * target_count), 0
+    else:
+        usual = min(max(STEPS_PER_SIZE * math.sqrt(pixels), STEP_LIMITS[0]), STEP_LIMITS[1])
+        iterations = _given(settings.iterations, max(int(round(settings.effort * usual, -2)), 100))
+        feature_start = _given(settings.features.start, iterations - min(feature_steps, math.ceil(iterations / 3)))
+    if feature_dim and feature_start >= iterations:
+        raise UserError(f"features.start is {feature_start}, but training ends at step {iterations}; lower it.")
+
+    start, stop = (round(share * iterations) for share in DENSIFY_SHARES)
+    stop = _given(densify.stop, stop)
+    cap = _given(densify.max_gaussians, _affordable_gaussians(device, first.sh.shape[1], feature_dim))
+    budget = _given(densify.budget, max(round(GAUSSIANS_PER_SIZE * math.sqrt(settings.effort * pixels)), len(first)))
+    is_large = pixels > COARSE_FROM_PIXELS * len(views) and settings.init is None
+    return Plan(
+        iterations=iterations,
+        sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),
+        coarse_steps=_given(settings.coarse_steps, round(COARSE_SHARE * iterations) if is_large else 0),
+        means_decay_steps=_given(settings.optimizer.means_decay_steps, iterations),
+        feature_dim=feature_dim,
+        feature_start=feature_start,
+        densify=DensifyPlan(
+            start=_given(densify.start, start),
+            stop=stop,
+            every=_given(densify.every, max(stop // 50, 25)),
+            budget=min(budget, cap),
+            max_gaussians=cap,
+            reset_every=densify.reset_every,
+            gradient_threshold=densify.gradient_threshold,
+            split_size=densify.split_size,
+            first_count=min(len(first), cap),
+            extent=capture.extent,
+            white_background=min(capture.background) == 1,
+            seed=settings.seed,
+        ),
+    )
+
+
+def resolved(settings: S, plan: Plan) -> S:
+    """The settings with the plan's values in place of their nulls."""
+    keys = ("start", "stop", "every", "budget", "max_gaussians")
+    return replace(
+        settings,
+        iterations=plan.iterations,
+        sh_every=plan.sh_every,
+        coarse_steps=plan.coarse_steps,
+        features=replace(settings.features, dim=plan.feature_dim or None, start=plan.feature_start),
+        densify=replace(settings.densify, **{key: getattr(plan.densify, key) for key in keys}),
+        optimizer=replace(settings.optimizer, means_decay_steps=plan.means_decay_steps),
+    )
+
+
+def usable_memory(device: torch.device) -> int:
+    """In bytes: the card's total, or the share that PyTorch is held to; on a CPU, the machine's."""
+    if device.type != "cuda":
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    share = getattr(torch.cuda, "get_per_process_memory_fraction", lambda _: 1.0)(device)
+    return int(share * torch.cuda.get_device_properties(device).total_memory)
+
+
+def _affordable_gaussians(device: torch.device, sh_count: int, feature_dim: int) -> int:
+    """As many as fill half the memory with values, moments, a view's work and the copy that densification makes."""
+    row_bytes = 12 * (11 + 3 * sh_count + feature_dim) + 600
+    return usable_memory(device) // 2 // row_bytes
+
+
+def _feature_dim(settings: TrainSettings, channels: int) -> int:
+    dim = settings.features.dim
+    if not channels:
+        if settings.init is not None:
+            raise UserError("init keeps a model's Gaussians and fits features, so it needs a teacher other than none.")
+        return 0
+    if not settings.speedup and dim not in (None, channels):
+        raise UserError(
+            f"features.dim is {dim}, but speedup=false stores all {channels} of the teacher's channels; drop one key."
+        )
+    dim = _given(dim, max(channels // SPEEDUP_RATIO, min(channels, 4)) if settings.speedup else channels)
+    if dim > channels:
+        raise UserError(f"features.dim is {dim}, but the teacher has only {channels} channels; lower it.")
+    if dim > MAX_CHANNELS:
+        raise UserError(f"{dim} channels are more than the {MAX_CHANNELS} that can be stored; set features.dim.")
+    return dim
+
+
+def _given(value: int | None, otherwise: int) -> int:
+    return otherwise if value is None else value

@@ -1,0 +1,87 @@
+"""The keys of train.py that say how to train. The values here are preset=fast's."""
+
+import math
+from dataclasses import dataclass, field
+
+from gaussian_model.densify.settings import DensifySettings
+from rasterizer.checks import MAX_CHANNELS
+from scene.settings import SceneSettings
+from teachers.settings import TeacherSettings
+from utils.user_error import UserError
+
+
+@dataclass
+class OptimizerSettings:
+    means_rate: float = 1.6e-4  # as a share of the scene's extent
+    means_final_rate: float = 1.6e-6
+    means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
+    color_rate: float = 2.5e-3
+    sh_rate: float = 1.25e-4  # of the view-dependent part of the colour
+    opacity_rate: float = 0.05
+    scale_rate: float = 5e-3
+    rotation_rate: float = 1e-3
+    final_share: float = 0.1  # the rates other than the means' fall to this share after densification
+    sparse: bool = True  # update only the Gaussians that a view touched
+
+    def __post_init__(self) -> None:
+        _check_numbers("optimizer.", self, positive=("means_decay_steps", "final_share"))
+
+
+@dataclass
+class FeatureSettings:
+    dim: int | None = None  # channels stored per Gaussian; null is a quarter of the teacher's
+    start: int | None = None  # the step after which features join in; null is a few passes before the end
+    loss: str = "l2"  # l2: on the teacher's principal components; l1: the original's, with a trained decoder
+    rate: float = 0.025  # l2: a share of the features' size, which then decays; l1: absolute and constant
+    decoder_rate: float = 1e-4  # l1 only
+    move_geometry: bool = False  # let the feature loss move the Gaussians too
+
+    def __post_init__(self) -> None:
+        _check_numbers("features.", self, positive=("dim",))
+        if self.loss not in ("l1", "l2"):
+            raise UserError(f"features.loss is '{self.loss}'; use l1 or l2.")
+        if self.dim is not None and self.dim > MAX_CHANNELS:
+            raise UserError(f"features.dim is {self.dim}; the most is {MAX_CHANNELS}.")
+
+
+@dataclass
+class LossSettings:
+    ssim_weight: float = 0.2  # the photometric loss is (1 - this) L1 + this (1 - SSIM)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.ssim_weight <= 1:
+            raise UserError(f"loss.ssim_weight is {self.ssim_weight}; give a value from 0 to 1.")
+
+
+@dataclass
+class TrainSettings:
+    scene: SceneSettings = field(default_factory=SceneSettings)
+    teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    output: str | None = None  # the run folder; null is outputs/<scene>/<time>
+    iterations: int | None = None  # null follows the capture's size and effort
+    effort: float = 1.0  # scales the steps and the budget of Gaussians that follow the capture's size
+    speedup: bool = True  # store fewer channels than the teacher has, and decode them
+    init: str | None = None  # a trained PLY or run; its Gaussians stay as they are, and only features are fitted
+    sh_degree: int = 3
+    sh_every: int | None = None  # steps between two more degrees of view dependence; null follows iterations
+    coarse_steps: int | None = None  # so many steps use photos of half the size; null follows their size
+    antialiased: bool = False  # keep a splat's brightness when it is smaller than a pixel
+    features: FeatureSettings = field(default_factory=FeatureSettings)
+    densify: DensifySettings = field(default_factory=DensifySettings)
+    optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
+    loss: LossSettings = field(default_factory=LossSettings)
+    save_at: list[int] = field(default_factory=list)  # steps whose model is saved, besides the last
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_numbers("", self, positive=("iterations", "effort", "sh_every"))
+        if self.sh_degree > 3:
+            raise UserError(f"sh_degree is {self.sh_degree}; use 0, 1, 2 or 3.")
+
+
+def _check_numbers(prefix: str, settings: object, positive: tuple[str, ...]) -> None:
+    for key, value in vars(settings).items():
+        if isinstance(value, int | float) and not (0 <= value < math.inf and (value > 0 or key not in positive)):
+            wanted = "above 0" if key in positive else "of 0 or more"
+            raise UserError(f"{prefix}{key} is {value}; give a finite number {wanted}.")
