@@ -41,7 +41,7 @@ def clone(table: GaussianTable, parents: Tensor) -> None:
 
 
 def split(table: GaussianTable, parents: Tensor, children: dict[str, Tensor], kept: Tensor | None = None) -> None:
-    """Replace each parent by two children; `children` holds all first ones, then all second. Only `kept` others stay."""
+    """Replace each parent by two children; `children` holds all first ones, then all second. Only `kept` stay."""
     kept = torch.ones(table.count, dtype=torch.bool, device=table.device) if kept is None else kept
     table.rearrange(indices(kept.index_fill(0, parents, False)), parents.repeat(2), children)
 

@@ -1,0 +1,3 @@
+defaults:
+  - benchmark_schema
+  - _self_

@@ -1,0 +1,1 @@
+"""Our speed beside gsplat's, on one trained model in one process."""
