@@ -90,7 +90,7 @@ def _numbered(cameras: list[Camera]) -> list[RunCamera]:
 
 def _scene_points(run: Run) -> np.ndarray:
     points = run.model.means[spread_rows(len(run.model))].cpu().double()
-    return points[points.isfinite().all(dim=1)].numpy()
+    return points[points.isfinite().all(dim=1)].numpy() + run.model.origin
 
 
 def _downscaled(camera: Camera, factor: float) -> Camera:

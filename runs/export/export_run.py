@@ -12,7 +12,7 @@ from gaussian_model.model import GaussianModel
 from runs.chunks import write_rows
 from runs.export.colors import label_colors, painted, read_labels
 from runs.export.original import write_original
-from runs.export.settings import ExportSettings
+from runs.export.settings import VIEWER_FORMATS, ExportSettings
 from runs.export.splat import write_splat
 from runs.export.spz import write_spz
 from runs.ply import write_ply
@@ -36,6 +36,8 @@ def export_run(run: Run, settings: ExportSettings) -> Path:
     if not usable.all():
         print(f"Left out {(~usable).sum():,} of {len(model):,} Gaussians, which hold NaN, infinity or no rotation.")
         model = model.select(usable)
+    if any(model.origin) and settings.format in VIEWER_FORMATS:
+        print(f"The scene is far from the origin, so positions are measured from {list(model.origin)}.")
     if settings.format == "original":
         write_original(target, replace(run, model=model))
     else:
@@ -75,7 +77,7 @@ def _write_features(path: Path, model: GaussianModel) -> None:
 
 
 _WRITERS: dict[str, Callable[[Path, GaussianModel], None]] = {
-    "ply": write_ply,
+    "ply": lambda path, model: write_ply(path, model, centered=True),
     "splat": write_splat,
     "spz": write_spz,
     "npy": _write_features,

@@ -97,6 +97,18 @@ def test_a_model_without_cameras_or_features_gets_an_orbit(run, random_model, co
         render_sequence(bare, RenderSettings(raw=["features"]))
 
 
+def test_a_far_off_run_renders_the_same_orbit(run, tmp_path):
+    origin = (4e6, -7e5, 300.0)
+    moved = [replace(named, camera=named.camera.seen_from([-value for value in origin])) for named in run.cameras]
+    save_description(tmp_path / "far", {}, moved)
+    save_model(tmp_path / "far", 3, replace(run.model, origin=origin), None, None)
+    near, far = (
+        read_png(render_sequence(opened, RenderSettings(frames=2)) / "rgb/00001.png")
+        for opened in (run, open_run(tmp_path / "far", torch.device("cpu")))
+    )
+    assert near.std() > 0.05 and np.abs(near - far).max() < 0.005
+
+
 def test_frame_names_are_distinct_and_stay_inside():
     names = frame_names(["a.jpg", "A.png", "../../b.jpg", "/etc/c", "f.001", "r_0", "r_0", ".."])
     assert names == ["a.jpg", "A.png", "b", "etc/c", "f.001", "r_0", "r_0_6", "_7"]

@@ -105,6 +105,17 @@ def test_every_format_leaves_out_the_same_broken_gaussians(run):
     assert np.load(export(run, format="npy")) == pytest.approx(kept.decode(kept.features).numpy())
 
 
+@pytest.mark.parametrize(("name", "shift"), [("ply", 0), ("original", 5e6)])
+def test_a_far_off_model_keeps_its_place_and_precision(run, name, shift):
+    model = replace(run.model, origin=(5e6, -0.25, 3e5))
+    written = export(replace(run, model=model), format=name)
+    again = open_run(written, CPU).model
+    assert again.origin == model.origin and (again.means - model.means).abs().max() < 1e-8
+    assert torch.equal(again.sh, model.sh)
+    x = PlyData.read(written if name == "ply" else next(written.rglob("*.ply")))["vertex"]["x"]
+    assert np.abs(x - shift - model.means[:, 0].numpy()).max() < 1e-8
+
+
 @pytest.mark.parametrize("name", ["ply", "splat", "spz", "npy", "original"])
 def test_an_empty_model_exports(run, random_model, name):
     assert export(replace(run, model=random_model(0)), format=name).exists()
