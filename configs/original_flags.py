@@ -91,6 +91,7 @@ _NO_MEANING_IN_TRAIN = {
 }
 _NOVEL_VIEWS = 200
 _COLOR_TO_SH_RATE = 20
+_SAVED_STEPS = (7000, 30000)
 
 
 def translate(command: str, arguments: list[str]) -> list[list[str]]:
@@ -224,11 +225,12 @@ def _train_jobs(given: dict[str, Any], typed: Mapping[str, str]) -> list[Overrid
     if given.pop("white_background", False):
         job["scene.background"] = "[1,1,1]"
 
+    usual_saves = [str(step) for step in _SAVED_STEPS if step < given.get("iterations", _SAVED_STEPS[-1])]
     if "feature_lr" in given:
         job["optimizer.sh_rate"] = f"{given['feature_lr'] / _COLOR_TO_SH_RATE:g}"
     job |= {key: given.pop(name) for name, (_, key) in _TRAIN_KEYS.items() if name in given}
-    if "save_iterations" in given:
-        job["save_at"] = f"[{','.join(given.pop('save_iterations'))}]"
+    if saves := given.pop("save_iterations", usual_saves):
+        job["save_at"] = f"[{','.join(saves)}]"
     if given.pop("detect_anomaly", False):
         job["debug"] = "true"
     return [{**job, **typed}]

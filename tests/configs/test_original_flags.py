@@ -10,6 +10,7 @@ from configs.original_flags import translate
 from configs.render_schema import RenderConfig
 from runs.run import RunCamera
 from runs.save import save_description, save_model
+from training.settings import TrainSettings
 from utils.user_error import UserError
 
 
@@ -120,16 +121,31 @@ def test_train_keeps_the_originals_recipe_split_and_size():
 @pytest.mark.parametrize(
     ("flags", "keys"),
     [
-        ("-f sam", {"teacher": "sam_files", "speedup": "false", "scene.holdout_every": "0"}),
+        ("-f sam", {"teacher": "sam_files", "speedup": "false", "scene.holdout_every": "0", "save_at": "[7000]"}),
         ("-r -2 -w", {"teacher": "none", "scene.resolution": "-2", "scene.background": "[1,1,1]"}),
         ("--feature_lr 0.004", {"optimizer.color_rate": "0.004", "optimizer.sh_rate": "0.0002"}),
-        ("--save_iterations 5 9 seed=3", {"save_at": "[5,9]", "seed": "3"}),
+        ("--save_iterations 5 9 seed=3 --detect_anomaly", {"save_at": "[5,9]", "seed": "3", "debug": "true"}),
         ("teacher=dinov2 scene.downscale=2", {"teacher": "dinov2", "scene.resolution": None}),
     ],
 )
 def test_train_flags_become_keys(flags, keys):
     found = train_keys(f"-s DIR {flags}")
     assert {key: found.get(key) for key in keys} == keys
+
+
+def test_every_train_flag_reaches_the_trainers_settings(command):
+    flags = "-s DIR -f lseg --eval -i images_4 -r 2 -w --sh_degree 1 --position_lr_init 1 --position_lr_final 2e-9 "
+    flags += "--position_lr_max_steps 3 --feature_lr 4 --opacity_lr 5 --scaling_lr 6 --rotation_lr 7 "
+    flags += "--semantic_feature_lr 8 --lambda_dssim 0.9 --percent_dense 10 --densification_interval 11 "
+    flags += "--opacity_reset_interval 12 --densify_from_iter 13 --densify_until_iter 14 --densify_grad_threshold 15"
+    (job,) = command("train", TrainSettings, *flags.split())
+    rates, densify = job.optimizer, job.densify
+    assert (rates.means_rate, rates.means_final_rate, rates.means_decay_steps, rates.color_rate) == (1, 2e-9, 3, 4)
+    assert (rates.opacity_rate, rates.scale_rate, rates.rotation_rate, job.features.rate) == (5, 6, 7, 8)
+    assert (job.loss.ssim_weight, densify.split_size, densify.every, densify.reset_every) == (0.9, 10, 11, 12)
+    assert (densify.start, densify.stop, densify.gradient_threshold, densify.strategy) == (13, 14, 15, "classic")
+    assert (job.scene.images, job.scene.resolution, job.scene.background) == ("images_4", 2, [1, 1, 1])
+    assert (job.teacher.name, job.iterations, job.sh_degree) == ("lseg", 30000, 1)
 
 
 def test_resolution_zero_is_the_size_of_the_feature_maps(tmp_path):
