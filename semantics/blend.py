@@ -1,0 +1,31 @@
+"""Per-Gaussian numbers as images, and pixels as the Gaussians behind them."""
+
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from rasterizer import Camera
+from rasterizer.frame import Frame, FrameOptions, Gaussians
+
+
+def blend(model: GaussianModel, values: Tensor, camera: Camera) -> Tensor:
+    """Float32 values [N] or [N, K], blended over zero with the colours' weights: [H, W] or [K, H, W]."""
+    if values.ndim == 1:  # as a colour, which needs no weights kept
+        return _frame(model, values[:, None].expand(-1, 3), camera).blend(with_depth=False)[0][0]
+    frame = _frame(model, model.means, camera, values.contiguous())
+    frame.blend(with_depth=False)
+    return frame.blend_features().permute(2, 0, 1)
+
+
+def gather(model: GaussianModel, image: Tensor, camera: Camera) -> Tensor:
+    """The transpose of `blend`: [N, K] sums of a float32 image [H, W, K], each pixel by the Gaussian's weight in it."""
+    frame = _frame(model, model.means, camera)
+    frame.blend(with_depth=False, keep_weights=True)
+    return frame.features_backward(image)
+
+
+def _frame(model: GaussianModel, colors: Tensor, camera: Camera, features: Tensor | None = None) -> Frame:
+    columns = model.means, model.quats, model.log_scales, model.opacity_logits, colors
+    means, quats, log_scales, opacity_logits, colors = (column.contiguous() for column in columns)
+    options = FrameOptions(model.near, antialiased=model.antialiased, tensor_cores=False, activate=True)
+    gaussians = Gaussians(means, quats, log_scales, opacity_logits, colors, features)
+    return Frame(gaussians, camera.seen_from(model.origin), options)

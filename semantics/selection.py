@@ -1,0 +1,21 @@
+"""The answer to a phrase or a click."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+THRESHOLD = 0.5  # a Gaussian or a pixel belongs to the object when its score is above this
+
+
+@dataclass(frozen=True)
+class Selection:
+    scores: Tensor  # float32 [N] in 0..1; all zero when nothing matched
+
+    @property
+    def rows(self) -> Tensor:
+        """bool [N]"""
+        return self.scores > THRESHOLD
+
+    @property
+    def matched(self) -> bool:
+        return bool(self.rows.any())
