@@ -42,6 +42,7 @@ class FrameOptions:
     dense: bool = True  # gradients have N rows; otherwise one per visible Gaussian, set only where it was touched
     opacity_penalty: float = 0.0  # loss per unit, on the touched Gaussians
     scale_penalty: float = 0.0
+    usual_depth: float = 0.0  # for the statistics: errors count for less in Gaussians nearer than this
 
 
 class Frame:
@@ -103,6 +104,8 @@ class Frame:
         width_bytes = _round_up(native.channels, CHANNEL_STEP) * self.product_dtype.itemsize
         self._scratch("feature_partials", self._capacity * min(width_bytes, CONSTANTS["kPartialBytes"]), torch.uint8)
         d_features = self._new_gradient((native.channels,), dtype)
+        if native.dense:
+            d_features.zero_()
         native.d_features, native.d_features_is_bfloat16 = span(d_features), dtype == torch.bfloat16
         self._run("blend_features_backward")
         self._release("feature_partials")
@@ -127,14 +130,17 @@ class Frame:
         native = self._native
         native.d_rgb, native.d_depth, native.d_alpha = span(d_rgb), span(d_depth), span(d_alpha)
         native.statistics, native.d_centers = span(statistics), span(d_centers)
+        gradients = [self._new_gradient(self.buffers[name].shape[1:]) for name in GEOMETRY[:-1]]
+        native.d_colors_is_bfloat16 = narrow = native.tensor_cores and not native.dense and native.sh_stored == 16
+        gradients.append(
+            self._new_gradient(self.buffers["colors"].shape[1:], torch.bfloat16 if narrow else torch.float32)
+        )
+        native.d_means, native.d_quats, native.d_scales, native.d_opacities, native.d_colors = map(span, gradients)
         self._scratch("partials", self._capacity * SPLAT_GRADIENT_FLOATS)
         self._scratch("d_splats", _roomy(native.visible) * SPLAT_GRADIENT_FLOATS)
         self._run("blend_backward")
-        self._release("partials", "d_weights")
-        gradients = [self._new_gradient(self.buffers[name].shape[1:]) for name in GEOMETRY]
-        native.d_means, native.d_quats, native.d_scales, native.d_opacities, native.d_colors = map(span, gradients)
         self._run("project_backward")
-        self._release("d_splats")
+        self._release("partials", "d_weights", "d_splats")
         return gradients
 
     def release_features(self) -> None:
@@ -162,6 +168,7 @@ class Frame:
         native.sh_used = native.sh_stored if options.sh_degree is None else (options.sh_degree + 1) ** 2
         native.near, native.antialiased, native.activate = options.near, options.antialiased, options.activate
         native.opacity_penalty, native.scale_penalty = options.opacity_penalty, options.scale_penalty
+        native.usual_depth = options.usual_depth
         native.tensor_cores, native.dense = options.tensor_cores and self.backend.has_tensor_cores, options.dense
         for name, tensor in zip(gaussians._fields, gaussians, strict=True):
             if tensor is not None:
@@ -205,9 +212,8 @@ class Frame:
         native.map_strides, native.map_is_bfloat16 = d_map.stride(), d_map.dtype == torch.bfloat16
 
     def _new_gradient(self, row_shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
-        if self._native.dense:
-            return torch.zeros((self._native.gaussians, *row_shape), dtype=dtype, device=self.backend.device)
-        return self.backend.empty((_roomy(self._native.visible), *row_shape), dtype)
+        rows = self._native.gaussians if self._native.dense else _roomy(self._native.visible)
+        return self.backend.empty((rows, *row_shape), dtype)
 
     def _scratch(self, name: str, shape: int | tuple[int, ...], dtype: torch.dtype = torch.int32) -> None:
         """A buffer that only native code looks into, so that its dtype gives no more than a size."""

@@ -18,21 +18,25 @@ class _Taps(NamedTuple):
     weights: Tensor
 
 
-def resample(source: Tensor, size: tuple[int, int], mode: str, *, transposed: bool = False) -> Tensor:
+def resample(
+    source: Tensor, size: tuple[int, int], mode: str, *, transposed: bool = False, padded_to: int = 0
+) -> Tensor:
     """[H, W, C] to [*size, C]. `mode` is "bilinear" (corners aligned) or "area" (as adaptive average pooling).
 
     With `transposed`, `source` is the gradient of a result, and `size` is the size that it was resized from.
+    `padded_to` adds channels up to that many: ones, which give a following matrix product its bias, then zeros.
     """
     source = source.contiguous()
     height, width, channels = source.shape
-    if (height, width) == size:
+    wanted = max(channels, padded_to)
+    if source.shape == (*size, wanted):
         return source
     backend = backend_for(source.device)
     x, y = (_taps(old, new, mode, transposed, source.device) for old, new in ((width, size[1]), (height, size[0])))
-    result = backend.empty((*size, channels), source.dtype)
+    result = backend.empty((*size, wanted), source.dtype)
     spans = map(span, (x.starts, y.starts, x.taps, y.taps, x.weights, y.weights, source, result))
     is_bfloat16 = source.dtype == torch.bfloat16
-    backend.run("resample", STRUCTS["Resample"](width, size[1], size[0], channels, is_bfloat16, *spans))
+    backend.run("resample", STRUCTS["Resample"](width, size[1], size[0], channels, wanted, is_bfloat16, *spans))
     return result
 
 

@@ -25,12 +25,13 @@ from scene.capture import View
 from teachers.target_set import TargetSet
 from training.features.distiller import Distiller
 from training.plan import Plan
-from training.rates import rates_at
+from training.rates import means_rate_at, rates_at
 from training.settings import TrainSettings
 from training.supply import Supply
 from training.view_order import ViewOrder
 
 STRATEGIES = {"budget": BudgetStrategy, "classic": ClassicStrategy, "mcmc": McmcStrategy, "none": Strategy}
+FLOATER_NEARS = 8  # within so many near distances of a camera, errors draw fewer new Gaussians
 
 
 class StepReport(NamedTuple):
@@ -67,12 +68,12 @@ class Trainer:
         self._coarse_photos = supply.photos(_halved)
 
     def train_step(self) -> StepReport:
+        if self.step:  # only now, so that a model is never saved or scored straight after a split or a reset
+            self.strategy.after_step(self.step, means_rate_at(self.step, self.settings, self.plan))
         if self.distiller and self.step >= self.plan.feature_start and FEATURES not in self.table:
             self._add_features(self.distiller)
-        self.step = step = self.step + 1
-        report, rates = self._descend(step)
-        self.strategy.after_step(step, rates["means"])
-        return report
+        self.step += 1
+        return self._descend(self.step)
 
     def model(self) -> GaussianModel:
         """The Gaussians as they are now. It shares their memory, so later steps change it."""
@@ -101,7 +102,7 @@ class Trainer:
             self.distiller.load_state(part("distiller/"))
         self.step = int(state["step"])
 
-    def _descend(self, step: int) -> tuple[StepReport, dict[str, float]]:
+    def _descend(self, step: int) -> StepReport:
         view, distiller = self.order[step], self.distiller
         later = range(step + 1, self.plan.iterations + 1)
         is_coarse = step <= self.plan.coarse_steps and not self.frozen
@@ -119,7 +120,7 @@ class Trainer:
         self.optimizer.step(rendering.gradients, rates, totals)
         if step == self.plan.coarse_steps:
             self._coarse_photos = self._photos  # frees the small ones
-        return StepReport(totals, shares, rendering.frame.visible), rates
+        return StepReport(totals, shares, rendering.frame.visible)
 
     def _render(self, view: View, step: int, *, is_coarse: bool = False, **wanted: bool) -> TablePass:
         camera: Camera = self._cameras[view]
@@ -134,6 +135,7 @@ class Trainer:
             dense=False,
             opacity_penalty=opacity_penalty,
             scale_penalty=scale_penalty,
+            usual_depth=FLOATER_NEARS * self._like.near,
         )
         return TablePass(self.table, camera, options, self._background, **wanted)
 

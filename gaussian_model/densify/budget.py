@@ -11,8 +11,8 @@ from gaussian_model.densify.strategy import Strategy
 FASTEST_GROWTH = 0.3  # per round
 GROWING_SHARE = 0.7  # of the rounds; the rest only replace what they remove
 LEAST_WEIGHT = 0.002  # per view that sees it, as a share of an even split of the image among the budget
-OPACITY_CHARGE = 0.002  # for a whole budget of opaque Gaussians
-SCORE, VIEW_POWER, CURVE, RESETS, SCALE_CHARGE, SPLIT, LATE_CHARGE = 2, 1.0, 1.0, (), 0.0, "long", 0.0
+OPACITY_CHARGE = 0.01  # for a whole budget of opaque Gaussians
+SCORE, VIEW_POWER, CURVE, RESETS, SCALE_CHARGE, SPLIT, LATE_CHARGE = 2, 0.5, 1.0, (), 0.0, "long", 0.0
 
 
 class BudgetStrategy(Strategy):

@@ -72,10 +72,14 @@ struct Frame {
   // blend_backward and project_backward
   Span<float> d_rgb, d_depth, d_alpha;          // any may be absent
   Span<SplatGradient> partials, d_splats;       // [slots] and [V]
-  int dense;  // gradients have N rows and start as zero; otherwise they have V rows, set only where touched
+  // Dense gradients have N rows: blend_backward clears those below, and d_features comes cleared. Otherwise they have
+  // V rows, set only where touched.
+  int dense;
   float opacity_penalty, scale_penalty;  // loss per unit, on touched Gaussians
   Span<float> d_means, d_quats, d_scales, d_opacities, d_colors;
+  int d_colors_is_bfloat16;  // for 16 coefficients only
   Span<float> d_centers;   // [rows, 2] in pixels, optional
+  float usual_depth;       // errors count for less in Gaussians much nearer than this
   Span<float> statistics;  // [N, 4], optional: see add_statistics
 };
 
@@ -113,10 +117,11 @@ struct PhotoLoss {
 
 struct Resample {
   int source_width, width, height, channels;
+  int result_channels;  // if more than C, channel C is 1 and the rest are 0
   int is_bfloat16;
   Span<int> x_starts, y_starts, x_taps, y_taps;  // per axis, a sparse matrix by rows
   Span<float> x_weights, y_weights;
-  Span<char> source, result;  // [H, W, C] and [height, width, C]
+  Span<char> source, result;  // [H, W, C] and [height, width, result_channels]
 };
 
 struct FeatureLoss {

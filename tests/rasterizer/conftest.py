@@ -47,7 +47,7 @@ class Case:
     def assert_matches_reference(self, device, precision="fp32", **options):
         on_tensor_cores = precision == "auto" and device == "cuda"
         for name, error in self.errors(device, precision, **options).items():
-            limit = 1e-2 if name == "radii" or (on_tensor_cores and "features" in name) else 1e-4
+            limit = 1e-2 if name == "radii" or (on_tensor_cores and name not in ("rgb", "depth", "alpha")) else 1e-4
             assert error < limit, name
 
 

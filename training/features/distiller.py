@@ -13,6 +13,7 @@ from rasterizer.resample import resample
 from scene.capture import View
 from teachers.target_set import TargetSet
 from teachers.targets import Target
+from training.decoded_loss import decoded_loss
 from training.features.cells import Cells
 from training.features.first_decoder import principal_decoder, random_decoder
 from training.features.lift import lift
@@ -70,11 +71,12 @@ class Distiller:
         """Give the pass its feature gradient, and step the decoder. Returns shares that add up to the loss."""
         cells = self._cells.get(view, filter(self.targets.has, upcoming))
         mode = "area" if self._squared else "bilinear"
-        values = resample(rendering.feature_map(), cells.size, mode).flatten(0, 1)
         if self._squared or self.decoder is None:
+            values = resample(rendering.feature_map(), cells.size, mode).flatten(0, 1)
             shares = self._compare(values, cells)
         else:
-            shares, values = self._compare_decoded(values, cells, self.decoder)
+            shares, values, d_decoder = decoded_loss(rendering.feature_map(), cells, self.decoder)
+            self._step_decoder(self.decoder, d_decoder)
         values = resample(values.unflatten(0, cells.size), rendering.frame.size, mode, transposed=True)
         rendering.backward_features(values, move_geometry=self.settings.move_geometry)
         return shares
@@ -96,20 +98,14 @@ class Distiller:
         scale = 1 / (values.numel() * (self.feature_size**2 + 1e-12 if self._squared else 1))
         return feature_loss_(values, cells.values, cells.rows, squared=self._squared, scale=scale)
 
-    def _compare_decoded(self, latents: Tensor, cells: Cells, decoder: Decoder) -> tuple[Tensor, Tensor]:
-        """The loss's shares, and the latents' gradient."""
-        weight = decoder.weight.to(latents.dtype)
-        slopes = torch.addmm(decoder.bias.to(latents.dtype), latents, weight.T)
-        shares = self._compare(slopes, cells)
-        d_latents = slopes @ weight
+    def _step_decoder(self, decoder: Decoder, gradient: Decoder) -> None:
         self._decoder_steps += 1
-        pairs = (decoder.weight, slopes.T @ latents), (decoder.bias, slopes.sum(dim=0))
+        pairs = (decoder.weight, gradient.weight), (decoder.bias, gradient.bias)
         columns = [
             AdamColumn(values, moments, gradient, self._decoder_steps, self.settings.decoder_rate)
             for (values, gradient), moments in zip(pairs, self._decoder_moments, strict=True)
         ]
         adam_step(columns, epsilon=DECODER_EPSILON)
-        return shares, d_latents
 
     def _to_cells(self, target: Target) -> Cells:
         cells = Cells.of(target.to(self._supply.device))

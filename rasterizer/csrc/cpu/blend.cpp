@@ -41,7 +41,7 @@ void blend_tile(const Frame& f, int tile) {
   const int64_t start = f.tile_starts[tile], end = start + f.tile_counts[tile];
   int hits = 0;
   for (int64_t index = start; index < end; ++index) {
-    if (index + kLookAhead < end) __builtin_prefetch(&f.splats[key_row(f.keys[index + kLookAhead])]);
+    if (index + kLookAhead < end) prefetch(&f.splats[key_row(f.keys[index + kLookAhead])]);
     const int row = key_row(f.keys[index]);
     const TileSplat s = in_tile(f.splats[row], tile_x, tile_y);
     tile_alphas(s, w);
@@ -101,7 +101,7 @@ void blend_tile_backward(const Frame& f, int tile) {
   const int tile_x = tile % f.tiles_x, tile_y = tile / f.tiles_x;
   const int64_t start = f.tile_starts[tile];
   for (int hit = f.tile_hits[tile] - 1; hit >= 0; --hit) {
-    if (hit >= kLookAhead) __builtin_prefetch(&f.splats[f.hit_rows[start + hit - kLookAhead]]);
+    if (hit >= kLookAhead) prefetch(&f.splats[f.hit_rows[start + hit - kLookAhead]]);
     const TileSplat s = in_tile(f.splats[f.hit_rows[start + hit]], tile_x, tile_y);
     const float* d_weights = f.d_weights.data ? f.d_weights.at((start + hit) * kTilePixels, kTilePixels) : none;
     tile_alphas(s, raw);
@@ -137,6 +137,9 @@ const char* blend(Frame* f, Launch* launch) {
 const char* blend_backward(Frame* frame, Launch* launch) {
   return run(launch, [&] {
     const Frame& f = *frame;
+    for (const Span<float> gradient : {f.d_means, f.d_quats, f.d_scales, f.d_opacities, f.d_colors}) {
+      if (f.dense) std::fill_n(gradient.data, gradient.bytes / sizeof(float), 0.0f);
+    }
     parallel_for(launch, f.tiles, 4, [&](int tile) { blend_tile_backward(f, tile); });
     parallel_for(launch, f.visible, 512, [&](int64_t i) {
       if (f.touched_rows[i] < 0) return;

@@ -14,8 +14,9 @@ const char* resample(Resample* resampling, Launch* launch) {
     const Resample& r = *resampling;
     parallel_for(launch, r.height, 1, [&](int64_t y) {
       for (int x = 0; x < r.width; ++x) {
-        float* sums = r.result.as<float>().at((y * r.width + x) * r.channels, r.channels);
-        std::fill_n(sums, r.channels, 0.0f);
+        float* sums = r.result.as<float>().at((y * r.width + x) * r.result_channels, r.result_channels);
+        std::fill_n(sums, r.result_channels, 0.0f);
+        if (r.result_channels > r.channels) sums[r.channels] = 1.0f;
         for (int j = r.y_starts[y]; j < r.y_starts[y + 1]; ++j) {
           for (int i = r.x_starts[x]; i < r.x_starts[x + 1]; ++i) {
             const int64_t pixel = int64_t(r.y_taps[j]) * r.source_width + r.x_taps[i];

@@ -5,31 +5,51 @@
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kThreadSlots = 4;
 constexpr int kPlanThreads = 1024;
 constexpr int kLengthStep = 8;  // tiles are ordered by their length in steps of this
 constexpr int kSortThreads = 128;
 constexpr int kRunKeys = 2048;  // sorted at once in shared memory
 constexpr int kBuckets = 1024;
 
-// A thread owns a slot, so that a splat that fills the image costs no thread more than a small one does.
-__global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
-  const int slot = blockIdx.x * kThreads + threadIdx.x;
-  if (slot >= f.slots) return;
+// The visible index of the Gaussian that a slot belongs to. The warp searches together, 32 ways at a time.
+INLINE int owner_of(const Frame& f, int slot) {
+  const int lane = threadIdx.x % 32;
   int owner = 0;
-  for (int step = 1 << (31 - __clz(f.visible)); step; step /= 2) {
-    if (owner + step < f.visible && f.first_slots[owner + step] <= slot) owner += step;
+  for (int step = 1 << (31 - __clz(f.visible)) / 5 * 5; step; step /= 32) {
+    const int probe = owner + lane * step;
+    owner += step * (__popc(__ballot_sync(kAllLanes, probe < f.visible && f.first_slots[probe] <= slot)) - 1);
   }
-  const int row = f.visible_rows[owner];
-  const Splat s = f.splats[row];
-  const int x = s.tile_x + (slot - s.first_slot) % s.tiles_wide, y = s.tile_y + (slot - s.first_slot) / s.tiles_wide;
-  int2 place = {-1, 0};
-  if (s.tiles_high && reaches_tile(s, x, y)) {
-    place.x = y * f.tiles_x + x;
-    place.y = atomicAdd(&f.tile_counts[place.x], 1);
+  return owner;
+}
+
+// A thread owns a few slots, so that a splat that fills the image costs no thread more than a small one does.
+__global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
+  const int lane = threadIdx.x % 32, first = (blockIdx.x * (kThreads / 32) + warp_index()) * 32 * kThreadSlots;
+  if (first >= f.slots) return;
+  int rows[kThreadSlots], owner = owner_of(f, first);
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    const int later = owner + 1 + lane, begins = later < f.visible ? f.first_slots[later] - (first + 32 * i) : 32;
+    const unsigned beginnings = warp_or(begins < 32 ? 1u << begins : 0);
+    rows[i] = f.visible_rows[owner + __popc(beginnings << (31 - lane))];
+    owner += __popc(beginnings);
   }
-  f.spare_keys[slot] = sort_key(s, row);
-  f.places.as<int2>()[slot] = place;
-  f.slot_is_hit[slot] = 0;
+  uint64_t keys[kThreadSlots];
+  int2 places[kThreadSlots];
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    const Splat s = f.splats[rows[i]];
+    const unsigned index = first + 32 * i + lane - s.first_slot;
+    const int x = s.tile_x + index % s.tiles_wide, y = s.tile_y + index / s.tiles_wide;
+    keys[i] = sort_key(s, rows[i]);
+    places[i] = {index < s.slot_count() && reaches_tile(s, x, y) ? y * f.tiles_x + x : -1, 0};
+  }
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    if (places[i].x >= 0) places[i].y = atomicAdd(&f.tile_counts[places[i].x], 1);
+  }
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    const int slot = first + 32 * i + lane;
+    if (slot < f.slots) f.spare_keys[slot] = keys[i], f.places.as<int2>()[slot] = places[i], f.slot_is_hit[slot] = 0;
+  }
 }
 
 INLINE int length_class(int count) { return kPlanThreads - 1 - min(count / kLengthStep, kPlanThreads - 1); }
@@ -62,12 +82,19 @@ __global__ void __launch_bounds__(kPlanThreads) plan_kernel(const Frame f) {
   }
 }
 
-// A thread owns a slot.
+// A thread owns a few slots.
 __global__ void __launch_bounds__(kThreads) scatter_kernel(const Frame f) {
-  const int slot = blockIdx.x * kThreads + threadIdx.x;
-  if (slot >= f.slots) return;
-  const int2 place = f.places.as<int2>()[slot];
-  if (place.x >= 0) f.keys[f.tile_starts[place.x] + place.y] = f.spare_keys[slot];
+  uint64_t keys[kThreadSlots];
+  int places[kThreadSlots];
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    const int slot = min((blockIdx.x * kThreadSlots + i) * kThreads + threadIdx.x, unsigned(f.slots - 1));
+    const int2 place = f.places.as<int2>()[slot];
+    keys[i] = f.spare_keys[slot], places[i] = place.x >= 0 ? f.tile_starts[place.x] + place.y : -1;
+  }
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    const int slot = (blockIdx.x * kThreadSlots + i) * kThreads + threadIdx.x;
+    if (slot < f.slots && places[i] >= 0) f.keys[places[i]] = keys[i];
+  }
 }
 
 // Sorts up to kRunKeys keys in place. They are dealt into buckets by depth; then each counts the smaller keys in its
@@ -86,7 +113,7 @@ INLINE void sort_run(Span<uint64_t> keys, int start, int count) {
     low = min(low, depth), high = max(high, depth);
   }
   __syncthreads();
-  atomicMin(&nearest, low), atomicMax(&farthest, high);
+  if (low <= high) atomicMin(&nearest, low), atomicMax(&farthest, high);
   __syncthreads();
   low = nearest;
   const float scale = (kBuckets - 1) / (float(farthest - low) + 1.0f);
@@ -144,7 +171,7 @@ __global__ void __launch_bounds__(kSortThreads) sort_kernel(const Frame f) {
 
 const char* bin(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
-    const unsigned slot_blocks = blocks_for(f->slots, kThreads);
+    const unsigned slot_blocks = blocks_for(f->slots, kThreads * kThreadSlots);
     if (f->slots) count_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);
     plan_kernel<<<2, kPlanThreads, 0, stream>>>(*f);
     if (f->slots) scatter_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);

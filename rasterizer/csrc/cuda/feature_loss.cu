@@ -11,12 +11,12 @@ constexpr int kPer = 8;
 // A thread owns 8 channels of one result pixel. Rows of blocks are rows of the result.
 template <class T>
 __global__ void __launch_bounds__(kThreads) resample_kernel(const Resample r) {
-  const int pieces = (r.channels + kPer - 1) / kPer, index = blockIdx.x * kThreads + threadIdx.x;
+  const int pieces = (r.result_channels + kPer - 1) / kPer, index = blockIdx.x * kThreads + threadIdx.x;
   const int x = index / pieces, y = blockIdx.y, channel = index % pieces * kPer;
   if (x >= r.width) return;
   const int first_i = r.x_starts[x], end_i = r.x_starts[x + 1], end_j = r.y_starts[y + 1];
   float sums[kPer] = {};
-  for (int j = r.y_starts[y]; j < end_j; ++j) {
+  for (int j = r.y_starts[y]; j < end_j && channel < r.channels; ++j) {
     const int64_t row = int64_t(r.y_taps[j]) * r.source_width;
     const float row_weight = r.y_weights[j];
 #pragma unroll 2
@@ -27,7 +27,9 @@ __global__ void __launch_bounds__(kThreads) resample_kernel(const Resample r) {
       UNROLL for (int c = 0; c < kPer; ++c) sums[c] += weight * values[c];
     }
   }
-  store_piece(sums, r.result.as<T>(), (int64_t(y) * r.width + x) * r.channels + channel, r.channels - channel);
+  UNROLL for (int c = 0; c < kPer; ++c) sums[c] = channel + c == r.channels ? 1.0f : sums[c];
+  const int64_t place = (int64_t(y) * r.width + x) * r.result_channels + channel;
+  store_piece(sums, r.result.as<T>(), place, r.result_channels - channel);
 }
 
 // A block owns 16 cells; a thread owns 8 channels at a time.
@@ -55,7 +57,7 @@ __global__ void __launch_bounds__(kThreads) feature_loss_kernel(const FeatureLos
 
 const char* resample(Resample* r, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
-    const dim3 blocks(blocks_for(int64_t(r->width) * blocks_for(r->channels, kPer), kThreads), r->height);
+    const dim3 blocks(blocks_for(int64_t(r->width) * blocks_for(r->result_channels, kPer), kThreads), r->height);
     (r->is_bfloat16 ? resample_kernel<bfloat16> : resample_kernel<float>)<<<blocks, kThreads, 0, stream>>>(*r);
   });
 }

@@ -34,6 +34,22 @@ static const char* run(Launch* launch, Launches launches) {
   return problem;
 }
 
+// Taken from lane 0, so that the compiler knows that all lanes agree on it and on what follows from it.
+INLINE int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / 32, 0); }
+
+// Over each group of kLanes neighbouring lanes.
+template <int kLanes = 32>
+INLINE unsigned warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+  constexpr int kShuffled = kLanes == 32 ? 1 : kLanes;
+  if (kLanes == 32) bits = __reduce_or_sync(kAllLanes, bits);
+#else
+  constexpr int kShuffled = kLanes;
+#endif
+  UNROLL for (int distance = 1; distance < kShuffled; distance *= 2) bits |= __shfl_xor_sync(kAllLanes, bits, distance);
+  return bits;
+}
+
 // The sum of `value` over the threads before this one, and over the whole block. Every thread must call it.
 template <int kThreads, class T>
 INLINE T block_prefix_sum(T value, T& total) {

@@ -8,8 +8,6 @@
 
 using bfloat16 = __nv_bfloat16;
 
-INLINE uint32_t pack_bfloat16(float low, float high) { return bits_as<uint32_t>(__floats2bfloat162_rn(low, high)); }
-
 // Reads min(count, kCount) values, `stride` apart, and zeroes the rest.
 template <class T, int kCount>
 INLINE void load_piece(Span<T> from, int64_t start, int count, float (&to)[kCount], int64_t stride = 1) {

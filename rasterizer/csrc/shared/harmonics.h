@@ -50,6 +50,19 @@ INLINE void load_coefficients(const Frame& f, int64_t row, float (&sh)[3 * kMaxH
   load_floats(f.colors.at(row * 3 * f.sh_stored, 3 * f.sh_used), 3 * f.sh_used, sh);
 }
 
+// They are the bulk of a row, and are needed last.
+INLINE void prefetch_coefficients(const Frame& f, int64_t row) {
+  for (int offset = 0; offset < 3 * f.sh_used; offset += 16) prefetch(f.colors.data + row * 3 * f.sh_stored + offset);
+}
+
+INLINE void store_coefficients(const Frame& f, int64_t row, const float (&d)[3 * kMaxHarmonics]) {
+  const int count = 3 * f.sh_stored;
+  if (!f.d_colors_is_bfloat16) return store_floats(d, count, f.d_colors.at(row * count, count));
+  Pack<uint32_t, 3 * kMaxHarmonics / 2> pairs;
+  UNROLL for (int i = 0; i < 3 * kMaxHarmonics / 2; ++i) pairs.values[i] = pack_bfloat16(d[2 * i], d[2 * i + 1]);
+  f.d_colors.as<decltype(pairs)>()[row] = pairs;
+}
+
 // Gives a visible splat its colour, or culls it if that is not finite.
 INLINE void shade(const Frame& f, int row) {
   Vec3 color = {0.5f, 0.5f, 0.5f};
@@ -82,7 +95,7 @@ INLINE Vec3 shade_backward(const Frame& f, int row, int64_t out, Vec3 mean, Vec3
     const Vec3 d = (k < f.sh_used ? basis[k] : 0.0f) * d_color;
     sh[3 * k] = d.x, sh[3 * k + 1] = d.y, sh[3 * k + 2] = d.z;
   }
-  store_floats(sh, 3 * f.sh_stored, f.d_colors.at(out * 3 * f.sh_stored, 3 * f.sh_stored));
+  store_coefficients(f, out, sh);
   const Vec3 d_direction = harmonics_backward(ray.direction, d_polynomials);
   return ray.inverse_length * (d_direction - dot(d_direction, ray.direction) * ray.direction);
 }

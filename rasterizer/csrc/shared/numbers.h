@@ -20,14 +20,26 @@ INLINE To bits_as(From value) {
 #ifdef __CUDACC__
 INLINE float lesser(float a, float b) { return fminf(a, b); }
 INLINE float greater(float a, float b) { return fmaxf(a, b); }
+INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 #else  // where fminf is a library call
 INLINE float lesser(float a, float b) { return a < b ? a : b; }
 INLINE float greater(float a, float b) { return a > b ? a : b; }
+INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 #endif
 
 INLINE float clamp(float value, float low, float high) { return lesser(greater(value, low), high); }
 INLINE bool is_finite(float value) { return fabsf(value) < INFINITY; }
 INLINE bool is_aligned(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }
+
+INLINE uint32_t pack_bfloat16(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return (bits_as<uint32_t>(low) + 0x8000u) >> 16 | ((bits_as<uint32_t>(high) + 0x8000u) & 0xFFFF0000u);
+#endif
+}
 
 // Values that move as one load or store.
 template <class T, int kCount>
