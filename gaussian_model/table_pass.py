@@ -7,7 +7,8 @@ from torch import Tensor
 from gaussian_model.columns import FEATURES, GEOMETRY, STATISTICS
 from gaussian_model.table import GaussianTable
 from rasterizer import Camera
-from rasterizer.frame import Frame, FrameOptions, Gaussians
+from rasterizer.checked_frame import new_frame
+from rasterizer.frame import FrameOptions, Gaussians
 
 
 class StalePassError(RuntimeError):
@@ -39,7 +40,7 @@ class TablePass:
         means, quats, log_scales, opacity_logits, sh = [table[name] for name in GEOMETRY]
         features = table[FEATURES] if with_features else None
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
-        self.frame = frame = Frame(gaussians, camera, options)
+        self.frame = frame = new_frame(gaussians, camera, options)
         (self.rgb,) = frame.blend(with_depth=False, keep_weights=keep_weights)
         touched_rows = frame.buffers["touched_rows"][: frame.visible]
         self.gradients = Gradients({}, touched_rows, frame.buffers["visible_index"], table.generation)

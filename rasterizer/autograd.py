@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .camera import Camera
+from .checked_frame import new_frame
 from .checks import check_gaussians, check_options
 from .frame import GEOMETRY, Frame, FrameOptions, Gaussians
 from .rendering import Rendering
@@ -57,7 +58,7 @@ class _Rasterize(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor | None, ...]:
         *tensors, _, camera, options, ctx.features_move_geometry = arguments
         gaussians = Gaussians._make(None if tensor is None else tensor.contiguous() for tensor in tensors)
-        frame = Frame(gaussians, camera, options)
+        frame = new_frame(gaussians, camera, options)
         rgb, depth, alpha = frame.blend()
         feature_map = None if gaussians.features is None else _channels_first(frame.blend_features())
         radii = frame.buffers.pop("radii")

@@ -4,12 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import GaussianModel
-from runs.chunks import write_rows
+from runs.chunks import safetensors_header, write_rows
 from runs.palette import FeaturePalette
 from runs.run import TeacherIdentity
 from utils.atomic_write import atomic_write
@@ -23,20 +24,13 @@ def write_features(
     palette: FeaturePalette | None,
     teacher: TeacherIdentity | None,
 ) -> None:
-    """Written here because the library's writer needs every tensor whole in host memory."""
     tensors = {"features": features}
     for name, affine in (("decoder", decoder), ("palette", palette)):
         if affine is not None:
             tensors |= {f"{name}.weight": affine.weight, f"{name}.bias": affine.bias}
-    header: dict[str, object] = {"__metadata__": {"teacher": json.dumps(teacher)}}
-    end = 0
-    for name, tensor in tensors.items():
-        start, end = end, end + 4 * tensor.numel()
-        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
-    encoded = json.dumps(header).encode()
-    encoded += b" " * (-len(encoded) % 8)
     with atomic_write(path) as partial, partial.open("wb") as file:
-        file.write(len(encoded).to_bytes(8, "little") + encoded)
+        layout = {name: (torch.float32, tensor.shape) for name, tensor in tensors.items()}
+        file.write(safetensors_header(layout, {"teacher": json.dumps(teacher)}))
         for tensor in tensors.values():
             write_rows(file, [tensor])
 

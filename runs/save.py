@@ -32,20 +32,29 @@ from utils.atomic_write import atomic_write
 from utils.user_error import UserError
 
 
-def new_run_folder(output: str | None, scene_name: str) -> Path:
-    """Create `output`, or by default outputs/<scene>/<timestamp>. It is never a folder that holds a run."""
+def new_run_folder(output: str | None, scene_name: str, *, resume: bool = False) -> Path:
+    """Create `output`, or by default outputs/<scene>/<timestamp>. Unless to `resume`, it never holds a run."""
     try:
         if output is None:
-            return _new_dated_folder(OUTPUTS_FOLDER / (re.sub(r"[^\w.-]+", "_", scene_name).strip("._") or "scene"))
+            return _new_dated_folder(scene_outputs(scene_name))
         folder = Path(output).expanduser()
-        if holds_run(folder):
-            raise UserError(f"output '{folder}' already holds a run. Choose another folder, or add resume=true.")
+        if not resume:
+            refuse_used_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
     except OSError as error:
         raise UserError(
             f"cannot create '{error.filename}': {error.strerror}. Choose another with output=DIR."
         ) from error
+
+
+def scene_outputs(scene_name: str) -> Path:
+    return OUTPUTS_FOLDER / (re.sub(r"[^\w.-]+", "_", scene_name).strip("._") or "scene")
+
+
+def refuse_used_folder(folder: Path) -> None:
+    if holds_run(folder):
+        raise UserError(f"output '{folder}' already holds a run. Choose another folder, or add resume=true.")
 
 
 def holds_run(folder: Path) -> bool:

@@ -1,27 +1,33 @@
 """One run of train.py: from settings to a finished run folder."""
 
+import sys
 import time
-from contextlib import closing
-from dataclasses import asdict, dataclass
+from contextlib import closing, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from gaussian_model.model import GaussianModel
-from rasterizer import BuildError
-from rasterizer.native.backend import backend_for
+from rasterizer.debug import debug_mode
 from runs.palette import FeaturePalette, spread_rows
 from runs.run import RunCamera
-from runs.save import new_run_folder, save_description, save_metrics, save_model
+from runs.save import new_run_folder, refuse_used_folder, save_description, save_metrics, save_model
 from scene.capture import Capture
 from scene.open_scene import open_scene
-from teachers.target_set import TargetSet, prepare_targets
-from training.first_model import at_most, first_model
+from teachers.target_set import TargetSet
+from training.checkpoints import Checkpoints
+from training.failures import explained_failures, resume_keys
+from training.health import Health, finite_part
 from training.held_out import score_views, view_pictures
+from training.inputs import open_inputs
 from training.monitor import Monitor
-from training.plan import make_plan, resolved
+from training.plan import resolved
+from training.resume import Record, finished_metrics, newest_run_of, record_to_resume
+from training.run_lock import remove_half_written, run_lock
 from training.settings import TrainSettings
+from training.stop_signals import StopRequest, deferred_stop
 from training.supply import Supply
 from training.trainer import Trainer
 from utils.peak_memory import peak_memory_bytes
@@ -31,95 +37,166 @@ from utils.user_error import UserError
 PREVIEWS = 4  # held-out scores and pictures on the way
 PREVIEW_VIEWS = 4
 MOST_STEPS_BETWEEN_PREVIEWS = 10_000
-
-
-@dataclass(frozen=True)
-class Job:
-    folder: Path
-    capture: Capture
-    targets: TargetSet | None
-    trainer: Trainer
+CHECKPOINT_SECONDS = 120.0
 
 
 def train(settings: TrainSettings) -> tuple[Path, dict[str, Any]]:
     """The run's folder and its metrics."""
     device = pick_device(settings.device)
-    with closing(Supply(device)) as supply:
-        capture, targets, trainer = prepare(settings, supply)
-        job = Job(new_run_folder(settings.output, _scene_name(settings, capture)), capture, targets, trainer)
-        cameras = [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
-        save_description(job.folder, asdict(resolved(settings, trainer.plan)), cameras)
-        print(f"Run {job.folder}: {trainer.plan.iterations:,} steps on {device}")
-        with closing(Monitor(job.folder, trainer.step, trainer.plan.iterations, device)) as monitor:
-            seconds = _run_steps(job, monitor)
-            return job.folder, _finish(job, monitor, seconds)
+    capture = open_scene(settings.scene)
+    name = _scene_name(settings, capture)
+    output = settings.output or (newest_run_of(name) if settings.resume else None)
+    is_new = output is None or not Path(output).expanduser().exists()
+    folder = new_run_folder(output, name, resume=settings.resume)
+    try:
+        with run_lock(folder), debug_mode(settings.debug, folder), explained_failures(folder, device):
+            return folder, _train_in(folder, settings, capture, device)
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()  # only if the run failed before it wrote anything
 
 
 def prepare(settings: TrainSettings, supply: Supply) -> tuple[Capture, TargetSet | None, Trainer]:
-    """Everything before the first step. It writes nothing but caches."""
-    device = supply.device
-    capture = open_scene(settings.scene)
-    print(capture.summary())
-    try:
-        backend_for(device)
-    except BuildError as error:
-        raise UserError(str(error)) from error
-    first = first_model(capture, settings)
-    targets = prepare_targets(capture, settings.teacher, device)
-    if targets is not None:
-        print(targets.summary())
-    channels, target_count = (
-        (0, 0) if targets is None else (targets.channels, sum(map(targets.has, capture.train_views)))
-    )
-    plan = make_plan(settings, capture, first, channels, target_count, device)
-    if settings.init is None:
-        first = at_most(first, plan.densify.max_gaussians, settings.seed)
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-    return capture, targets, Trainer(settings, plan, first, capture.train_views, targets, supply)
+    """A trainer before its first step, for a loop of one's own. It writes nothing but caches."""
+    inputs = open_inputs(settings, open_scene(settings.scene), supply.device)
+    return inputs.capture, inputs.targets, inputs.trainer(inputs.plan(), supply)
 
 
-def _run_steps(job: Job, monitor: Monitor) -> float:
-    """Returns the seconds that they took, previews and saves included."""
-    trainer, iterations = job.trainer, job.trainer.plan.iterations
-    preview_every = min(iterations // PREVIEWS + 1, MOST_STEPS_BETWEEN_PREVIEWS)
-    began = time.perf_counter()
-    while trainer.step < iterations:
-        report = trainer.train_step()
-        monitor.record(trainer.step, report, trainer.table.count)
-        if trainer.step % preview_every == 0 and trainer.step < iterations:
-            _show(job, monitor, PREVIEW_VIEWS)
-        if trainer.step in trainer.settings.save_at and trainer.step < iterations:
-            _save(job)
-    return time.perf_counter() - began
+def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: torch.device) -> dict[str, Any]:
+    if not settings.resume:
+        refuse_used_folder(folder)  # again, now that no other process can be writing there
+    record, checkpoints = record_to_resume(folder, settings), Checkpoints(folder)
+    if record is not None and (metrics := finished_metrics(folder, record.plan)):
+        _tidy(checkpoints, record)
+        print(f"Run {folder} is already finished.")
+        return metrics
+    if record is None and checkpoints.steps():
+        raise UserError(f"output '{folder}' holds checkpoints of another run. Delete them, or choose another folder.")
+    if settings.resume:
+        remove_half_written(folder)
+
+    inputs = open_inputs(settings, capture, device)
+    if record is None:
+        plan = inputs.plan()
+        record = Record(plan, asdict(settings), inputs.summary(), inputs.is_open_ended(plan))
+    record.check_inputs(inputs.summary(), folder)
+    with closing(Supply(device)) as supply:
+        trainer = inputs.trainer(record.plan, supply)
+        seconds = _restore(trainer, checkpoints)
+        record.save(folder)  # first, since a folder with a config.yaml counts as a run
+        cameras = [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
+        save_description(folder, asdict(resolved(settings, record.plan)), cameras)
+        resumed = f", resumed after step {trainer.step:,}" if trainer.step else ""
+        print(f"Run {folder}: {record.plan.iterations:,} steps on {device}{resumed}", flush=True)
+        health = Health(trainer.table.count, len(capture.train_views))
+        with (
+            deferred_stop() as stop,
+            closing(Monitor(folder, trainer.step, record.plan.iterations, device, health)) as monitor,
+        ):
+            job = Job(folder, record, capture, inputs.targets, trainer, monitor, seconds)
+            return job.finish() if job.run_steps(stop) else {}  # a stop ends the program on the way out
 
 
-def _finish(job: Job, monitor: Monitor, train_seconds: float) -> dict[str, Any]:
-    trainer = job.trainer
-    _save(job)
-    metrics = {
-        "gaussians": trainer.table.count,
-        "iterations": trainer.step,
-        "train_seconds": train_seconds,
-        "peak_memory_bytes": peak_memory_bytes(trainer.table.device),
-        "held_out_views": len(job.capture.test_views),
-    }
-    metrics = _show(job, monitor, len(job.capture.views)) | metrics
-    save_metrics(job.folder, metrics)
-    return metrics
+class Job:
+    """The loop around the trainer's steps, with all that it shows and saves."""
+
+    def __init__(
+        self,
+        folder: Path,
+        record: Record,
+        capture: Capture,
+        targets: TargetSet | None,
+        trainer: Trainer,
+        monitor: Monitor,
+        earlier_seconds: float,
+    ) -> None:
+        self._folder, self._record, self._capture, self._targets = folder, record, capture, targets
+        self._trainer, self._monitor, self._checkpoints = trainer, monitor, Checkpoints(folder)
+        self._checkpointed_at = time.perf_counter()
+        self._began = self._checkpointed_at - earlier_seconds
+
+    def run_steps(self, stop: StopRequest) -> bool:
+        """False if it was asked to stop, and has left a checkpoint."""
+        trainer, monitor, iterations = self._trainer, self._monitor, self._trainer.plan.iterations
+        preview_every = min(iterations // PREVIEWS + 1, MOST_STEPS_BETWEEN_PREVIEWS)
+        every, save_at = trainer.settings.checkpoint_every, set(trainer.settings.save_at)
+        while trainer.step < iterations:
+            report = trainer.train_step()
+            step = trainer.step
+            summarised = monitor.record(step, report, trainer.table.count)
+            if step == iterations:
+                break
+            if step % preview_every == 0:
+                self._show(trainer.model(), PREVIEW_VIEWS)
+            if step in save_at:
+                self._save()
+            if stop.signal:
+                self._checkpoint()
+                print(f"\nSaved step {step:,}. To go on, add: {resume_keys(self._folder)}", file=sys.stderr)
+                return False
+            if (every and step % every == 0) or (summarised and every is None and self._checkpoint_is_old()):
+                self._checkpoint()
+        return True
+
+    def finish(self) -> dict[str, Any]:
+        trainer, train_seconds = self._trainer, time.perf_counter() - self._began
+        model, palette = self._save()
+        if self._record.is_open_ended and trainer.settings.checkpoint_every != 0:
+            self._checkpoints.save(trainer.step, trainer.state(), train_seconds)
+        metrics = {
+            "gaussians": len(model),
+            "iterations": trainer.step,
+            "train_seconds": train_seconds,
+            "peak_memory_bytes": peak_memory_bytes(trainer.table.device),
+            "held_out_views": len(self._capture.test_views),
+        }
+        metrics = self._show(model, len(self._capture.views), palette) | metrics
+        self._monitor.flush()
+        save_metrics(self._folder, metrics)
+        _tidy(self._checkpoints, self._record)
+        return metrics
+
+    def _checkpoint_is_old(self) -> bool:
+        return time.perf_counter() - self._checkpointed_at >= CHECKPOINT_SECONDS
+
+    def _checkpoint(self) -> None:
+        self._monitor.flush()
+        self._checkpoints.save(self._trainer.step, self._trainer.state(), time.perf_counter() - self._began)
+        self._checkpointed_at = time.perf_counter()
+
+    def _show(self, model: GaussianModel, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
+        views, targets = self._capture.test_views, self._targets
+        scores = score_views(model, views[:: len(views) // (most_views + 1) + 1], targets)
+        pictures = view_pictures(model, (views or self._capture.views)[0], targets, palette or _palette(model))
+        self._monitor.record_held_out(self._trainer.step, scores, pictures)
+        return scores
+
+    def _save(self) -> tuple[GaussianModel, FeaturePalette | None]:
+        model = finite_part(self._trainer.model(), self._monitor.warn)
+        palette = _palette(model)
+        save_model(self._folder, self._trainer.step, model, palette, self._targets.identity if self._targets else None)
+        return model, palette
 
 
-def _show(job: Job, monitor: Monitor, most_views: int) -> dict[str, Any]:
-    model, views = job.trainer.model(), job.capture.test_views
-    scores = score_views(model, views[:: len(views) // (most_views + 1) + 1], job.targets)
-    pictures = view_pictures(model, (views or job.capture.views)[0], job.targets, _palette(model))
-    monitor.record_held_out(job.trainer.step, scores, pictures)
-    return scores
+def _restore(trainer: Trainer, checkpoints: Checkpoints) -> float:
+    """Returns the seconds trained so far."""
+    if not checkpoints.steps():
+        return 0.0
+    state, seconds = checkpoints.load_newest(trainer.table.device)
+    trainer.load_state(state)
+    count, cap = trainer.table.count, trainer.plan.densify.max_gaussians
+    if count > cap and not trainer.frozen:
+        raise UserError(f"densify.max_gaussians is {cap}, but the run already has {count}; give at least that.")
+    return seconds
 
 
-def _save(job: Job) -> None:
-    model = job.trainer.model()
-    save_model(job.folder, job.trainer.step, model, _palette(model), job.targets.identity if job.targets else None)
+def _tidy(checkpoints: Checkpoints, finished: Record) -> None:
+    """Only a checkpoint that the run can be continued from is kept."""
+    if finished.is_open_ended:
+        checkpoints.keep_newest()
+    else:
+        checkpoints.remove()
 
 
 def _palette(model: GaussianModel) -> FeaturePalette | None:

@@ -14,7 +14,7 @@ from training.plan import usable_memory
 from training.view_cache import Ready, Stored, ViewCache
 
 DEVICE_SHARE = 0.12  # of its memory, for each cache
-HOST_BYTES = 2**31  # for each cache
+HOST_BYTES = 3 * 2**29  # for each cache
 MOST_WORKERS = 8
 
 

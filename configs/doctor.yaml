@@ -1,0 +1,3 @@
+defaults:
+  - doctor_schema
+  - _self_

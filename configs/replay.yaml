@@ -1,0 +1,3 @@
+defaults:
+  - replay_schema
+  - _self_

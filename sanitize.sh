@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Runs the rasterizer's GPU tests under compute-sanitizer's memcheck, racecheck and initcheck.
+# Arguments go to pytest in place of the default tests. TOOLS chooses among the three, and PYTHON the interpreter.
+set -uo pipefail
+cd "$(dirname "$0")"
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+sanitizer=$(PATH=${CUDA_HOME:-/usr/local/cuda}/bin:$PATH command -v compute-sanitizer) ||
+  fail "compute-sanitizer was not found. It comes with the CUDA toolkit: install that, and set CUDA_HOME."
+python=${PYTHON:-.venv/bin/python}
+[ -n "${PYTHON:-}" ] || ./setup.sh dev || exit
+"$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' ||
+  fail "PyTorch finds no GPU. scripts/doctor.py says why."
+
+# The tests left out plant faults on purpose, or are too large for the sanitizer's speed.
+[ $# -gt 0 ] || set -- tests/rasterizer -k "not (test_debug_mode or test_native or 2_to_the_31 or too_many_pairs)"
+
+export PYTORCH_NO_CUDA_MEMORY_CACHING=1 # otherwise a stray access lands inside one of the allocator's blocks
+failed=()
+for tool in ${TOOLS:-memcheck racecheck initcheck}; do
+  echo "== $tool"
+  # Only this project's kernels are checked for races. The other tools must see PyTorch's writes too.
+  only=()
+  [ "$tool" = racecheck ] && only=(--kernel-name-exclude kns=2at --kernel-name-exclude kns=gemm)
+  "$sanitizer" --tool "$tool" --error-exitcode 1 --print-limit 20 "${only[@]}" \
+    "$python" -m pytest -q -m gpu -p no:cacheprovider "$@" || failed+=("$tool")
+done
+[ ${#failed[@]} -eq 0 ] || fail "not clean under: ${failed[*]}"
+echo "Clean."

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from scene.open_scene import open_scene
+from training import plan
+from training.first_model import first_model
+from utils.user_error import UserError
+
+
+@pytest.fixture
+def plan_of(settings_of):
+    capture = open_scene(settings_of().scene)
+    first = first_model(capture, settings_of())
+
+    def make(keys="", channels=64):
+        return plan.make_plan(settings_of(keys, short=False), capture, first, channels, 10, torch.device("cpu"))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("keys", "channels", "message"),
+    [
+        ("speedup=false features.dim=8", 64, "features.dim is 8, but speedup=false stores all 64"),
+        ("features.dim=65", 64, "features.dim is 65, but the teacher has only 64"),
+        ("speedup=false", 5000, "5000 channels are more than the 4096"),
+        ("iterations=50 features.start=50", 64, "features.start is 50, but training ends at step 50"),
+        ("init=model.ply", 0, "needs a teacher"),
+    ],
+)
+def test_settings_that_cannot_hold_together_are_named(plan_of, keys, channels, message):
+    with pytest.raises(UserError, match=message):
+        plan_of(keys, channels)
+
+
+@pytest.mark.parametrize(
+    ("keys", "channels", "dim"),
+    [("", 512, 128), ("", 1, 1), ("", 0, 0), ("features.dim=7", 512, 7), ("speedup=false", 384, 384)],
+)
+def test_the_stored_width_comes_from_the_teacher_and_the_settings(plan_of, keys, channels, dim):
+    assert plan_of(keys, channels).feature_dim == dim
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 100, 50_000])
+def test_milestones_lie_within_any_length_of_run(plan_of, iterations):
+    made = plan_of(f"iterations={iterations}")
+    assert 0 <= made.densify.start <= made.densify.stop <= made.iterations == iterations
+    assert 0 <= made.feature_start < iterations and made.densify.every > 0 and made.sh_every > 0
+
+
+def test_paper_keeps_its_milestones_and_quality_does_more(plan_of):
+    assert plan_of("preset=paper iterations=100").densify == plan_of("preset=paper").densify
+    fast, quality = plan_of(), plan_of("preset=quality")
+    assert quality.iterations > fast.iterations and quality.densify.budget > fast.densify.budget
+
+
+def test_the_cap_follows_memory_and_width_and_bounds_the_budget(plan_of, monkeypatch):
+    caps = {}
+    for memory in (4 * 10**9, 24 * 10**9):
+        monkeypatch.setattr(plan, "usable_memory", lambda _, memory=memory: memory)
+        caps[memory] = [plan_of("speedup=false", channels).densify.max_gaussians for channels in (16, 512)]
+        assert caps[memory][1] < caps[memory][0] and caps[memory][1] * 512 * 8 < memory
+    assert caps[24 * 10**9][0] > 4 * caps[4 * 10**9][0]
+    assert plan_of("densify.budget=900 densify.max_gaussians=500").densify.budget == 500

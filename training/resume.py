@@ -1,0 +1,131 @@
+"""plan.json, which says what a run set out to do, and the rules for taking that run up again."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gaussian_model.densify.strategy import DensifyPlan
+from runs.open import read_config
+from runs.run import CONFIG_FILE, METRICS_FILE
+from runs.save import holds_run, scene_outputs, write_text
+from training.checkpoints import Checkpoints
+from training.plan import Plan, resolved
+from training.settings import TrainSettings
+from utils.user_error import UserError
+
+PLAN_FILE = "plan.json"
+FREE_KEYS = {"output", "resume", "checkpoint_every", "save_at", "debug", "deterministic", "device"}
+FREE_KEYS |= {"scene.url", "teacher.batch_size"}
+PATH_KEYS = {"scene.path", "teacher.path", "init"}
+
+
+@dataclass(frozen=True)
+class Record:
+    plan: Plan
+    settings: dict[str, Any]  # as they were given, nulls included
+    inputs: dict[str, object]
+    is_open_ended: bool
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / PLAN_FILE, json.dumps(asdict(self), indent=2) + "\n")
+
+    def check_inputs(self, inputs: dict[str, object], folder: Path) -> None:
+        changes = [
+            f"{name} {self.inputs[name]} then and {value} now"
+            for name, value in inputs.items()
+            if self.inputs.get(name, value) != value
+        ]
+        if changes:
+            raise UserError(
+                f"the run in '{folder}' began on other data: {'; '.join(changes)}. "
+                "Give it the data that it began on, or choose another output."
+            )
+
+
+def newest_run_of(scene_name: str) -> str | None:
+    """Among those in the default place."""
+    plans = scene_outputs(scene_name).glob(f"*/{PLAN_FILE}")
+    newest = max(plans, key=lambda path: (path.stat().st_mtime_ns, path), default=None)
+    return None if newest is None else str(newest.parent)
+
+
+def record_to_resume(folder: Path, settings: TrainSettings) -> Record | None:
+    """The run's record, with the changes that `settings` may make to it. None if no run has begun there."""
+    if not holds_run(folder):
+        return None
+    config = read_config(folder) if (folder / CONFIG_FILE).exists() else None
+    if config is None or not (folder / PLAN_FILE).exists():
+        raise UserError(
+            f"output '{folder}' holds a model, but not the {PLAN_FILE} and {CONFIG_FILE} that resume=true needs. "
+            "Choose another output; init=DIR fits features to a trained model."
+        )
+    record = _read_record(folder / PLAN_FILE)
+    plan, cap = record.plan, settings.densify.max_gaussians
+    is_finished = finished_metrics(folder, plan) is not None
+    can_grow = record.is_open_ended and (not is_finished or bool(Checkpoints(folder).steps()))
+    conflicts = _conflicts(settings, record, config)
+    if can_grow and settings.iterations is not None and settings.iterations >= plan.iterations:
+        plan = replace(plan, iterations=settings.iterations)
+        conflicts.pop("iterations", None)
+    if not is_finished and cap is not None and cap <= plan.densify.max_gaussians:
+        plan = replace(plan, densify=replace(plan.densify, max_gaussians=cap, budget=min(plan.densify.budget, cap)))
+        conflicts.pop("densify.max_gaussians", None)
+    if conflicts:
+        why = "" if record.is_open_ended or "iterations" not in conflicts else " Its schedule follows its length."
+        raise UserError(
+            f"the run in '{folder}' has other settings: {'; '.join(conflicts.values())}.{why} "
+            "Resume with the run's own, or choose another output."
+        )
+    return replace(record, plan=plan, settings=asdict(settings))
+
+
+def finished_metrics(folder: Path, plan: Plan) -> dict[str, Any] | None:
+    """None unless the run has reached the plan's end. The metrics are the last thing that it writes."""
+    try:
+        metrics = json.loads((folder / METRICS_FILE).read_bytes())
+        return dict(metrics) if metrics["iterations"] == plan.iterations else None
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"'{folder / METRICS_FILE}' is damaged ({error!r}). Delete it to resume.") from error
+
+
+def _read_record(path: Path) -> Record:
+    try:
+        stored = json.loads(path.read_bytes())
+        plan = Plan(**stored["plan"] | {"densify": DensifyPlan(**stored["plan"]["densify"])})
+        return Record(plan, dict(stored["settings"]), dict(stored["inputs"]), stored["is_open_ended"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"'{path}' is damaged ({error!r}). Put back a copy, or choose another output.") from error
+
+
+def _conflicts(settings: TrainSettings, record: Record, config: dict[str, Any]) -> dict[str, str]:
+    """By key. A value agrees if it was given so before, or is what the run made of it; a null follows the plan."""
+    given, planned = _flat(asdict(settings)), _flat(asdict(resolved(settings, record.plan)))
+    given_before, used = _flat(record.settings), _flat(config)
+    conflicts = {}
+    for key in filter(used.__contains__, given):
+        value = planned[key] if given[key] is None else given[key]
+        is_same = value == used[key] or given[key] == given_before.get(key, used[key])
+        if not (is_same or key in FREE_KEYS or (key in PATH_KEYS and _may_have_moved(used[key], value))):
+            conflicts[key] = f"{key}={_shown(used[key])}, not {_shown(value)}"
+    return conflicts
+
+
+def _may_have_moved(before: str | None, now: str | None) -> bool:
+    if before is None or now is None:
+        return False
+    old, new = Path(before).expanduser(), Path(now).expanduser()
+    return not old.exists() or old.resolve() == new.resolve()
+
+
+def _flat(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
