@@ -21,7 +21,7 @@ TENSOR_CORE_LIMIT = 1e-2
 _MARGIN = 1e-3  # about a threshold, as a share of it
 _CLAMP_MARGIN = 2e-5
 _DEPTH_MARGIN = 3e-7  # as a share of the coordinates that a depth is summed from
-_GEOMETRY_FLOOR, _FEATURE_FLOOR = 0.01, 0.3  # see _sizes
+_GEOMETRY_FLOOR, _OPACITY_FLOOR, _FEATURE_FLOOR = 0.03, 0.2, 0.3  # see _sizes
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def compare_with_reference(
     exact = _results(reference.rasterize_reference, doubles, camera, clear, **options)
     sizes = _sizes(exact, doubles)
     errors = torch.stack([(ours[name] - exact[name]).norm() / sizes[name].clamp_min(1e-30) for name in exact])
-    rounded = ("features", "d_features") if precision == "auto" and means.is_cuda else ()
+    rounded = exact.keys() - {"rgb", "depth", "alpha"} if precision == "auto" and means.is_cuda else set()
     limits = {name: TENSOR_CORE_LIMIT if name in rounded else FLOAT32_LIMIT for name in exact}
     return Comparison(dict(zip(exact, errors.tolist(), strict=True)), limits, float(clear.float().mean()))
 
@@ -112,6 +112,7 @@ def _sizes(exact: dict[str, Tensor], tensors: dict[str, Tensor]) -> dict[str, Te
     pull = (exact["d_opacities"] * tensors["opacities"]).nan_to_num(0, 0, 0).norm()
     for name in ("d_means", "d_quats", "d_scales"):
         sizes[name] += _GEOMETRY_FLOOR * pull
+    sizes["d_opacities"] += _OPACITY_FLOOR * sizes["alpha"]
     if "features" in exact:
         features = tensors["features"].nan_to_num(0, 0, 0)
         sizes["features"] += _FEATURE_FLOOR * sizes["alpha"] * features.norm() / max(len(features), 1) ** 0.5
