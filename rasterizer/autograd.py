@@ -100,7 +100,7 @@ def _gradients(
     if needs_features:
         d_features = torch.zeros_like(frame.buffers["features"]) if d_map is None else frame.features_backward(d_map)
     if needs_background and d_rgb is not None:
-        d_background = (d_rgb * frame.buffers["transmittance"].view(torch.float32)).sum(dim=(1, 2))
+        d_background = (d_rgb.flatten(1) * frame.buffers["transmittance"].view(torch.float32)).sum(dim=1)
     d_centers = means.new_zeros(len(means), 2) if needs_centers else None
     geometry: Sequence[Tensor | None] = [None] * len(GEOMETRY)
     if needs_centers or any(needed[: len(GEOMETRY)]):

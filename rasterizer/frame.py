@@ -9,15 +9,18 @@ import torch
 from torch import Tensor
 
 from .camera import Camera
-from .native.backend import backend_for, span
+from .native.backend import backend_for
+from .native.buffers import Buffers
 from .native.structs import CONSTANTS, STRUCTS
 
 TILE_SIDE = CONSTANTS["kTileSide"]
 TILE_PIXELS = TILE_SIDE**2
-SPLAT_FLOATS = 16
-SPLAT_GRADIENT_FLOATS = 12
+SPLAT_WORDS = 16  # of four bytes
+SPLAT_GRADIENT_WORDS = 12
+PARTIAL_BYTES = CONSTANTS["kPartialBytes"]
 CHANNEL_STEP = 32  # tensor cores take channels in runs of this
 GEOMETRY = ("means", "quats", "scales", "opacities", "colors")
+_BACKWARD_FIELDS = (*(f"d_{name}" for name in GEOMETRY), "d_rgb", "d_depth", "d_alpha", "statistics", "d_centers")
 
 
 class Gaussians(NamedTuple):
@@ -51,9 +54,9 @@ class Frame:
     def __init__(self, gaussians: Gaussians, camera: Camera, options: FrameOptions) -> None:
         self.backend = backend_for(gaussians.means.device)
         self.size = camera.height, camera.width
-        self.buffers: dict[str, Tensor] = {}
         self._launch = self.backend.new_launch()
         self._native = STRUCTS["Frame"]()
+        self.buffers = Buffers(self._native, self.backend)
         self._describe(gaussians, camera, options)
         self._project()
         self._bin()
@@ -73,48 +76,45 @@ class Frame:
 
     def blend(self, *, with_depth: bool = True, keep_weights: bool = False) -> tuple[Tensor, ...]:
         """RGB [3, H, W], and depth and alpha [H, W]. With the weights kept, `features_backward` needs no features."""
-        native, scratch, empty = self._native, self._scratch, self.backend.empty
-        images = [empty((3, *self.size)), *((empty(self.size), empty(self.size)) if with_depth else ())]
+        buffers, empty, capacity = self.buffers, self.backend.empty, self._capacity
+        images = (empty((3, *self.size)), *((empty(self.size), empty(self.size)) if with_depth else ()))
         for name, image in zip(("rgb", "depth", "alpha"), images, strict=False):
-            setattr(native, name, span(image))
-        scratch("transmittance", self.size)
-        scratch("pixel_hits", self.size)
-        scratch("tile_hits", native.tiles)
-        scratch("hit_rows", self._capacity)
-        if native.channels or keep_weights:
-            scratch("hit_splats", self._capacity)
-            scratch("hit_slots", self._capacity)
-            scratch("weights", self._capacity * TILE_PIXELS, self.product_dtype)
+            buffers.point(name, image)
+        if self._native.channels or keep_weights:
+            weights = capacity * TILE_PIXELS * self.product_dtype.itemsize // 4
+            buffers.allocate("products", weights=weights, hit_splats=capacity, hit_slots=capacity)
         self._run("blend")
-        self._release("keys", "tile_counts")
-        return tuple(images)
+        buffers.release("lists")
+        return images
 
     def blend_features(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """[H, W, D], after `blend`."""
         feature_map = self.backend.empty((*self.size, self._native.channels), dtype)
-        self._native.feature_map, self._native.map_is_bfloat16 = span(feature_map), dtype == torch.bfloat16
+        self.buffers.point("feature_map", feature_map)
+        self._native.map_is_bfloat16 = dtype == torch.bfloat16
         self._run("blend_features")
-        self._release("packed_features", "hit_splats")
+        self.buffers.release("packed")
         return feature_map
 
     def features_backward(self, d_map: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """The features' gradient, from the map's: [H, W, D] with any strides."""
-        native = self._native
+        native, buffers = self._native, self.buffers
         self._bind_map_gradient(d_map)
-        width_bytes = _round_up(native.channels, CHANNEL_STEP) * self.product_dtype.itemsize
-        self._scratch("feature_partials", self._capacity * min(width_bytes, CONSTANTS["kPartialBytes"]), torch.uint8)
         d_features = self._new_gradient((native.channels,), dtype)
         if native.dense:
             d_features.zero_()
-        native.d_features, native.d_features_is_bfloat16 = span(d_features), dtype == torch.bfloat16
+        buffers.point("d_features", d_features)
+        native.d_features_is_bfloat16 = dtype == torch.bfloat16
+        slot_bytes = min(_round_up(native.channels, CHANNEL_STEP) * self.product_dtype.itemsize, PARTIAL_BYTES)
+        buffers.allocate("sums", feature_partials=self._capacity * slot_bytes // 4)
         self._run("blend_features_backward")
-        self._release("feature_partials")
+        buffers.release("sums")
         return d_features
 
     def weights_backward(self, d_map: Tensor) -> None:
         """Have the next `backward` pass the float32 feature map's gradient on to the geometry."""
         self._bind_map_gradient(d_map)
-        self._scratch("d_weights", self._capacity * TILE_PIXELS, torch.float32)
+        self.buffers.allocate("weight slopes", d_weights=self._capacity * TILE_PIXELS)
         self._run("weights_backward")
 
     def backward(
@@ -127,31 +127,30 @@ class Frame:
         d_centers: Tensor | None = None,  # [rows, 2], filled where touched
     ) -> list[Tensor]:
         """The gradients of GEOMETRY, from contiguous gradients of the images."""
-        native = self._native
-        native.d_rgb, native.d_depth, native.d_alpha = span(d_rgb), span(d_depth), span(d_alpha)
-        native.statistics, native.d_centers = span(statistics), span(d_centers)
-        gradients = [self._new_gradient(self.buffers[name].shape[1:]) for name in GEOMETRY[:-1]]
+        native, buffers = self._native, self.buffers
         native.d_colors_is_bfloat16 = narrow = native.tensor_cores and not native.dense and native.sh_stored == 16
-        gradients.append(
-            self._new_gradient(self.buffers["colors"].shape[1:], torch.bfloat16 if narrow else torch.float32)
-        )
-        native.d_means, native.d_quats, native.d_scales, native.d_opacities, native.d_colors = map(span, gradients)
-        self._scratch("partials", self._capacity * SPLAT_GRADIENT_FLOATS)
-        self._scratch("d_splats", _roomy(native.visible) * SPLAT_GRADIENT_FLOATS)
+        gradients = [self._new_gradient(row_shape) for row_shape in ((3,), (4,), (3,), ())]
+        color_shape = (native.sh_stored, 3) if native.sh_stored else (3,)
+        gradients.append(self._new_gradient(color_shape, torch.bfloat16 if narrow else torch.float32))
+        for name, tensor in zip(
+            _BACKWARD_FIELDS, (*gradients, d_rgb, d_depth, d_alpha, statistics, d_centers), strict=True
+        ):
+            buffers.point(name, tensor)
+        partials, sums = (SPLAT_GRADIENT_WORDS * rows for rows in (self._capacity, _roomy(native.visible)))
+        buffers.allocate("sums", partials=partials, d_splats=sums)
         self._run("blend_backward")
         self._run("project_backward")
-        self._release("partials", "d_weights", "d_splats")
+        buffers.release("sums", "weight slopes")
         return gradients
 
     def release_features(self) -> None:
         """Free the largest buffer early, once the feature stages are done."""
-        self._release("weights", "hit_slots")
+        self.buffers.release("products")
 
     def adopt(self, buffers: dict[str, Tensor]) -> None:
         """Take back the buffers that autograd kept, wherever they now are."""
         self._launch = self.backend.new_launch()
-        for name, tensor in buffers.items():
-            self._bind(name, tensor)
+        self.buffers.adopt(buffers.items())
 
     def _describe(self, gaussians: Gaussians, camera: Camera, options: FrameOptions) -> None:
         native = self._native
@@ -172,17 +171,28 @@ class Frame:
         native.tensor_cores, native.dense = options.tensor_cores and self.backend.has_tensor_cores, options.dense
         for name, tensor in zip(gaussians._fields, gaussians, strict=True):
             if tensor is not None:
-                self._bind(name, tensor)
+                self.buffers.bind(name, tensor)
 
     def _project(self) -> None:
-        native, scratch = self._native, self._scratch
-        count = native.gaussians
-        scratch("counters", 3, torch.int64)
-        scratch("splats", count * SPLAT_FLOATS)
-        for name in ("radii", "visible_index", "visible_rows", "first_slots", "large_splats", "touched_rows"):
-            scratch(name, count)
-        for name in ("tile_counts", "tile_starts", "tile_order"):
-            scratch(name, native.tiles)
+        native = self._native
+        count, tiles, pixels = native.gaussians, native.tiles, native.width * native.height
+        self.buffers.bind("radii", self.backend.empty(count, torch.int32))
+        self.buffers.allocate(
+            "view",
+            counters=6,
+            splats=count * SPLAT_WORDS,
+            visible_index=count,
+            visible_rows=count,
+            first_slots=count,
+            large_splats=count,
+            touched_rows=count,
+            tile_counts=tiles,
+            tile_starts=tiles,
+            tile_order=tiles + 1,
+            tile_hits=tiles,
+            transmittance=pixels,
+            pixel_hits=pixels,
+        )
         self._run("project")
         if native.slots < 0:
             raise ValueError(
@@ -192,17 +202,15 @@ class Frame:
         self._capacity = _roomy(native.slots)
 
     def _bin(self) -> None:
-        native, scratch = self._native, self._scratch
+        native, buffers, capacity = self._native, self.buffers, self._capacity
         if native.channels:
             if native.tensor_cores:
-                size = _roomy(native.visible) * _round_up(native.channels, CHANNEL_STEP)
-                scratch("packed_features", size, torch.bfloat16)
+                row_words = _round_up(native.channels, CHANNEL_STEP) // 2
+                buffers.allocate("packed", packed_features=_roomy(native.visible) * row_words)
             self._run("pack_features")
-        for name in ("keys", "spare_keys", "places"):
-            scratch(name, self._capacity, torch.int64)
-        scratch("slot_is_hit", self._capacity, torch.uint8)
+        buffers.allocate("lists", keys=2 * capacity, spare_keys=2 * capacity, places=2 * capacity)
+        buffers.allocate("hits", hit_rows=capacity, slot_is_hit=-(-capacity // 4))
         self._run("bin")
-        self._release("counters", "spare_keys", "places")
 
     def _bind_map_gradient(self, d_map: Tensor) -> None:
         native = self._native
@@ -214,19 +222,6 @@ class Frame:
     def _new_gradient(self, row_shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
         rows = self._native.gaussians if self._native.dense else _roomy(self._native.visible)
         return self.backend.empty((rows, *row_shape), dtype)
-
-    def _scratch(self, name: str, shape: int | tuple[int, ...], dtype: torch.dtype = torch.int32) -> None:
-        """A buffer that only native code looks into, so that its dtype gives no more than a size."""
-        self._bind(name, self.backend.empty(shape, dtype))
-
-    def _bind(self, name: str, tensor: Tensor) -> None:
-        self.buffers[name] = tensor
-        setattr(self._native, name, (tensor.data_ptr(), tensor.nbytes))
-
-    def _release(self, *names: str) -> None:
-        for name in names:
-            if self.buffers.pop(name, None) is not None:
-                setattr(self._native, name, span(None))
 
     def _run(self, stage: str) -> None:
         self.backend.run(stage, self._native, self._launch)

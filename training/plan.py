@@ -17,13 +17,13 @@ from utils.user_error import UserError
 S = TypeVar("S", bound=TrainSettings)
 
 # Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
-STEPS_PER_SIZE = 1.5
+STEPS_PER_SIZE = 1.0
 GAUSSIANS_PER_SIZE = 50
 STEP_LIMITS = (1_000, 40_000)  # at effort 1
 DENSIFY_SHARES = (0.03, 0.6)  # of the steps
 FEATURE_PASSES = 3  # over the views with targets
 FEWEST_FEATURE_STEPS = 300
-COARSE_FROM_PIXELS = 1_000_000
+COARSE_FROM_PIXELS = 200_000
 COARSE_SHARE = 0.3
 SPEEDUP_RATIO = 4
 

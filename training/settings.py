@@ -16,7 +16,7 @@ class OptimizerSettings:
     means_final_rate: float = 1.6e-6
     means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
     color_rate: float = 2.5e-3
-    sh_rate: float = 5e-4  # of the view-dependent part of the colour
+    sh_rate: float = 1.25e-3  # of the view-dependent part of the colour
     opacity_rate: float = 0.025
     scale_rate: float = 0.015
     rotation_rate: float = 4e-3

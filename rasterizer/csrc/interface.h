@@ -51,7 +51,8 @@ struct Frame {
   Span<uint64_t> keys, spare_keys;  // [slots], depth above row; by tile, front to back
   Span<int> places;                 // [slots, 2], tile and place in it
   Span<uint8_t> slot_is_hit;        // [slots]
-  Span<int> tile_starts, tile_order;  // [tiles]; the order is longest first
+  Span<int> tile_starts;            // [tiles]
+  Span<int> tile_order;             // [tiles + 1], longest first; then how many reach kLongList
 
   // blend
   Span<float> rgb, depth, alpha, transmittance;  // [3, H, W] and [H, W]

@@ -49,6 +49,7 @@ def cuda_toolchain(architecture: int, checked: bool) -> Toolchain:
     compile_flags += ["-lineinfo", "-DCHECKED"] if checked else []
     link_flags = ["-shared", "--cudart=static", *flags, *libraries]
     versions = _output([str(nvcc), "--version"]) + _output([host, "--version"])
+    versions += os.environ.get("NVCC_PREPEND_FLAGS", "") + os.environ.get("NVCC_APPEND_FLAGS", "")  # nvcc reads these
     return Toolchain(f"cuda-sm{architecture}", "cuda/*.cu", str(nvcc), compile_flags, link_flags, versions)
 
 

@@ -66,6 +66,15 @@ def test_long_lists_in_one_tile_match(make_case, device, count):
     assert errors["rgb"] < 1e-3 and errors["features"] < 1e-3 and errors["d_colors"] < 1e-2
 
 
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+@pytest.mark.parametrize("opacity", [0.03, 0.3])
+def test_long_lists_that_saturate_or_not_match(make_case, device, precision, opacity):
+    case = make_case(count=2500, channels=9, width=19, height=10, size=0.05, seed=3)
+    case = case.changed(opacities=case.tensors["opacities"] * opacity + 0.005)
+    errors = case.errors(device, precision, features_move_geometry=True)
+    assert max(errors.values()) < (1e-2 if precision == "auto" else 2e-3), errors
+
+
 def test_equal_depths_blend_in_row_order(make_case, device):
     case = make_case(count=300)
     case = type(case)(case.tensors, Camera(torch.eye(4), 30, 30, 16, 12, 33, 25))

@@ -8,7 +8,7 @@ import torch
 
 from rasterizer import KernelError, debug, replay
 from rasterizer.debug import debug_mode
-from rasterizer.frame import Frame
+from rasterizer.native.buffers import Buffers
 from rasterizer.snapshot import Snapshot
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -34,13 +34,13 @@ def shorten(monkeypatch):
     """Hands the stages the first 16 bytes of a buffer as if they were all of it."""
 
     def plant(buffer):
-        bind = Frame._bind
+        bind = Buffers.bind
 
         def bind_short(frame, name, tensor):
             bind(frame, name, tensor.flatten()[: 16 // tensor.itemsize] if name == buffer else tensor)
 
-        monkeypatch.setattr(Frame, "_bind", bind_short)
-        return lambda: monkeypatch.setattr(Frame, "_bind", bind)
+        monkeypatch.setattr(Buffers, "bind", bind_short)
+        return lambda: monkeypatch.setattr(Buffers, "bind", bind)
 
     return plant
 

@@ -41,7 +41,7 @@ void blend_tile(const Frame& f, int tile) {
   const int64_t start = f.tile_starts[tile], end = start + f.tile_counts[tile];
   int hits = 0;
   for (int64_t index = start; index < end; ++index) {
-    if (index + kLookAhead < end) prefetch(&f.splats[key_row(f.keys[index + kLookAhead])]);
+    if (index + kLookAhead < end) __builtin_prefetch(&f.splats[key_row(f.keys[index + kLookAhead])]);
     const int row = key_row(f.keys[index]);
     const TileSplat s = in_tile(f.splats[row], tile_x, tile_y);
     tile_alphas(s, w);
@@ -101,7 +101,7 @@ void blend_tile_backward(const Frame& f, int tile) {
   const int tile_x = tile % f.tiles_x, tile_y = tile / f.tiles_x;
   const int64_t start = f.tile_starts[tile];
   for (int hit = f.tile_hits[tile] - 1; hit >= 0; --hit) {
-    if (hit >= kLookAhead) prefetch(&f.splats[f.hit_rows[start + hit - kLookAhead]]);
+    if (hit >= kLookAhead) __builtin_prefetch(&f.splats[f.hit_rows[start + hit - kLookAhead]]);
     const TileSplat s = in_tile(f.splats[f.hit_rows[start + hit]], tile_x, tile_y);
     const float* d_weights = f.d_weights.data ? f.d_weights.at((start + hit) * kTilePixels, kTilePixels) : none;
     tile_alphas(s, raw);

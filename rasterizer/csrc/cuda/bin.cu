@@ -8,7 +8,8 @@ constexpr int kThreads = 256;
 constexpr int kThreadSlots = 4;
 constexpr int kPlanThreads = 1024;
 constexpr int kLengthStep = 8;  // tiles are ordered by their length in steps of this
-constexpr int kSortThreads = 128;
+static_assert(kLongList % kLengthStep == 0);
+constexpr int kSortThreads = 256;
 constexpr int kRunKeys = 2048;  // sorted at once in shared memory
 constexpr int kBuckets = 1024;
 
@@ -76,6 +77,7 @@ __global__ void __launch_bounds__(kPlanThreads) plan_kernel(const Frame f) {
   }
   __syncthreads();
   cursors[threadIdx.x] = block_prefix_sum<kPlanThreads>(cursors[threadIdx.x], total);
+  if (threadIdx.x == length_class(kLongList - 1)) f.tile_order[f.tiles] = cursors[threadIdx.x];
   __syncthreads();
   for (int tile = threadIdx.x; tile < f.tiles; tile += kPlanThreads) {
     f.tile_order[atomicAdd(&cursors[length_class(f.tile_counts[tile])], 1)] = tile;

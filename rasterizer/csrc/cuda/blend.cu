@@ -1,94 +1,166 @@
 // Front-to-back blending of colour and depth. It also lists each tile's hits and, for features, their weights.
+#include <type_traits>
+
 #include "tile_warp.cuh"
 
 namespace {
 
 enum class Weights { kNone, kBfloat16, kFloat };
-constexpr int kGroup = 8;  // splats between two looks at the other lanes
 
 // 1 above a positive threshold, otherwise 0. Comparisons and selects run at half the rate of this one multiply-add.
 INLINE float is_above(float value, float threshold) { return __saturatef(fmaf(value, 0x1p40f, -0x1p40f * threshold)); }
 
-INLINE unsigned low_bits(int count) { return __funnelshift_lc(kAllLanes, 0, count); }
+INLINE int bits_below(unsigned bits, int count) { return __popc(bits & __funnelshift_l(kAllLanes, 0, count)); }
 
 struct Pixel {
   Vec3 color;
   float depth;
-  float light;          // what all splats so far let through; once below the threshold, it stays there
-  float transmittance;  // the same, up to the last splat that counted
-  float open_for;       // how many of this batch's splats left the light above the threshold
-
-  template <bool kDepth>
-  INLINE float add(const TileSplat& s, float raw_alpha) {
-    const float wanted = __fmul_rn(fminf(raw_alpha, kMaxAlpha) * is_above(raw_alpha, kMinAlpha), light);
-    light = __fsub_rn(light, wanted);
-    const float open = is_above(light, kMinTransmittance), weight = wanted * open;
-    transmittance -= weight, open_for += open;
-    color = color + weight * s.color;
-    if (kDepth) depth += weight * s.depth;
-    return weight;
-  }
+  float transmittance;  // behind the last splat that gave it weight
+  int reach;            // the hits up to that one
 };
 
-// Shared memory holds each warp's batch of 32 splats; the next batch is on its way to registers meanwhile.
-template <Weights kWeights, bool kDepth>
-__global__ void __launch_bounds__(32 * kTileWarps) blend_kernel(const Frame f) {
-  __shared__ TileSplat batches[kTileWarps][32];
-  const int place = blockIdx.x * kTileWarps + warp_index();
-  if (place >= f.tiles) return;
-  const TileLane me(f, place);
-  TileSplat* batch = batches[warp_index()];
-  const int start = f.tile_starts[me.tile], count = f.tile_counts[me.tile];
-  const auto row_at = [&](int index) { return index < count ? key_row(f.keys[start + index]) : -1; };
-  const auto splat_at = [&](int row) { return row >= 0 ? f.splats[row] : unseen_splat(); };
+struct BlockMemory {
+  TileSplat batches[kBlockWarps][32];
+  float2 passed[kBlockWarps][32];  // the share of the light that each warp's group lets through
+  int hit_counts[kBlockWarps];
+};
 
-  Pixel pixels[2] = {};
-  UNROLL for (int p = 0; p < 2; ++p) pixels[p].light = pixels[p].transmittance = me.inside[p];
-  int reach[2] = {}, hits = 0;
-  int row = row_at(me.lane), next_row = row_at(32 + me.lane);
-  Splat splat = splat_at(row);
+// The light in front of this warp's group. `light` moves on to behind the whole team's.
+INLINE void share_light(BlockMemory& memory, const TileLane<kBlockWarps>& me, const float (&alphas)[kGroup][2],
+                        float (&light)[2], float (&own)[2]) {
+  float2 passed = {1.0f, 1.0f};
+  UNROLL for (int j = 0; j < kGroup; ++j) passed.x -= passed.x * alphas[j][0], passed.y -= passed.y * alphas[j][1];
+  memory.passed[me.rank][me.lane] = passed;
+  __syncthreads();
+  UNROLL for (int rank = 0; rank < kBlockWarps; ++rank) {
+    if (rank == me.rank) own[0] = light[0], own[1] = light[1];
+    passed = memory.passed[rank][me.lane];
+    light[0] *= passed.x, light[1] *= passed.y;
+  }
+}
+
+// The hits in front of this warp's group. `hits` moves on likewise.
+template <int kTeam>
+INLINE int share_hits(BlockMemory& memory, const TileLane<kTeam>& me, int own_count, int& hits) {
+  if (kTeam > 1) {
+    if (me.lane == 0) memory.hit_counts[me.rank] = own_count;
+    __syncthreads();
+  }
+  int before = hits;
+  UNROLL for (int rank = 0; rank < kTeam; ++rank) {
+    if (rank == me.rank) before = hits;
+    hits += kTeam > 1 ? memory.hit_counts[rank] : own_count;
+  }
+  return before;
+}
+
+// Leaves the whole team's results with its first warp.
+INLINE void gather_pixels(BlockMemory& memory, const TileLane<kBlockWarps>& me, Pixel (&pixels)[2]) {
+  using Pair = Pack<Pixel, 2>;
+  static_assert(sizeof(Pair) == sizeof(TileSplat));
+  __syncthreads();
+  memory.batches[me.rank][me.lane] = bits_as<TileSplat>(Pair{{pixels[0], pixels[1]}});
+  __syncthreads();
+  for (int rank = 1; rank < kBlockWarps && me.rank == 0; ++rank) {
+    const Pair others = bits_as<Pair>(memory.batches[rank][me.lane]);
+    UNROLL for (int p = 0; p < 2; ++p) {
+      const Pixel &own = pixels[p], &other = others.values[p];
+      pixels[p] = {own.color + other.color, own.depth + other.depth, fminf(own.transmittance, other.transmittance),
+                   max(own.reach, other.reach)};
+    }
+  }
+}
+
+template <Weights kWeights>
+INLINE void store_weights(const Frame& f, int64_t first_hit, unsigned group_hits, const float (&w)[kGroup][2]) {
+  if (kWeights == Weights::kNone || !group_hits) return;
+  using Pair = std::conditional_t<kWeights == Weights::kFloat, float2, uint32_t>;
+  Pair* next = f.weights.as<Pair>().at(first_hit * 32 + threadIdx.x % 32, 32 * (__popc(group_hits) - 1) + 1);
+  UNROLL for (int j = 0; j < kGroup; ++j) {
+    if constexpr (kWeights == Weights::kFloat) {
+      if (group_hits >> j & 1) *next = {w[j][0], w[j][1]}, next += 32;
+    } else {  // the compiler would branch round each store
+      asm volatile("{ .reg .pred hit; setp.ne.u32 hit, %2, 0; @hit st.global.u32 [%0], %1; @hit add.u64 %0, %0, 128; }"
+                   : "+l"(next)
+                   : "r"(pack_bfloat16(w[j][0], w[j][1])), "r"(group_hits & 1u << j));
+    }
+  }
+}
+
+template <Weights kWeights, bool kDepth, int kTeam>
+INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& memory) {
+  TileSplat* batch = memory.batches[warp_index()];
+  const int start = f.tile_starts[me.tile], count = f.tile_counts[me.tile];
+  const auto row_in = [&](int first) {
+    const int index = first + me.place_of(me.lane);
+    return index < count ? key_row(f.keys[start + index]) : -1;
+  };
+  int row = row_in(0), next_row = row_in(me.kBatch), hits = 0;
+  Splat splat = splat_or_unseen(f, row);
+  Pixel pixels[2] = {{{}, 0.0f, 1.0f, 0}, {{}, 0.0f, 1.0f, 0}};
+  float light[2] = {float(me.inside[0]), float(me.inside[1])};  // once below the threshold, it stays there
 
   bool open = true;
-  for (int done = 0; done < count && open; done += 32) {
+  for (int done = 0; done < count && open; done += me.kBatch) {
     batch[me.lane] = in_tile(splat, me.tile_x, me.tile_y);
     const int own_row = row;
-    row = next_row, splat = splat_at(row), next_row = row_at(done + 64 + me.lane);
+    int own_hit = -1;
+    row = next_row, splat = splat_or_unseen(f, row), next_row = row_in(done + 2 * me.kBatch);
     __syncwarp();
 
-    unsigned hit_lanes = 0;
-    for (int group = 0; group < min(32, count - done) && open; group += kGroup) {
-      float w[kGroup][2];
+    for (int group = 0; group < 32 && done + group * kTeam < count && open; group += kGroup) {
+      float w[kGroup][2], front[2] = {light[0], light[1]};
+      UNROLL for (int j = 0; j < kGroup; ++j) {
+        me.alphas(batch[group + j], w[j]);
+        UNROLL for (int p = 0; p < 2; ++p) w[j][p] = fminf(w[j][p], kMaxAlpha) * is_above(w[j][p], kMinAlpha);
+      }
+      if constexpr (kTeam > 1) share_light(memory, me, w, light, front);
+
+      // Counting from 2^23 leaves the count in the float's lowest bits.
+      float running[2] = {front[0], front[1]}, kept[2] = {front[0], front[1]}, open_for[2] = {0x1p23f, 0x1p23f};
       unsigned group_hits = 0;
       UNROLL for (int j = 0; j < kGroup; ++j) {
-        const TileSplat s = batch[group + j];
-        me.alphas(s, w[j]);
-        UNROLL for (int p = 0; p < 2; ++p) w[j][p] = pixels[p].add<kDepth>(s, w[j][p]);
+        const TileSplat& s = batch[group + j];
+        UNROLL for (int p = 0; p < 2; ++p) {
+          const float wanted = __fmul_rn(w[j][p], running[p]);
+          running[p] = __fsub_rn(running[p], wanted);
+          const float counts = is_above(running[p], kMinTransmittance);
+          w[j][p] = wanted * counts;
+          kept[p] -= w[j][p], open_for[p] += counts;
+          pixels[p].color = pixels[p].color + w[j][p] * s.color;
+          if (kDepth) pixels[p].depth += w[j][p] * s.depth;
+        }
         if (bits_as<int>(w[j][0]) | bits_as<int>(w[j][1])) group_hits |= 1u << j;
       }
       group_hits = warp_or(group_hits);
-      const int64_t first = int64_t(start + hits + __popc(hit_lanes)) * 32 + me.lane;
-      UNROLL for (int j = 0, stored = 0; j < kGroup && kWeights != Weights::kNone; ++j) {
-        if (!(group_hits >> j & 1)) continue;
-        if (kWeights == Weights::kBfloat16) f.weights.as<uint32_t>()[first + stored] = pack_bfloat16(w[j][0], w[j][1]);
-        if (kWeights == Weights::kFloat) f.weights.as<float2>()[first + stored] = {w[j][0], w[j][1]};
-        stored += 32;
+      const int before = share_hits(memory, me, __popc(group_hits), hits);
+      store_weights<kWeights>(f, start + before, group_hits, w);
+      if ((group_hits << group) >> me.lane & 1) own_hit = before + bits_below(group_hits, me.lane % kGroup);
+      UNROLL for (int p = 0; p < 2; ++p) {
+        if (kTeam == 1) light[p] = running[p];
+        if (kept[p] == front[p]) continue;
+        pixels[p].transmittance = kept[p], pixels[p].reach = before + bits_below(group_hits, bits_as<int>(open_for[p]));
       }
-      hit_lanes |= group_hits << group;
-      open = __any_sync(kAllLanes, fmaxf(pixels[0].light, pixels[1].light) > kMinTransmittance);
+      open = __any_sync(kAllLanes, fmaxf(light[0], light[1]) > kMinTransmittance);
     }
-
-    if (hit_lanes >> me.lane & 1) {
-      record_hit(f, start + hits + __popc(hit_lanes & low_bits(me.lane)), own_row, batch[me.lane]);
-    }
-    UNROLL for (int p = 0; p < 2; ++p) reach[p] += __popc(hit_lanes & low_bits(pixels[p].open_for)), pixels[p].open_for = 0;
-    hits += __popc(hit_lanes);
+    if (own_hit >= 0) record_hit(f, start + own_hit, own_row, batch[me.lane]);
     __syncwarp();
   }
 
+  if constexpr (kTeam > 1) gather_pixels(memory, me, pixels);
+  if (me.rank) return;
   if (me.lane == 0) f.tile_hits[me.tile] = hits;
   UNROLL for (int p = 0; p < 2; ++p) {
-    if (me.inside[p]) store_pixel(f, me.pixel + p, pixels[p].color, pixels[p].depth, pixels[p].transmittance, reach[p]);
+    const Pixel& pixel = pixels[p];
+    if (me.inside[p]) store_pixel(f, me.pixel + p, pixel.color, pixel.depth, pixel.transmittance, pixel.reach);
   }
+}
+
+// Shared memory holds each warp's batch of 32 splats; the next batch is on its way to registers meanwhile.
+template <Weights kWeights, bool kDepth>
+__global__ void __launch_bounds__(kTileThreads, 6) blend_kernel(const Frame f) {
+  __shared__ BlockMemory memory;
+  for_own_tile(f, blockIdx.x, [&](const auto& me) { blend_tile<kWeights, kDepth>(f, me, memory); });
 }
 
 template <Weights kWeights>
@@ -103,6 +175,6 @@ const char* blend(Frame* f, Launch* launch) {
     const auto kernel = !f->weights.data  ? kernel_for<Weights::kNone>(*f)
                         : f->tensor_cores ? kernel_for<Weights::kBfloat16>(*f)
                                           : kernel_for<Weights::kFloat>(*f);
-    kernel<<<blocks_for(f->tiles, kTileWarps), 32 * kTileWarps, 0, stream>>>(*f);
+    kernel<<<tile_blocks(*f), kTileThreads, 0, stream>>>(*f);
   });
 }

@@ -4,75 +4,124 @@
 
 namespace {
 
-constexpr int kThreads = 32 * kTileWarps;
-constexpr int kClearingBlocks = 256;
+constexpr int kClearingBlocks = 128;
 
-INLINE void clear(Span<float> values) {
-  const int64_t count = values.bytes / sizeof(float), first = blockIdx.x * kThreads + threadIdx.x;
-#pragma unroll 4
-  for (int64_t i = first; i < count / 4; i += kClearingBlocks * kThreads) __stcs(&values.as<float4>()[i], float4{});
-  if (first < count % 4) values[count - 1 - first] = 0.0f;
+// What lies behind a splat, as one pixel sees it.
+struct Behind {
+  float transmittance;  // in front of all that
+  float gain;           // the loss's slope in the light that reaches it
+};
+
+template <class Sums>
+struct BlockMemory {
+  typename Sums::Memory warps[kBlockWarps];
+  Pack<Behind, 2> effects[2][kBlockWarps][32];  // of each warp's group; two sets, used in turn
+};
+
+// The state behind this warp's group. `state` moves on to behind the whole team's next.
+INLINE void share_state(Pack<Behind, 2> (&effects)[kBlockWarps][32], const TileLane<kBlockWarps>& me,
+                        const float (&alphas)[kGroup][2], const float (&gains)[kGroup][2], Behind (&state)[2],
+                        Behind (&own)[2]) {
+  Pack<Behind, 2> effect = {{{1.0f, 0.0f}, {1.0f, 0.0f}}};
+  UNROLL for (int j = 0; j < kGroup; ++j) {
+    UNROLL for (int p = 0; p < 2; ++p) {
+      Behind& e = effect.values[p];
+      e.transmittance -= e.transmittance * alphas[j][p], e.gain += alphas[j][p] * (gains[j][p] - e.gain);
+    }
+  }
+  effects[me.rank][me.lane] = effect;
+  __syncthreads();
+  UNROLL for (int rank = 0; rank < kBlockWarps; ++rank) {
+    effect = effects[rank][me.lane];
+    UNROLL for (int p = 0; p < 2; ++p) {
+      const Behind& e = effect.values[p];
+      if (rank == me.rank) own[p] = state[p];
+      state[p] = {state[p].transmittance / e.transmittance, state[p].gain * e.transmittance + e.gain};
+    }
+  }
 }
 
-// Shared memory holds each warp's WarpMemory. kRare adds the slopes that few losses have: in depth, and the feature
-// loss's in each weight. The blend is bound by arithmetic, so the first blocks clear dense gradients meanwhile.
-template <class Sums, bool kRare>
-__global__ void __launch_bounds__(kThreads) blend_backward_kernel(const Frame f) {
-  __shared__ typename Sums::Memory memories[kTileWarps];
-  const int place = (int(blockIdx.x) - (f.dense ? kClearingBlocks : 0)) * kTileWarps + warp_index();
-  if (place < 0) clear(f.d_means), clear(f.d_quats), clear(f.d_scales), clear(f.d_opacities), clear(f.d_colors);
-  if (place < 0 || place >= f.tiles) return;
-  const TileLane me(f, place);
-  auto& memory = memories[warp_index()];
+// kRare adds the slopes that few losses have: in depth, and the feature loss's in each weight.
+template <class Sums, bool kRare, int kTeam>
+INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, BlockMemory<Sums>& block_memory) {
+  auto& memory = block_memory.warps[warp_index()];
   const int start = f.tile_starts[me.tile], hits = f.tile_hits[me.tile];
-  const auto row_at = [&](int index) { return index >= 0 ? f.hit_rows[start + index] : -1; };
-  const auto splat_at = [&](int row) { return row >= 0 ? f.splats[row] : unseen_splat(); };
-  Splat splat = splat_at(row_at(hits - 1 - me.lane));
-  int next_row = row_at(hits - 33 - me.lane);
+  const auto row_in = [&](int left) {
+    const int index = left - 1 - me.place_of(me.lane);
+    return index >= 0 ? f.hit_rows[start + index] : -1;
+  };
+  Splat splat = splat_or_unseen(f, row_in(hits));
+  int next_row = row_in(hits - me.kBatch);
 
-  PixelSlopes slopes[2] = {};  // `behind` grows to cover everything behind the current splat
-  float transmittance[2] = {};
+  PixelSlopes slopes[2] = {};
+  Behind state[2] = {};
   int reach[2] = {};
   UNROLL for (int p = 0; p < 2; ++p) {
     if (!me.inside[p]) continue;
     slopes[p] = pixel_slopes(f, me.pixel + p);
-    transmittance[p] = f.transmittance[me.pixel + p], reach[p] = f.pixel_hits[me.pixel + p];
+    state[p] = {f.transmittance[me.pixel + p], slopes[p].behind}, reach[p] = f.pixel_hits[me.pixel + p];
   }
-  const Sums sums(memory, me, slopes);
+  const Sums sums(memory, slopes);
 
-  for (int left = hits; left > 0; left -= 32) {
+  for (int left = hits; left > 0; left -= me.kBatch) {
     __syncwarp();
     memory.batch[me.lane] = in_tile(splat, me.tile_x, me.tile_y);
-    splat = splat_at(next_row), next_row = row_at(left - 65 - me.lane);
+    splat = splat_or_unseen(f, next_row), next_row = row_in(left - 2 * me.kBatch);
     __syncwarp();
-    for (int chunk = 0; chunk < min(32, left); chunk += kChunk) {
-      const int end = left - chunk;
-      UNROLL for (int j = 0; j < kChunk; ++j) {
-        const TileSplat s = memory.batch[chunk + j];
+    for (int group = 0; group < 32 && group * kTeam < left; group += kGroup) {
+      const int end = left - me.place_of(group);  // of the hits that are not behind this group
+      float alphas[kGroup][2], gains[kGroup][2];
+      UNROLL for (int j = 0; j < kGroup; ++j) {
+        const TileSplat s = memory.batch[group + j];
         float2 d_weight = {};
         if (kRare && f.d_weights.data && j < end) {
           d_weight = f.d_weights.as<float2>()[int64_t(start + end - 1 - j) * 32 + me.lane];
         }
-        float raw[2], w[2], q[2];
-        me.alphas(s, raw);
+        me.alphas(s, alphas[j]);
         UNROLL for (int p = 0; p < 2; ++p) {
-          const float alpha = raw[p] > kMinAlpha && end - reach[p] <= j ? fminf(raw[p], kMaxAlpha) : 0.0f;
-          transmittance[p] /= 1.0f - alpha;
-          w[p] = alpha * transmittance[p];
-          float gain = kRare ? fmaf(s.depth, slopes[p].depth, p ? d_weight.y : d_weight.x) - slopes[p].behind
-                             : -slopes[p].behind;
-          gain = fmaf(s.color.x, slopes[p].color.x, gain), gain = fmaf(s.color.y, slopes[p].color.y, gain);
-          gain = fmaf(s.color.z, slopes[p].color.z, gain);
-          slopes[p].behind += alpha * gain;
-          q[p] = raw[p] <= kMaxAlpha ? w[p] * gain : 0.0f;
+          alphas[j][p] = alphas[j][p] > kMinAlpha && end - reach[p] <= j ? fminf(alphas[j][p], kMaxAlpha) : 0.0f;
+          gains[j][p] = dot(s.color, slopes[p].color);
+          if (kRare) gains[j][p] += fmaf(s.depth, slopes[p].depth, p ? d_weight.y : d_weight.x);
+        }
+      }
+      Behind own[2] = {state[0], state[1]};
+      if constexpr (kTeam > 1) share_state(block_memory.effects[group / kGroup % 2], me, alphas, gains, state, own);
+
+      UNROLL for (int j = 0; j < kGroup; ++j) {
+        float w[2], q[2];
+        UNROLL for (int p = 0; p < 2; ++p) {
+          const float alpha = alphas[j][p], advantage = gains[j][p] - own[p].gain;
+          own[p] = {own[p].transmittance / (1.0f - alpha), own[p].gain + alpha * advantage};
+          w[p] = alpha * own[p].transmittance;
+          q[p] = alpha < kMaxAlpha ? w[p] * advantage : 0.0f;
         }
         memory.terms[j][me.lane] = {q[0], w[0], q[1], w[1]};
       }
+      if (kTeam == 1) state[0] = own[0], state[1] = own[1];
       __syncwarp();
-      sums.add_chunk(f, chunk, left);
+      sums.add_group(f, group, end);
       __syncwarp();
     }
-    sums.finish_batch(f, left);
+    if (me.place_of(me.lane) < left) sums.finish_splat(f);
+  }
+}
+
+INLINE void clear(Span<float> values) {
+  const int64_t count = values.bytes / sizeof(float), first = blockIdx.x * kTileThreads + threadIdx.x;
+#pragma unroll 4
+  for (int64_t i = first; i < count / 4; i += kClearingBlocks * kTileThreads) __stcs(&values.as<float4>()[i], float4{});
+  if (first < count % 4) values[count - 1 - first] = 0.0f;
+}
+
+// Shared memory holds a BlockMemory. The blend is bound by arithmetic, so the first blocks clear dense gradients meanwhile.
+template <class Sums, bool kRare>
+__global__ void __launch_bounds__(kTileThreads, 4) blend_backward_kernel(const Frame f) {
+  __shared__ BlockMemory<Sums> memory;
+  const int block = int(blockIdx.x) - (f.dense ? kClearingBlocks : 0);
+  if (block < 0) {
+    clear(f.d_means), clear(f.d_quats), clear(f.d_scales), clear(f.d_opacities), clear(f.d_colors);
+  } else {
+    for_own_tile(f, block, [&](const auto& me) { blend_tile_backward<Sums, kRare>(f, me, memory); });
   }
 }
 
@@ -86,7 +135,7 @@ auto kernel_for(const Frame& f) {
 const char* blend_backward(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const auto kernel = f->tensor_cores ? kernel_for<TensorSums>(*f) : kernel_for<FloatSums>(*f);
-    kernel<<<blocks_for(f->tiles, kTileWarps) + (f->dense ? kClearingBlocks : 0), kThreads, 0, stream>>>(*f);
+    kernel<<<tile_blocks(*f) + (f->dense ? kClearingBlocks : 0), kTileThreads, 0, stream>>>(*f);
     const Span<char> partials = {reinterpret_cast<char*>(f->partials.data), f->partials.bytes};
     const Span<char> sums = {reinterpret_cast<char*>(f->d_splats.data), f->d_splats.bytes};
     const SlotSum job = {partials, kGradientFloats, sums, false, false, kGradientFloats, 0, kGradientFloats};

@@ -1,19 +1,19 @@
-// Two ways from a tile's per-pixel terms to each splat's SplatGradient. Both take a chunk of 8 splats at a time from
+// Two ways from a tile's per-pixel terms to each splat's SplatGradient. Both take a group of 8 splats at a time from
 // shared memory, so that no sum over pixels needs a shuffle per splat.
 #pragma once
 
 #include "tile_warp.cuh"
 
-constexpr int kChunk = 8;
-
 template <int kRowLength>  // at least 32; the rest spreads a reader's lanes over the banks
 struct WarpMemory {
   TileSplat batch[32];
-  float4 terms[kChunk][kRowLength];  // q and w of a lane's first pixel, then of its second
+  float4 terms[kGroup][kRowLength];  // q and w of a lane's first pixel, then of its second
   float4 spare[32][3];
 };
 
-// In fp32. A lane owns one splat of the chunk and two rows of pixels; `spare` holds each pixel's slopes.
+INLINE float4 as_float4(const PixelSlopes& slopes) { return {slopes.color.x, slopes.color.y, slopes.color.z, slopes.depth}; }
+
+// In fp32. A lane owns one splat of the group and two rows of pixels; `spare` holds each pixel's slopes.
 struct FloatSums {
   using Memory = WarpMemory<33>;
   Memory& memory;
@@ -21,9 +21,9 @@ struct FloatSums {
 
   INLINE float4& slopes_at(int x, int y) const { return (&memory.spare[0][0])[y * (kTileSide + 1) + x]; }
 
-  INLINE FloatSums(Memory& memory, const TileLane& me, const PixelSlopes (&slopes)[2]) : memory(memory), lane(me.lane) {
+  INLINE FloatSums(Memory& memory, const PixelSlopes (&slopes)[2]) : memory(memory), lane(threadIdx.x % 32) {
     UNROLL for (int p = 0; p < 2; ++p) {
-      slopes_at(me.x + p, me.y) = {slopes[p].color.x, slopes[p].color.y, slopes[p].color.z, slopes[p].depth};
+      slopes_at(lane % 4 * 2 + p, lane / 4) = as_float4(slopes[p]);
     }
   }
 
@@ -36,9 +36,9 @@ struct FloatSums {
     }
   }
 
-  INLINE void add_chunk(const Frame& f, int chunk, int count) const {
-    const int j = lane % kChunk, part = lane / kChunk;
-    const TileSplat& s = memory.batch[chunk + j];
+  INLINE void add_group(const Frame& f, int group, int count) const {
+    const int j = lane % kGroup, part = lane / kGroup;
+    const TileSplat& s = memory.batch[group + j];
     SplatGradient g = {};
     UNROLL for (int r = 0; r < 2; ++r) {
       const int y = 2 * part + r;
@@ -57,13 +57,13 @@ struct FloatSums {
     float half[kGradientFloats / 2], quarter[kGradientFloats / 4];
     fold(all.values, 16, half);
     fold(half, 8, quarter);
-    if (chunk + j < count) store_vec3(f.partials.as<float>(), int64_t(s.slot) * 4 + part, vec3(quarter));
+    if (j < count) store_vec3(f.partials.as<float>(), int64_t(s.slot) * 4 + part, vec3(quarter));
   }
 
-  INLINE void finish_batch(const Frame&, int) const {}
+  INLINE void finish_splat(const Frame&) const {}
 };
 
-// On tensor cores, in tf32. The chunk's q and w, [16, 64], multiply two [64, 8] matrices that stay in registers: each
+// On tensor cores, in tf32. The group's q and w, [16, 64], multiply two [64, 8] matrices that stay in registers: each
 // pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its (red, green, blue, depth slopes, 1). `spare` collects a
 // batch's products, and then each lane turns one splat's moments in x and y into moments in u and v.
 struct TensorSums {
@@ -83,22 +83,22 @@ struct TensorSums {
 #endif
   }
 
-  INLINE TensorSums(Memory& memory, const TileLane& me, const PixelSlopes (&own)[2]) : memory(memory), lane(me.lane) {
-    UNROLL for (int p = 0; p < 2; ++p) memory.spare[lane][p] = {own[p].color.x, own[p].color.y, own[p].color.z, own[p].depth};
+  INLINE TensorSums(Memory& memory, const PixelSlopes (&own)[2]) : memory(memory), lane(threadIdx.x % 32) {
+    UNROLL for (int p = 0; p < 2; ++p) memory.spare[lane][p] = as_float4(own[p]);
     __syncwarp();
     const int column = lane / 4;
     UNROLL for (int row = 0; row < kTileSide; ++row) {
       UNROLL for (int p = 0; p < 2; ++p) {
-        const float x = me.x + p - kCenter, y = row - kCenter;
+        const float x = lane % 4 * 2 + p - kCenter, y = row - kCenter;
         const float of_x = column == 3 ? x * x : column == 1 || column == 4 ? x : 1.0f;
         powers[row][p] = of_x * (column == 5 ? y * y : column == 2 || column == 4 ? y : 1.0f);
         slopes[row][p] = column < 4 ? (&memory.spare[4 * row + lane % 4][p].x)[column] : 1.0f;
-        asm("" : "+f"(powers[row][p]));  // or the compiler works it out again in every chunk
+        asm("" : "+f"(powers[row][p]));  // or the compiler works it out again in every group
       }
     }
   }
 
-  INLINE void add_chunk(const Frame&, int chunk, int) const {
+  INLINE void add_group(const Frame&, int group, int) const {
     float moments[4] = {}, colors[4] = {};
     UNROLL for (int row = 0; row < kTileSide; ++row) {
       const float4 terms = memory.terms[lane / 4][4 * row + lane % 4];
@@ -106,11 +106,10 @@ struct TensorSums {
       multiply_add({fabsf(terms.x), terms.y, fabsf(terms.z), terms.w}, slopes[row], colors);
     }
     const float4 sums = {moments[0], moments[1], colors[2], lane % 4 == 2 ? colors[0] : colors[3]};
-    if (lane % 4 < 3) memory.spare[chunk + lane / 4][lane % 4] = sums;
+    if (lane % 4 < 3) memory.spare[group + lane / 4][lane % 4] = sums;
   }
 
-  INLINE void finish_batch(const Frame& f, int count) const {
-    if (lane >= count) return;
+  INLINE void finish_splat(const Frame& f) const {
     const TileSplat s = memory.batch[lane];
     const auto [q, qx, red, green] = memory.spare[lane][0];
     const auto [qy, qxx, blue, depth] = memory.spare[lane][1];

@@ -5,7 +5,8 @@
 #include "launch.cuh"
 #include "pieces.cuh"
 
-constexpr int kSumThreads = 256;
+template <int kLanes>
+constexpr int kSumThreads = kLanes < 16 ? 128 : 256;
 
 struct SlotSum {
   Span<char> partials;  // [slots, width]
@@ -18,38 +19,29 @@ struct SlotSum {
 // A group of kLanes threads reads one slot, 16 bytes a thread. The first blocks own one large Gaussian each, deal its
 // slots to their groups and add up their warps' shares in shared memory. In the other blocks a group owns a small one.
 template <class T, int kLanes>
-__global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, const SlotSum job) {
-  constexpr int kPer = 16 / sizeof(T), kGroups = kSumThreads / kLanes, kWarps = kSumThreads / 32, kInFlight = 4;
+__global__ void __launch_bounds__(kSumThreads<kLanes>) sum_slots_kernel(const Frame f, const SlotSum job) {
+  constexpr int kPer = 16 / sizeof(T), kGroups = kSumThreads<kLanes> / kLanes, kInFlight = 4;
+  constexpr int kWarps = kSumThreads<kLanes> / 32;
   __shared__ Pack<float, kPer> shares[kWarps][kLanes];
   const int group = threadIdx.x / kLanes, member = threadIdx.x % kLanes, offset = member * kPer;
   const bool large = blockIdx.x < f.large;
   const int owner = large ? f.large_splats[blockIdx.x] : (blockIdx.x - f.large) * kGroups + group;
-  int row = -1, first = 0, count = 0;
-  if (owner < f.visible) {
-    row = f.touched_rows[owner], first = f.first_slots[owner];
-    count = (owner + 1 < f.visible ? f.first_slots[owner + 1] : int(f.slots)) - first;
-  }
-  if (row < 0 || (!large && count > kSmallSlots)) row = -1, count = 0;
+  if (owner >= f.visible) return;
+  const int row = f.touched_rows[owner], first = f.first_slots[owner];
+  const int end = owner + 1 < f.visible ? f.first_slots[owner + 1] : int(f.slots);
+  if (row < 0 || (!large && end - first > kSmallSlots)) return;
 
-  // A group first learns which of its next 32 slots were hit, so that it can have several loads in flight.
   Pack<float, kPer> sum = {};
   const int step = large ? kGroups : 1;
-  for (int done = 0; done < (large ? count : 1); done += kSmallSlots * step) {
-    const int own = done + (large ? group : 0);
-    unsigned hits = 0;
-    UNROLL for (int k = member, i = 0; i < kSmallSlots / kLanes; ++i, k += kLanes) {
-      if (own + k * step < count) hits |= unsigned(f.slot_is_hit[first + own + k * step]) << k;
+  for (int slot = first + (large ? group : 0); slot < end && offset < job.count; slot += kInFlight * step) {
+    bool hit[kInFlight];
+    Pack<T, kPer> packs[kInFlight] = {};
+    UNROLL for (int i = 0; i < kInFlight; ++i) hit[i] = slot + i * step < end && f.slot_is_hit[slot + i * step];
+    UNROLL for (int i = 0; i < kInFlight; ++i) {
+      if (hit[i]) packs[i] = job.partials.as<Pack<T, kPer>>()[int64_t(slot + i * step) * (job.width / kPer) + member];
     }
-    hits = warp_or<kLanes>(hits);
-    while (hits && offset < job.count) {
-      Pack<T, kPer> packs[kInFlight] = {};
-      UNROLL for (int i = 0; i < kInFlight; ++i, hits &= hits - 1) {
-        const int64_t slot = first + own + (__ffs(hits) - 1) * step;
-        if (hits) packs[i] = job.partials.as<Pack<T, kPer>>()[slot * (job.width / kPer) + member];
-      }
-      UNROLL for (int i = 0; i < kInFlight; ++i) {
-        UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += float(packs[i].values[c]);
-      }
+    UNROLL for (int i = 0; i < kInFlight; ++i) {
+      UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += float(packs[i].values[c]);
     }
   }
   if (large) {
@@ -64,11 +56,11 @@ __global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, c
     }
   }
   const int64_t start = int64_t(job.by_row ? row : owner) * job.stride + job.first + offset;
-  if (row >= 0) store_either(sum.values, job.sums, job.sums_are_bfloat16, start, job.count - offset);
+  store_either(sum.values, job.sums, job.sums_are_bfloat16, start, job.count - offset);
 }
 
 template <class T, int kLanes>
 static void sum_slots(const Frame& f, const SlotSum& job, cudaStream_t stream) {
-  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads / kLanes);
-  sum_slots_kernel<T, kLanes><<<blocks, kSumThreads, 0, stream>>>(f, job);
+  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads<kLanes> / kLanes);
+  sum_slots_kernel<T, kLanes><<<blocks, kSumThreads<kLanes>, 0, stream>>>(f, job);
 }

@@ -29,7 +29,6 @@ INLINE void gaussian_backward(const Frame& f, int visible_index) {
     if (f.statistics.data) f.statistics[4 * int64_t(row)] += 1.0f;
     return;
   }
-  prefetch_coefficients(f, row);
   const int64_t out = f.dense ? row : visible_index;
   const SplatGradient g = f.d_splats[visible_index];
   const Vec3 mean = load_vec3(f.means, row);

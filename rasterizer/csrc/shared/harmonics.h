@@ -50,11 +50,6 @@ INLINE void load_coefficients(const Frame& f, int64_t row, float (&sh)[3 * kMaxH
   load_floats(f.colors.at(row * 3 * f.sh_stored, 3 * f.sh_used), 3 * f.sh_used, sh);
 }
 
-// They are the bulk of a row, and are needed last.
-INLINE void prefetch_coefficients(const Frame& f, int64_t row) {
-  for (int offset = 0; offset < 3 * f.sh_used; offset += 16) prefetch(f.colors.data + row * 3 * f.sh_stored + offset);
-}
-
 INLINE void store_coefficients(const Frame& f, int64_t row, const float (&d)[3 * kMaxHarmonics]) {
   const int count = 3 * f.sh_stored;
   if (!f.d_colors_is_bfloat16) return store_floats(d, count, f.d_colors.at(row * count, count));

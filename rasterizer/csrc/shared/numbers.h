@@ -20,11 +20,9 @@ INLINE To bits_as(From value) {
 #ifdef __CUDACC__
 INLINE float lesser(float a, float b) { return fminf(a, b); }
 INLINE float greater(float a, float b) { return fmaxf(a, b); }
-INLINE void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 #else  // where fminf is a library call
 INLINE float lesser(float a, float b) { return a < b ? a : b; }
 INLINE float greater(float a, float b) { return a > b ? a : b; }
-INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 #endif
 
 INLINE float clamp(float value, float low, float high) { return lesser(greater(value, low), high); }

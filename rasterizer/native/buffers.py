@@ -1,0 +1,85 @@
+"""The memory behind a native struct's Span fields."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .backend import Backend
+from .structs import Span
+
+_ALIGNMENT_WORDS = 64
+_SANITIZING = os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING", "") not in ("", "0")
+
+
+class Buffers(dict[str, Tensor]):
+    """Keeps tensors alive while the struct points at them.
+
+    An allocation costs the host as much as a small kernel costs the GPU, so scratch fields that live equally long
+    share one. In debug mode and under compute-sanitizer each has its own, so that an overrun meets no neighbour.
+    """
+
+    def __init__(self, struct: Any, backend: Backend) -> None:
+        self._backend, self._struct_words, self._places = (
+            backend,
+            memoryview(struct).cast("B").cast("q"),
+            _places(type(struct)),
+        )
+        self._fields: dict[str, list[tuple[str, int, int]]] = {}  # per shared tensor: name, offset and length in words
+
+    def __missing__(self, name: str) -> Tensor:
+        """A scratch field that shares its tensor, as int32."""
+        for group, fields in self._fields.items():
+            for field, offset, words in fields:
+                if field == name and group in self:
+                    return self[group][offset : offset + words]
+        raise KeyError(name)
+
+    def point(self, name: str, tensor: Tensor | None) -> None:
+        """Set a field to a contiguous tensor that the caller keeps alive."""
+        place, struct = self._places[name], self._struct_words
+        struct[place], struct[place + 1] = (0, 0) if tensor is None else (tensor.data_ptr(), tensor.nbytes)
+
+    def bind(self, name: str, tensor: Tensor) -> None:
+        self[name] = tensor
+        self.point(name, tensor)
+
+    def allocate(self, group: str, **words: int) -> None:
+        """Uninitialised fields, each of so many four-byte words, to be released under the name `group`."""
+        fields = self._fields[group] = []
+        total = 0
+        for name, count in words.items():
+            fields.append((name, total, count))
+            total += count + -count % _ALIGNMENT_WORDS
+        if self._backend.checked or _SANITIZING:
+            for name, count in words.items():
+                self.bind(name, self._backend.empty(count, torch.int32))
+        else:
+            self._share(group, self._backend.empty(total, torch.int32))
+
+    def release(self, *groups: str) -> None:
+        for group in groups:
+            self.pop(group, None)
+            for name, _, _ in self._fields.pop(group, ()):
+                self.pop(name, None)
+                self.point(name, None)
+
+    def adopt(self, tensors: Iterable[tuple[str, Tensor]]) -> None:
+        """Take back tensors that were kept elsewhere, and may have moved."""
+        for name, tensor in tensors:
+            self._share(name, tensor) if name in self._fields else self.bind(name, tensor)
+
+    def _share(self, group: str, tensor: Tensor) -> None:
+        self[group], start, struct = tensor, tensor.data_ptr(), self._struct_words
+        for name, offset, words in self._fields[group]:
+            place = self._places[name]
+            struct[place], struct[place + 1] = start + 4 * offset if words else 0, 4 * words
+
+
+@cache
+def _places(struct_type: Any) -> dict[str, int]:
+    """Where each Span field lies, in eight-byte words."""
+    return {name: getattr(struct_type, name).offset // 8 for name, kind in struct_type._fields_ if kind is Span}
