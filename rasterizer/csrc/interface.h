@@ -33,6 +33,7 @@ struct Frame {
   int tensor_cores;
 
   Span<float> means, quats, scales, opacities, colors, features, background;
+  Span<Splat> given_splats;  // [N], optional: projected elsewhere for this camera, in place of the five tensors
 
   // project
   int visible, large;  // results; a large Gaussian has more than kSmallSlots slots

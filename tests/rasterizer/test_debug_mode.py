@@ -8,6 +8,7 @@ import torch
 
 from rasterizer import KernelError, debug, replay
 from rasterizer.debug import debug_mode
+from rasterizer.frame import Frame
 from rasterizer.native.buffers import Buffers
 from rasterizer.snapshot import Snapshot
 

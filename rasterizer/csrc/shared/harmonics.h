@@ -60,6 +60,7 @@ INLINE void store_coefficients(const Frame& f, int64_t row, const float (&d)[3 *
 
 // Gives a visible splat its colour, or culls it if that is not finite.
 INLINE void shade(const Frame& f, int row) {
+  if (f.given_splats.data) return;
   Vec3 color = {0.5f, 0.5f, 0.5f};
   if (f.sh_stored == 0) {
     color = load_vec3(f.colors, row);

@@ -81,6 +81,7 @@ INLINE Whitening whitening_of(const Projection& p) {
 
 // Fills the splat's shape and box, and returns its radius in pixels; 0 if it is culled.
 INLINE int project_gaussian(const Frame& f, int row, Splat& s) {
+  if (f.given_splats.data) return (s = f.given_splats[row]).slot_count() > 0;
   const Vec3 mean = load_vec3(f.means, row);
   if (!(camera_depth(f, mean) > f.near)) return 0;
   const Projection p = projection_of(f, row, mean);
