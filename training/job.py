@@ -90,12 +90,13 @@ def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: t
         resumed = f", resumed after step {trainer.step:,}" if trainer.step else ""
         print(f"Run {folder}: {record.plan.iterations:,} steps on {device}{resumed}", flush=True)
         health = Health(trainer.table.count, len(capture.train_views))
-        with (
-            deferred_stop() as stop,
-            closing(Monitor(folder, trainer.step, record.plan.iterations, device, health)) as monitor,
-        ):
-            job = Job(folder, record, capture, inputs.targets, trainer, monitor, seconds)
-            return job.finish() if job.run_steps(stop) else {}  # a stop ends the program on the way out
+        with deferred_stop() as stop:
+            with closing(Monitor(folder, trainer.step, record.plan.iterations, device, health)) as monitor:
+                job = Job(folder, record, capture, inputs.targets, trainer, monitor, seconds)
+                if job.run_steps(stop):
+                    return job.finish()
+            print(f"Saved step {trainer.step:,}. To go on, add: {resume_keys(folder)}", file=sys.stderr)
+            raise stop.exception()
 
 
 class Job:
@@ -133,7 +134,6 @@ class Job:
                 self._save()
             if stop.signal:
                 self._checkpoint()
-                print(f"\nSaved step {step:,}. To go on, add: {resume_keys(self._folder)}", file=sys.stderr)
                 return False
             if (every and step % every == 0) or (summarised and every is None and self._checkpoint_is_old()):
                 self._checkpoint()

@@ -2,18 +2,27 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+ECHO_SECONDS = 0.5  # a wrapper such as timeout passes one signal on twice
 
 
 class StopRequest:
     def __init__(self) -> None:
         self.signal = 0  # none so far
+        self._received_at = 0.0
 
     def receive(self, number: int, _frame: object) -> None:
-        if self.signal and number == signal.SIGINT:
+        if not self.signal:
+            self.signal, self._received_at = number, time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - self._received_at >= ECHO_SECONDS:
             raise KeyboardInterrupt
-        self.signal = number
+
+    def exception(self) -> BaseException:
+        """What ends the program as the signal would have."""
+        return KeyboardInterrupt() if self.signal == signal.SIGINT else SystemExit(128 + self.signal)
 
 
 @contextmanager
@@ -27,7 +36,5 @@ def deferred_stop() -> Iterator[StopRequest]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    if request.signal == signal.SIGINT:
-        raise KeyboardInterrupt
     if request.signal:
-        raise SystemExit(128 + request.signal)
+        raise request.exception()

@@ -185,8 +185,12 @@ def test_two_runs_cannot_share_a_folder(run, tmp_path, resume):
     assert (run("iterations=2", resume=resume) / "metrics.json").exists()
 
 
-def test_a_second_ctrl_c_does_not_wait(run, after_step, tmp_path):
+@pytest.mark.parametrize(("echo_seconds", "saved"), [(0, []), (1e9, [5])])
+def test_a_second_ctrl_c_does_not_wait_unless_it_is_an_echo(
+    run, after_step, tmp_path, monkeypatch, echo_seconds, saved
+):
+    monkeypatch.setattr("training.stop_signals.ECHO_SECONDS", echo_seconds)
     after_step(5, lambda _: [signal.raise_signal(signal.SIGINT) for _ in range(2)])
     with pytest.raises(KeyboardInterrupt):
         run()
-    assert not Checkpoints(tmp_path / "run").steps()
+    assert Checkpoints(tmp_path / "run").steps() == saved

@@ -1,4 +1,5 @@
 import math
+import re
 import runpy
 import shutil
 import socket
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from rasterizer.frame import Frame
+from rasterizer.native.backend import Backend
 from runs.open import open_run
 from training.job import train
 
@@ -134,7 +136,7 @@ def test_odd_paths_work_and_the_last_lines_give_the_metrics_and_the_next_command
     status, out, err = train_py(f"scene.path={path}", "output=2024_01_05 [b]", *BRIEF)
     assert status == 0 and len(open_run(tmp_path / "2024_01_05 [b]", CPU).cameras) == 12
     assert "PSNR" in out.splitlines()[-2] and out.splitlines()[-1].endswith("render.py run='2024_01_05 [b]'")
-    assert "5/5" in err and "step" in err and "N 100" in err
+    assert re.search(r"5/5 \[[\d:]+<[\d:]+, .*step.*loss .*PSNR .*N 100", err)
 
 
 def test_a_sweep_gives_each_job_a_folder(train_py, capture, tmp_path):
@@ -162,3 +164,24 @@ def test_resume_without_an_output_takes_the_scenes_newest_run(train_py, capture,
 def test_a_bad_key_fails_in_one_line_and_leaves_no_run(train_py, capture, tmp_path, key, message):
     status, _, err = train_py(f"scene.path={capture}", "output=run", key)
     assert status == 1 and message in err and err.count("\n") == 1 and not list(tmp_path.iterdir())
+
+
+def test_a_missing_compiler_is_reported_before_any_target_is_read(train_py, capture, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setattr("rasterizer.native.backend._load", Backend)
+    status, out, err = train_py(f"scene.path={capture}", *BRIEF)
+    assert status == 1 and "CXX is 'no-such-compiler'" in err and err.count("\n") == 1 and "Teacher" not in out
+
+
+def test_a_step_sorts_once_and_makes_no_debug_copies(run, after_step, monkeypatch):
+    calls, usual = [], Frame._run
+
+    def watch_a_step(trainer):
+        with monkeypatch.context() as patch:
+            patch.setattr(Frame, "_run", lambda frame, stage: calls.append((type(frame), stage)) or usual(frame, stage))
+            trainer.train_step()
+
+    after_step(3, watch_a_step)
+    run("preset=paper iterations=6")
+    kinds, stages = zip(*calls, strict=True)
+    assert set(kinds) == {Frame} and stages.count("bin") == 1 and {"blend", "blend_features"} <= set(stages)
