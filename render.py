@@ -3,12 +3,14 @@
 python render.py                                   the newest run, along a path that suits its cameras
 python render.py run=DIR path=test output=DIR2     the held-out views, under their photo names
 python render.py run=DIR path=keys.json frames=300 a smooth path through a file's cameras
+python render.py run=DIR edit="delete red bicycle" an edit, which is shown but not saved
 """
 
 from configs.command import run_command
 from configs.render_schema import RenderConfig
 from rendering.sequence import VIDEO_FILE, render_sequence
 from runs.open import open_run
+from semantics.edit_steps import edit_run, edited_frames_folder
 from utils.pick_device import pick_device
 
 
@@ -16,6 +18,9 @@ def main(config: RenderConfig) -> None:
     device = pick_device(config.device)
     run = open_run(config.run, device, config.iteration)
     print(f"{run.summary()}, on {device}")
+    if config.edit:
+        run = edit_run(run, config.edit)
+        config.output = config.output or str(edited_frames_folder(run, config.path, config.edit))
     folder = render_sequence(run, config)
     print(f"Frames: {folder}\nVideo:  {folder / VIDEO_FILE}")
 

@@ -1,6 +1,6 @@
 """The keys of render.py."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from configs.run_schema import RunChoice
 from rendering.settings import RenderSettings
@@ -8,4 +8,6 @@ from rendering.settings import RenderSettings
 
 @dataclass
 class RenderConfig(RenderSettings, RunChoice):
+    # Shown but not saved: "delete X", "extract X", "recolor X to COLOUR", or an edit YAML file of the original.
+    edit: list[str] = field(default_factory=list)
     device: str = "auto"  # auto, cuda, cuda:K or cpu

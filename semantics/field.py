@@ -7,24 +7,34 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, gather
+from semantics.kmeans import sum_by
+from semantics.parts import Parts, group
 from semantics.selection import Selection
 from teachers.phrases import embed_phrases
 from utils.user_error import UserError
 
-NEGATIVES = ("object", "things", "stuff", "texture")
+NEGATIVES = ("object", "things", "stuff", "texture")  # LERF's
+THRESHOLD = 0.7  # of the way from the scene's usual cosine to the best one nearby
+LEAST_MARGIN = 0.005  # of cosine over the negatives, somewhere in the scene, for a phrase to match at all
+NEARBY = 1.0  # in contracted units: about the radius that holds half of the Gaussians
+LEAST_PEAK = 0.75  # of the scene's best; weaker surroundings are still measured against this
+SHARPNESS = 10.0
+_ROWS_PER_CHUNK = 16_384
+_LABELS_PER_PASS = 32
 
 
 class FeatureField:
-    """Make one per model and keep it: its first answer prepares what later ones share."""
+    """Make one per model and keep it: its first answer groups the Gaussians, and later ones reuse that."""
 
     def __init__(self, model: GaussianModel, teacher: TeacherIdentity | None, cache_folder: Path | None = None) -> None:
-        if model.features is None:
+        if model.features is None or len(model) == 0:
             raise UserError("this model has no features; add them with train.py scene.path=DIR init=RUN.")
         self.model, self.features, self.teacher, self._cache_folder = model, model.features, teacher, cache_folder
 
@@ -33,45 +43,92 @@ class FeatureField:
         return FeatureField(run.model, run.teacher, run.folder)
 
     def embed(self, phrases: Sequence[str]) -> Tensor:
-        """[P, C] on the model's device."""
-        return embed_phrases(self.teacher, phrases, self._cache_folder).to(self.features.device)
+        """Unit-length [P, C], on the model's device."""
+        embeddings = embed_phrases(self.teacher, phrases, self._cache_folder)
+        channels = self.model.decode(self.features[:0]).shape[1]
+        if embeddings.shape[1] != channels:
+            raise UserError(
+                f"the model's features have {channels} channels, but its teacher embeds phrases in "
+                f"{embeddings.shape[1]}; select by a click, or train on the teacher's full width."
+            )
+        return embeddings.to(self.features.device)
 
-    def find(self, phrase: str) -> Selection:
-        return self.match(self.embed([phrase])[0])
+    def find(self, phrase: str, threshold: float = THRESHOLD) -> Selection:
+        return self.match(self.embed([phrase])[0], threshold)
 
-    def match(self, embedding: Tensor) -> Selection:
-        """From a phrase's unit-length embedding [C]. It waits for nothing on the device."""
-        margin = self._cosines(embedding[None])[:, 0] - self._negative
-        return Selection((10 * (margin - 0.5 * margin.max().clamp_min(0.02)) / 0.1).sigmoid())
+    def match(self, embedding: Tensor, threshold: float = THRESHOLD) -> Selection:
+        """From a phrase's unit-length embedding [C]. It reads no Gaussian's feature, and nothing back to the host."""
+        cosines = self.parts.features @ embedding
+        margins = cosines - self._negative_cosines
+        # The usual cosine leaves out the matching parts, which can be most of the scene.
+        usual = cosines.masked_fill(margins > 0, torch.nan).nanmedian(dim=0).values.nan_to_num(0)
+        heights = cosines - usual
+        peaks = (self._nearby_solids * heights).amax(dim=1)
+        shares = heights / peaks.clamp_min(LEAST_PEAK * peaks.max() + 1e-12)
+        is_present = (margins * self.parts.is_solid).max() > LEAST_MARGIN
+        return Selection((_scores(shares, threshold) * is_present)[self.parts.of_gaussian])
 
-    def click(self, camera: Camera, x: int, y: int) -> Selection:
-        """What resembles the pixel in column x and row y."""
+    def click(self, camera: Camera, x: int, y: int, threshold: float = THRESHOLD) -> Selection:
+        """What resembles the part that shows most in column x and row y; nothing where the pixel is mostly empty."""
         if not (0 <= x < camera.width and 0 <= y < camera.height):
-            raise UserError(f"the click ({x}, {y}) is outside the view, which is {camera.width} x {camera.height}.")
-        image = self.features.new_zeros(camera.height, camera.width, 1)
-        image[y, x] = 1
-        weights = gather(self.model, image, camera)[:, 0]
-        feature = self.model.decode(weights @ self.features)
-        return Selection((40 * (self._cosines(feature[None] / feature.norm())[:, 0] - 0.9)).sigmoid())
+            raise UserError(f"the click {x},{y} is outside the view, which is {camera.width} x {camera.height}.")
+        pixel = self.features.new_zeros(camera.height, camera.width, 1)
+        pixel[y, x] = 1
+        parts = self.parts
+        weights = sum_by(parts.of_gaussian, gather(self.model, pixel, camera), len(parts.features))[:, 0]
+        distances = 1 - parts.features @ parts.features[weights.argmax()]
+        shares = 1 - distances / distances.median().clamp_min(1e-4)
+        return Selection((_scores(shares, threshold) * (weights.sum() > 0.5))[parts.of_gaussian])
 
     def heat_map(self, selection: Selection, camera: Camera) -> Tensor:
-        """[H, W] in 0..1. The mask is where it is above THRESHOLD."""
+        """[H, W] in 0..1. The mask is where it is above INSIDE."""
         return blend(self.model, selection.scores, camera)
 
     def phrase_heat_map(self, embedding: Tensor, camera: Camera) -> Tensor:
         """The whole way from a phrase's embedding [C], on the model's device, to its heat map [H, W]."""
         return self.heat_map(self.match(embedding), camera)
 
-    def _cosines(self, embeddings: Tensor) -> Tensor:
-        decoder = self.model.decoder
-        if decoder is None:
-            return self.features @ embeddings.T / self._lengths[:, None]
-        return (self.features @ (embeddings @ decoder.weight).T + embeddings @ decoder.bias) / self._lengths[:, None]
+    def label(self, phrases: Sequence[str]) -> Tensor:
+        """int64 [N]: the number of the phrase that suits each Gaussian best, or -1 where none suits it."""
+        best, labels = (self.parts.features @ self.embed(phrases).T).max(dim=1)
+        return labels.masked_fill(best <= self._negative_cosines, -1)[self.parts.of_gaussian]
+
+    def label_map(self, labels: Tensor, camera: Camera) -> Tensor:
+        """int64 [H, W]: the label that shows most in each pixel, or -1. Empty space counts for -1."""
+        best = 1 - blend(self.model, (labels >= 0).float(), camera)
+        winners = torch.full_like(best, -1, dtype=torch.int64)
+        present = labels[labels >= 0].unique()
+        for start in range(0, len(present), _LABELS_PER_PASS):
+            some = present[start : start + _LABELS_PER_PASS]
+            shares, index = blend(self.model, (labels[:, None] == some).float(), camera).max(dim=0)
+            winners, best = torch.where(shares > best, some[index], winners), torch.maximum(shares, best)
+        return winners
+
+    def cosines(self, embeddings: Tensor, features: Tensor | None = None) -> Tensor:
+        """[M, P], of stored or rendered features [M, D] once decoded. By default each Gaussian's own, ungrouped."""
+        chunks = (self.features if features is None else features).split(_ROWS_PER_CHUNK)
+        return torch.cat([F.normalize(self.model.decode(rows), dim=1) @ embeddings.T for rows in chunks])
 
     @cached_property
-    def _lengths(self) -> Tensor:
-        return torch.cat([self.model.decode(rows).norm(dim=1) for rows in self.features.split(16384)]).clamp_min(1e-12)
+    def parts(self) -> Parts:
+        return group(self.model, self.features)
 
     @cached_property
-    def _negative(self) -> Tensor:
-        return self._cosines(self.embed(NEGATIVES)).amax(dim=1)
+    def _negative_cosines(self) -> Tensor:
+        negatives = self.embed(NEGATIVES)
+        return (self.parts.features @ negatives.T).amax(dim=1)
+
+    @cached_property
+    def _nearby_solids(self) -> Tensor:
+        """[K, K]: 1 where the column's part is solid and near the row's, else 0."""
+        return ((torch.cdist(self.parts.places, self.parts.places) < NEARBY) & self.parts.is_solid).float()
+
+
+def check_threshold(threshold: float) -> None:
+    if not 0 < threshold < 1:
+        raise UserError(f"threshold is {threshold:g}; give a value between 0 and 1. Lower values select more.")
+
+
+def _scores(shares: Tensor, threshold: float) -> Tensor:
+    check_threshold(threshold)
+    return (SHARPNESS * (shares - threshold)).sigmoid()

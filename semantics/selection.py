@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-THRESHOLD = 0.5  # a Gaussian or a pixel belongs to the object when its score is above this
+INSIDE = 0.5  # a Gaussian or a heat map's pixel belongs to the object when its score is above this
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Selection:
     @property
     def rows(self) -> Tensor:
         """bool [N]"""
-        return self.scores > THRESHOLD
+        return self.scores > INSIDE
 
     @property
     def matched(self) -> bool:

@@ -15,6 +15,7 @@ from utils.atomic_write import atomic_write
 from utils.user_error import UserError
 
 TEXT_TEACHERS = ("regions", "siglip2", "lseg", "langsplat", "files")
+CACHE_PATTERN = "phrases-*.json"  # * stands for the text encoder
 
 
 def has_text_space(identity: Identity | None) -> bool:
@@ -72,7 +73,8 @@ def _synthetic_embeddings(phrases: list[str]) -> Tensor:
 
 
 def _cached_embeddings(source: str, phrases: list[str], folder: Path | None) -> Tensor:
-    file = None if folder is None else folder / f"phrases-{hashlib.sha256(source.encode()).hexdigest()[:12]}.json"
+    name = CACHE_PATTERN.replace("*", hashlib.sha256(source.encode()).hexdigest()[:12])
+    file = None if folder is None else folder / name
     known = {} if file is None else _read_cache(file)
     if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in known]:
         known |= dict(zip(new, _text_encoder(source)(new), strict=True))

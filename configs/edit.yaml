@@ -1,0 +1,3 @@
+defaults:
+  - edit_schema
+  - _self_

@@ -1,0 +1,3 @@
+defaults:
+  - query_schema
+  - _self_

@@ -1,0 +1,3 @@
+defaults:
+  - segment_schema
+  - _self_

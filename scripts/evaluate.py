@@ -1,0 +1,35 @@
+"""Score a run against its photos, its teacher and labelled masks.
+
+python scripts/evaluate.py run=DIR
+python scripts/evaluate.py run=DIR labels=DIR2
+python scripts/evaluate.py run=DIR labels=lerf_ovs/label/figurines protocol=langsplat
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from configs.command import run_command
+from configs.run_schema import RunChoice
+from runs.open import open_run
+from semantics.evaluation import EVALUATION_FILE, EvaluateSettings, describe, evaluate
+from semantics.files import write_json
+from utils.pick_device import pick_device
+
+
+@dataclass
+class EvaluateConfig(EvaluateSettings, RunChoice):
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+
+
+def main(config: EvaluateConfig) -> None:
+    run = open_run(config.run, pick_device(config.device), config.iteration)
+    print(run.summary())
+    result = evaluate(run, config)
+    print(describe(result))
+    file = (Path(config.output).expanduser() if config.output else run.folder) / EVALUATION_FILE
+    write_json(file, result)
+    print(f"Wrote {file}")
+
+
+if __name__ == "__main__":
+    run_command("evaluate", EvaluateConfig, main)

@@ -1,0 +1,30 @@
+"""Find things in a run by phrase or click, or give each Gaussian a label.
+
+python scripts/query.py run=DIR text="red bicycle"
+python scripts/query.py run=DIR text=[rug,"piano stool"] views=test
+python scripts/query.py run=DIR click=IMG_0001@400,250
+python scripts/query.py run=DIR labels=[floor,wall,chair]
+"""
+
+from dataclasses import dataclass
+
+from configs.command import run_command
+from configs.run_schema import RunChoice
+from runs.open import open_run
+from semantics.query import QuerySettings, answer
+from utils.pick_device import pick_device
+
+
+@dataclass
+class QueryConfig(QuerySettings, RunChoice):
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+
+
+def main(config: QueryConfig) -> None:
+    run = open_run(config.run, pick_device(config.device), config.iteration)
+    print(run.summary())
+    answer(run, config)
+
+
+if __name__ == "__main__":
+    run_command("query", QueryConfig, main)

@@ -1,0 +1,29 @@
+"""Decode SAM's masks in any view of a run that was trained with teacher=sam.
+
+python scripts/segment.py run=DIR views=orbit:12                          everything
+python scripts/segment.py run=DIR views=orbit:12 point=[400,250]
+python scripts/segment.py run=DIR views=IMG_0001 box=[300,80,560,330]
+"""
+
+from dataclasses import dataclass
+
+from configs.command import run_command
+from configs.run_schema import RunChoice
+from runs.open import open_run
+from semantics.segment import SegmentSettings, segment
+from utils.pick_device import pick_device
+
+
+@dataclass
+class SegmentConfig(SegmentSettings, RunChoice):
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+
+
+def main(config: SegmentConfig) -> None:
+    run = open_run(config.run, pick_device(config.device), config.iteration)
+    print(run.summary())
+    print(f"Wrote {segment(run, config)}")
+
+
+if __name__ == "__main__":
+    run_command("segment", SegmentConfig, main)

@@ -1,0 +1,41 @@
+"""Clustering that gives the same result on every run, on a GPU too."""
+
+import torch
+from torch import Tensor
+
+ROWS_PER_PASS = {"cuda": 65_536, "cpu": 2048}  # few on the CPU, so that the distances stay in its cache
+_SEED_ROUNDS = 4
+_ROUNDS = 5
+_FIXED_POINT = 2.0**24
+
+
+def fit_centers(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Up to `count` centres for points [M, E]. Seeds favour points far from earlier ones, so rare kinds get one."""
+    centers, chances = points[:0], torch.ones_like(points[:, 0])
+    for _ in range(_SEED_ROUNDS):
+        centers = torch.cat([centers, points[draw(chances, -(-count // _SEED_ROUNDS), generator)]])
+        chances = (points - centers[nearest(points, centers)]).square().sum(dim=1)
+    for _ in range(_ROUNDS):
+        sums = sum_by(nearest(points, centers), torch.nn.functional.pad(points, (0, 1), value=1), len(centers))
+        sums = sums[sums[:, -1] > 0]
+        centers = sums[:, :-1] / sums[:, -1:]
+    return centers
+
+
+def nearest(points: Tensor, centers: Tensor) -> Tensor:
+    """int64 [M]: each point's nearest centre."""
+    offsets = -0.5 * centers.square().sum(dim=1)
+    chunks = points.split(ROWS_PER_PASS[points.device.type])
+    return torch.cat([torch.addmm(offsets, chunk, centers.T).max(dim=1).indices for chunk in chunks])
+
+
+def draw(chances: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Up to `count` distinct rows, drawn by their chances [M]; never one whose chance is 0."""
+    waits = torch.empty(len(chances)).exponential_(generator=generator).to(chances.device) / chances
+    return waits.argsort(stable=True)[: min(count, int((chances > 0).sum()))]
+
+
+def sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
+    """[count, E] sums of values [M, E] of about unit size. They are added as integers, whose order does not matter."""
+    sums = values.new_zeros((count, values.shape[1]), dtype=torch.int64)
+    return sums.index_add_(0, groups, (values * _FIXED_POINT).round().long()).float() / _FIXED_POINT

@@ -1,0 +1,48 @@
+"""Heat maps, masks and label maps as pictures for people: uint8 RGB arrays."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from rendering.pictures import to_bytes
+from runs.export.colors import label_colors
+
+_TINT = (1.0, 0.85, 0.0)
+_LEGEND_ROW_PX = 24
+
+
+def heat_picture(heat: Tensor) -> np.ndarray:
+    """[H, W] in 0..1, from black through red to pale yellow."""
+    return cv2.cvtColor(cv2.applyColorMap(to_bytes(heat), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+
+
+def mask_overlay(rgb: Tensor, mask: Tensor) -> np.ndarray:
+    """A render [3, H, W], tinted and outlined inside a bool mask [H, W] and dimmed outside it."""
+    picture = rgb.permute(1, 2, 0).clamp(0, 1)
+    overlay = to_bytes(torch.where(mask[..., None], 0.7 * picture + 0.3 * picture.new_tensor(_TINT), 0.6 * picture))
+    inside = mask.cpu().numpy().astype(np.uint8)
+    overlay[inside > cv2.erode(inside, np.ones((3, 3), np.uint8))] = np.multiply(_TINT, 255)
+    return overlay
+
+
+def label_overlay(rgb: Tensor, labels: Tensor) -> np.ndarray:
+    """A render [3, H, W], tinted by labels [H, W] wherever they are 0 or more."""
+    picture = rgb.permute(1, 2, 0).clamp(0, 1)
+    return to_bytes(torch.where(labels[..., None] < 0, picture, 0.45 * picture + 0.55 * label_colors(labels)))
+
+
+def legend(names: Sequence[str]) -> np.ndarray:
+    """One row for each label, with its colour."""
+    from PIL import Image, ImageDraw, ImageFont
+
+    side = _LEGEND_ROW_PX
+    font = ImageFont.load_default(2 * side // 3)
+    image = Image.new("RGB", (2 * side + int(max(map(font.getlength, names))), side * len(names)), "white")
+    pen = ImageDraw.Draw(image)
+    for row, (name, color) in enumerate(zip(names, to_bytes(label_colors(torch.arange(len(names)))), strict=True)):
+        pen.rectangle((3, row * side + 3, side - 3, (row + 1) * side - 3), tuple(color.tolist()))
+        pen.text((side + 4, row * side + 2), name, "black", font)
+    return np.array(image)

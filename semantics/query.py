@@ -1,0 +1,143 @@
+"""Answering phrases, clicks and label lists about a run, in files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from rendering.pictures import save_png, to_bytes
+from runs.export.colors import label_colors, painted
+from runs.ply import write_ply
+from runs.run import Run, RunCamera
+from semantics.blend import blend
+from semantics.field import THRESHOLD, FeatureField, check_threshold
+from semantics.files import by_file_name, folder_name, write_json, write_npy
+from semantics.pictures import heat_picture, label_overlay, legend, mask_overlay
+from semantics.selection import INSIDE, Selection
+from semantics.views import find_views, read_click
+from utils.user_error import UserError
+
+SHOWN_VIEWS = 3
+_TRIED_VIEWS = 18
+_TRIAL_WIDTH_PX = 96
+_STRAY_SHARE = 0.01  # of the selected Gaussians, left outside the box at each end of each axis
+
+
+@dataclass
+class QuerySettings:
+    text: list[str] = field(default_factory=list)  # a phrase, or a list such as [rug,"red bicycle"]
+    click: list[str] = field(default_factory=list)  # VIEW@X,Y: select what resembles that pixel, with any teacher
+    labels: list[str] = field(default_factory=list)  # a list of phrases; each Gaussian takes the one that suits it
+    # Photo names, test, train, or a path's frame such as orbit:12. By default three that show the answer well.
+    views: list[str] | None = None
+    threshold: float = THRESHOLD  # between 0 and 1; lower values select more
+    output: str | None = None  # each answer gets a folder in it; by default queries/ in the run
+
+    def __post_init__(self) -> None:
+        check_threshold(self.threshold)
+        if not (self.text or self.click or self.labels):
+            raise UserError('there is nothing to look for; give text="red bicycle", click=VIEW@X,Y or labels=[a,b].')
+        if len(self.labels) == 1:  # labels=a,b arrives as one item
+            self.labels = [label.strip() for label in self.labels[0].split(",")]
+
+
+@torch.no_grad()
+def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
+    """Write each answer into a folder of its own, print a line about it, and return what its JSON holds."""
+    feature_field = FeatureField.of(run)
+    output = Path(settings.output).expanduser() if settings.output else run.folder / "queries"
+    views = None if settings.views is None else find_views(run, settings.views)
+    clicks = {text: read_click(run, text) for text in settings.click}
+    if settings.text or settings.labels:
+        feature_field.embed([*settings.text, *settings.labels])  # refuses before anything is written
+
+    selections = {text: feature_field.find(text, settings.threshold) for text in settings.text}
+    selections |= {text: feature_field.click(*click, settings.threshold) for text, click in clicks.items()}
+    answers = []
+    for text, selection in selections.items():
+        folder = output / folder_name(text)
+        shown = _best_views(run, selection.rows) if views is None else views
+        answers.append(_write_selection(folder, feature_field, text, selection, shown))
+        found = f"{answers[-1]['gaussians']:,} Gaussians, in {folder}" if selection.matched else "nothing matched"
+        print(f"{text}: {found}")
+    if settings.labels:
+        labels, folder = (
+            feature_field.label(settings.labels),
+            output / folder_name("labels " + ",".join(settings.labels)),
+        )
+        shown = _best_views(run, labels >= 0) if views is None else views
+        answers.append(_write_labels(folder, feature_field, settings.labels, labels, shown))
+        print(f"labels: {int((labels >= 0).sum()):,} of {len(labels):,} Gaussians have one, in {folder}")
+    return answers
+
+
+def extent_of(model: GaussianModel, rows: Tensor) -> dict[str, Any]:
+    """The centre and the axis-aligned box of the Gaussians in `rows`, in the capture's frame, less a few strays."""
+    points = model.means[rows].cpu().double()
+    points = points[points.isfinite().all(dim=1)].sort(dim=0).values + points.new_tensor(model.origin)
+    if len(points) == 0:
+        return {"center": None, "box": None}
+    strays = int(_STRAY_SHARE * len(points))
+    points = points[strays : len(points) - strays]
+    return {"center": points.mean(dim=0).tolist(), "box": {"min": points[0].tolist(), "max": points[-1].tolist()}}
+
+
+def _write_selection(
+    folder: Path, feature_field: FeatureField, text: str, selection: Selection, views: list[RunCamera]
+) -> dict[str, Any]:
+    model, rows = feature_field.model, selection.rows
+    for name, camera in by_file_name(views):
+        heat = feature_field.heat_map(selection, camera)
+        mask, rgb = heat > INSIDE, model.render(camera, with_features=False).rgb
+        save_png(folder / "heat" / f"{name}.png", heat_picture(heat))
+        save_png(folder / "mask" / f"{name}.png", to_bytes(mask.float()))
+        save_png(folder / "overlay" / f"{name}.png", mask_overlay(rgb, mask))
+    write_npy(folder / "selection.npy", rows)
+    if selection.matched:
+        write_ply(folder / "selection.ply", model.select(rows), centered=True)
+    else:
+        (folder / "selection.ply").unlink(missing_ok=True)
+    summary = {"query": text, "matched": selection.matched, "gaussians": int(rows.sum()), **extent_of(model, rows)}
+    summary["views"] = [view.name for view in views]
+    write_json(folder / "selection.json", summary)
+    return summary
+
+
+def _write_labels(
+    folder: Path, feature_field: FeatureField, names: list[str], labels: Tensor, views: list[RunCamera]
+) -> dict[str, Any]:
+    model = feature_field.model
+    for name, camera in by_file_name(views):
+        label_map, rgb = feature_field.label_map(labels, camera), model.render(camera, with_features=False).rgb
+        write_npy(folder / "map" / f"{name}.npy", label_map.int())
+        save_png(folder / "map" / f"{name}.png", to_bytes(label_colors(label_map)))
+        save_png(folder / "overlay" / f"{name}.png", label_overlay(rgb, label_map))
+    write_npy(folder / "labels.npy", labels.int())
+    write_ply(folder / "labels.ply", painted(model, label_colors(labels)), centered=True)
+    save_png(folder / "legend.png", legend(names))
+    colors = to_bytes(label_colors(torch.arange(len(names)))).tolist()
+    entries = [
+        {"label": name, "id": number, "color": colors[number], "gaussians": int((labels == number).sum())}
+        | extent_of(model, labels == number)
+        for number, name in enumerate(names)
+    ]
+    summary = {"labels": entries, "unlabelled": int((labels < 0).sum()), "views": [view.name for view in views]}
+    write_json(folder / "labels.json", summary)
+    return summary
+
+
+def _best_views(run: Run, rows: Tensor) -> list[RunCamera]:
+    """Among views spread over the run's, those in which `rows` fill the most."""
+    if not run.cameras:
+        print("The model has no cameras, so no picture is made. Add views=orbit:0 for one.")
+    if not run.cameras or not rows.any():
+        return []
+
+    def coverage(view: RunCamera) -> float:
+        height = max(1, _TRIAL_WIDTH_PX * view.camera.height // view.camera.width)
+        return float(blend(run.model, rows.float(), view.camera.resized(_TRIAL_WIDTH_PX, height)).mean())
+
+    return sorted(run.cameras[:: -(-len(run.cameras) // _TRIED_VIEWS)], key=coverage, reverse=True)[:SHOWN_VIEWS]

@@ -1,0 +1,70 @@
+"""SAM's masks in any view, decoded from rendered features. Its image encoder never runs."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from rasterizer import Camera
+from runs.run import TeacherIdentity
+from teachers.pretrained import fitted_size, load_config, load_model
+from teachers.sam_decoder import MaskDecoder
+from teachers.settings import DEFAULT_MODELS, FILE_MODELS
+from utils.user_error import UserError
+
+SAM_TEACHERS = ("sam", "sam_files")
+GRID_POINTS = 16  # prompts along the long side, for `everything`
+
+
+class SamPrompter:
+    def __init__(self, model: GaussianModel, teacher: TeacherIdentity | None) -> None:
+        name = "none" if teacher is None or model.features is None else str(teacher["name"])
+        if teacher is None or model.features is None or name not in SAM_TEACHERS:
+            raise UserError(
+                f"SAM's masks need SAM's features, but this model has teacher={name}; train with teacher=sam, "
+                "or select with query's click key."
+            )
+        from transformers import SamModel
+
+        source = str(teacher.get("model") or (DEFAULT_MODELS | FILE_MODELS)[name])
+        config = load_config(source, ("sam",))
+        channels, expected = model.decode(model.features[:0]).shape[1], config.mask_decoder_config.hidden_size
+        if channels != expected:
+            raise UserError(f"the features have {channels} channels, but '{source}' takes {expected}; train again.")
+        sam = load_model(SamModel, source, config, torch.device("cpu"))
+        del sam.vision_encoder
+        self._model, self._grid = model, config.vision_config.image_size // config.vision_config.patch_size
+        self._decoder = MaskDecoder(sam.to(model.means.device), self._grid)
+
+    def prompted(self, camera: Camera, point: Sequence[float] | None, box: Sequence[float] | None) -> Tensor:
+        """bool [1, H, W], for a pixel (x, y), a box (x1, y1, x2, y2) or both."""
+        size = self._model.means.new_tensor([camera.width, camera.height])
+        center = corners = None
+        if point is not None:
+            center = (size.new_tensor(point) + 0.5) / size
+            if not ((center > 0) & (center < 1)).all():
+                raise UserError(f"point {list(point)} is outside the view, which is {camera.width} x {camera.height}.")
+        if box is not None:
+            corners = (size.new_tensor(box).view(2, 2).sort(dim=0).values / size).clamp(0, 1)
+            if not (corners[1] > corners[0]).all():
+                raise UserError(f"box {list(box)} covers none of the view, which is {camera.width} x {camera.height}.")
+        return _full_size(self._decoder.prompted(self._embedding(camera), center, corners), camera)
+
+    def everything(self, camera: Camera) -> Tensor:
+        """bool [K, H, W], best first. Masks may overlap."""
+        return _full_size(self._decoder.everything(self._embedding(camera), GRID_POINTS), camera)
+
+    def _embedding(self, camera: Camera) -> Tensor:
+        features = self._model.render(camera).features
+        assert features is not None
+        cells = F.adaptive_avg_pool2d(features, fitted_size(camera.height, camera.width, self._grid))
+        return self._model.decode(cells.permute(1, 2, 0)).permute(2, 0, 1).contiguous()
+
+
+def _full_size(logits: Tensor, camera: Camera) -> Tensor:
+    masks = logits.new_empty((len(logits), camera.height, camera.width), dtype=torch.bool)
+    for mask, one in zip(masks, logits, strict=True):
+        mask[:] = F.interpolate(one[None, None], mask.shape, mode="bilinear")[0, 0] > 0
+    return masks

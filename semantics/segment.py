@@ -1,0 +1,54 @@
+"""SAM's masks for a point, a box or everything in some views, in files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from rendering.pictures import save_png, to_bytes
+from runs.run import Run
+from semantics.files import by_file_name, write_npy
+from semantics.pictures import label_overlay, mask_overlay
+from semantics.sam_prompts import SamPrompter
+from semantics.views import find_views
+from utils.user_error import UserError
+
+
+@dataclass
+class SegmentSettings:
+    views: list[str] = field(default_factory=lambda: ["auto:0"])  # photo names, test, train, or frames such as orbit:12
+    point: list[int] | None = None  # [X,Y], in pixels from the top left
+    box: list[int] | None = None  # [X1,Y1,X2,Y2]; with neither this nor a point, everything is segmented
+    output: str | None = None  # by default segments/<prompt> in the run
+
+    def __post_init__(self) -> None:
+        for key, numbers, form in (("point", self.point, "[X,Y]"), ("box", self.box, "[X1,Y1,X2,Y2]")):
+            if numbers is not None and len(numbers) != form.count(",") + 1:
+                raise UserError(f"{key} is {numbers}; give it as {form}, in pixels.")
+        if not self.views:
+            raise UserError("views is empty; give a photo's name, or a path's frame such as orbit:12.")
+
+
+@torch.no_grad()
+def segment(run: Run, settings: SegmentSettings) -> Path:
+    """Write masks/<view>.npy, bool [K, H, W], and overlay/<view>.png; for a prompt, mask/<view>.png too."""
+    prompts = {key: numbers for key, numbers in (("point", settings.point), ("box", settings.box)) if numbers}
+    prompt = "_".join(f"{key}_{'_'.join(map(str, numbers))}" for key, numbers in prompts.items()) or "everything"
+    folder = Path(settings.output).expanduser() if settings.output else run.folder / "segments" / prompt
+    views, prompter = find_views(run, settings.views), SamPrompter(run.model, run.teacher)
+    for name, camera in by_file_name(views):
+        rgb = run.model.render(camera, with_features=False).rgb
+        if prompts:
+            masks = prompter.prompted(camera, settings.point, settings.box)
+            save_png(folder / "mask" / f"{name}.png", to_bytes(masks[0].float()))
+            overlay = mask_overlay(rgb, masks[0])
+        else:
+            masks = prompter.everything(camera)
+            ids = torch.full_like(rgb[0], -1, dtype=torch.int64)
+            for number in masks.flatten(1).sum(dim=1).argsort(descending=True, stable=True).tolist():
+                ids[masks[number]] = number  # small masks lie on top
+            overlay = label_overlay(rgb, ids)
+        save_png(folder / "overlay" / f"{name}.png", overlay)
+        write_npy(folder / "masks" / f"{name}.npy", masks)
+        print(f"{name}: {len(masks)} mask{'s' * (len(masks) != 1)}")
+    return folder
