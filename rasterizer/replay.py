@@ -25,11 +25,12 @@ def rerun(snapshot: Snapshot, device: torch.device) -> str | None:
     try:
         with debug_mode():
             frame = CheckedFrame(gaussians, snapshot.camera, snapshot.options, None)
-            frame.blend(keep_weights=d_map is not None)
+            # Outputs stay alive, or a later buffer could take one's address and with it its name in a message.
+            outputs = [*frame.blend(keep_weights=d_map is not None)]
             if gaussians.features is not None:
-                frame.blend_features()
+                outputs.append(frame.blend_features())
             if d_map is not None:
-                frame.features_backward(d_map)
+                outputs.append(frame.features_backward(d_map))
                 if snapshot.features_move_geometry:
                     frame.weights_backward(d_map)
             if slopes or snapshot.features_move_geometry:
