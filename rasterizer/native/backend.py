@@ -31,8 +31,8 @@ class Backend:
 
     def new_launch(self) -> Any:
         """Where work goes now: PyTorch's current stream, or its number of threads."""
-        if self.is_cuda:
-            return STRUCTS["Launch"](torch.cuda.current_stream(self.device).cuda_stream, self.device.index)
+        if self.is_cuda:  # torch.cuda.current_stream gives the same, at the cost of a launch
+            return STRUCTS["Launch"](torch._C._cuda_getCurrentRawStream(self.device.index), self.device.index)
         return STRUCTS["Launch"](None, 0, torch.get_num_threads())
 
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:

@@ -14,7 +14,7 @@ template <class Launches>
 static const char* run(Launch* launch, Launches launches) {
   int previous = launch->device;
   cudaGetDevice(&previous);
-  cudaSetDevice(launch->device);
+  if (previous != launch->device) cudaSetDevice(launch->device);
   const auto stream = static_cast<cudaStream_t>(launch->stream);
   launches(stream);
   const char* problem = nullptr;

@@ -5,8 +5,7 @@
 #include "launch.cuh"
 #include "pieces.cuh"
 
-template <int kLanes>
-constexpr int kSumThreads = kLanes < 16 ? 128 : 256;
+constexpr int kSumThreads = 128;
 
 struct SlotSum {
   Span<char> partials;  // [slots, width]
@@ -19,9 +18,9 @@ struct SlotSum {
 // A group of kLanes threads reads one slot, 16 bytes a thread. The first blocks own one large Gaussian each, deal its
 // slots to their groups and add up their warps' shares in shared memory. In the other blocks a group owns a small one.
 template <class T, int kLanes>
-__global__ void __launch_bounds__(kSumThreads<kLanes>) sum_slots_kernel(const Frame f, const SlotSum job) {
-  constexpr int kPer = 16 / sizeof(T), kGroups = kSumThreads<kLanes> / kLanes, kInFlight = 4;
-  constexpr int kWarps = kSumThreads<kLanes> / 32;
+__global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, const SlotSum job) {
+  constexpr int kPer = 16 / sizeof(T), kGroups = kSumThreads / kLanes, kInFlight = 4;
+  constexpr int kWarps = kSumThreads / 32;
   __shared__ Pack<float, kPer> shares[kWarps][kLanes];
   const int group = threadIdx.x / kLanes, member = threadIdx.x % kLanes, offset = member * kPer;
   const bool large = blockIdx.x < f.large;
@@ -61,6 +60,6 @@ __global__ void __launch_bounds__(kSumThreads<kLanes>) sum_slots_kernel(const Fr
 
 template <class T, int kLanes>
 static void sum_slots(const Frame& f, const SlotSum& job, cudaStream_t stream) {
-  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads<kLanes> / kLanes);
-  sum_slots_kernel<T, kLanes><<<blocks, kSumThreads<kLanes>, 0, stream>>>(f, job);
+  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads / kLanes);
+  sum_slots_kernel<T, kLanes><<<blocks, kSumThreads, 0, stream>>>(f, job);
 }
