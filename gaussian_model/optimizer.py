@@ -20,16 +20,18 @@ class TableAdam:
         self.table, self.sparse = table, sparse
         self.steps: Counter[str] = Counter()  # per column, since one may join late
 
-    def step(self, gradients: Gradients, rates: Mapping[str, float], loss: Tensor | None = None) -> None:
-        """Nothing changes if the first value of `loss` is not finite."""
+    def step(
+        self, gradients: Gradients, rates: Mapping[str, float], loss: Tensor | None = None, views: int = 1
+    ) -> None:
+        """It counts as `views` steps. Nothing changes if the first value of `loss` is not finite."""
         check_generation(self.table, gradients)
         table, columns = self.table, []
         for name, gradient in gradients.columns.items():
-            self.steps[name] += 1
+            self.steps[name] += views
             head = (3, rates[BASE_COLOR]) if name == "sh" else (0, 0.0)
             columns.append(
                 AdamColumn(table[name], table[moments_of(name)], gradient, self.steps[name], rates[name], *head)
             )
         if columns:
             visible_index = None if self.sparse else gradients.visible_index
-            adam_step(columns, touched_rows=gradients.touched_rows, visible_index=visible_index, loss=loss)
+            adam_step(columns, touched_rows=gradients.touched_rows, visible_index=visible_index, loss=loss, views=views)

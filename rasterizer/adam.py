@@ -31,6 +31,7 @@ def adam_step(
     visible_index: Tensor | None = None,  # int32 [N], its inverse: also update the rows that have no gradient
     loss: Tensor | None = None,  # nothing changes unless its first value is finite
     epsilon: float = 1e-15,
+    views: int = 1,  # the moments age as in so many steps
 ) -> None:
     adam = STRUCTS["Adam"]()
     count = columns[0].values.shape[0]
@@ -51,7 +52,7 @@ def adam_step(
         )
     adam.column_count, adam.rows = len(columns), given if visible_index is None else count
     adam.touched_rows, adam.visible_index, adam.loss = span(touched_rows), span(visible_index), span(loss)
-    adam.beta1, adam.beta2, adam.epsilon, adam.seed = *BETAS, epsilon, columns[0].step
+    adam.beta1, adam.beta2, adam.epsilon, adam.seed = BETAS[0] ** views, BETAS[1] ** views, epsilon, columns[0].step
     backend_for(columns[0].values.device).run("adam", adam)
 
 

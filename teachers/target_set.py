@@ -39,13 +39,32 @@ def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.d
     """The capture's targets, or None for teacher=none. A model is loaded only if the cache lacks some."""
     if settings.name == "none":
         return None
+    name, views = _name_and_views(capture, settings)
+    if name not in DEFAULT_MODELS:
+        return TargetSet(*open_files(name, settings, capture, views))
+    identity, folder, files = _fill_cache(name, views, settings, device)
+    return TargetSet(identity, folder, {name: partial(read_target, file) for name, file in files.items()})
+
+
+def extract_share(capture: Capture, settings: TeacherSettings, device: torch.device, share: slice) -> None:
+    """Put that part of the views' targets in the cache, while other processes see to the rest."""
+    name, views = _name_and_views(capture, settings)
+    if name in DEFAULT_MODELS:
+        _fill_cache(name, views[share], settings, device)
+
+
+def _name_and_views(capture: Capture, settings: TeacherSettings) -> tuple[str, list[View]]:
     with_held_out = settings.every == 1 if settings.held_out is None else settings.held_out
     views = capture.train_views[:: settings.every] + (capture.test_views if with_held_out else [])
     name = settings.name
     if name == "auto":
         name = "synthetic" if (capture.root / FEATURE_FOLDER).is_dir() else "regions"
-    if name not in DEFAULT_MODELS:
-        return TargetSet(*open_files(name, settings, capture, views))
+    return name, views
+
+
+def _fill_cache(
+    name: str, views: list[View], settings: TeacherSettings, device: torch.device
+) -> tuple[Identity, Path, dict[str, Path]]:
     identity = model_identity(name, settings)
     folder = teacher_folder(identity)
     files = target_files(folder, views)
@@ -56,4 +75,4 @@ def prepare_targets(capture: Capture, settings: TeacherSettings, device: torch.d
         extract(teacher, name, missing, files, settings.batch_size, device)
         del teacher
         torch.cuda.empty_cache()
-    return TargetSet(identity, folder, {name: partial(read_target, file) for name, file in files.items()})
+    return identity, folder, files

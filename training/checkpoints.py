@@ -3,7 +3,7 @@
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
@@ -39,7 +39,7 @@ class Checkpoints:
         self.keep_newest()
         checksum = 0
         with atomic_write(self.path(step)) as partial, partial.open("wb") as file:
-            for piece in _pieces(state, train_seconds):
+            for piece in _pieces(state, train_seconds, self._chunks):
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
             file.write(checksum.to_bytes(4, "little"))
@@ -51,7 +51,7 @@ class Checkpoints:
             _verify(self.path(step))
             with safe_open(self.path(step), framework="pt") as file:
                 names = json.loads(file.metadata()["order"])
-                state = {name: file.get_tensor(name).to(device, copy=True) for name in names}
+                state = {name: self._read(file, name).to(device, copy=True) for name in names}
                 return state, float(file.metadata()["train_seconds"])
         except (OSError, SafetensorError, ValueError) as error:
             before = f"the checkpoint of step {earlier[-1]:,}" if earlier else "the first step"
@@ -69,13 +69,21 @@ class Checkpoints:
         if self._folder.is_dir() and not self._folder.is_symlink() and not any(self._folder.iterdir()):
             self._folder.rmdir()
 
+    def _chunks(self, name: str, tensor: Tensor) -> Iterator[memoryview]:
+        return raw_chunks(tensor)
 
-def _pieces(state: dict[str, Tensor], train_seconds: float) -> Iterator[bytes | memoryview]:
+    def _read(self, file: safe_open, name: str) -> Tensor:
+        return file.get_tensor(name)
+
+
+def _pieces(
+    state: dict[str, Tensor], train_seconds: float, chunks: Callable[[str, Tensor], Iterator[memoryview]]
+) -> Iterator[bytes | memoryview]:
     names = sorted(state, key=lambda name: -state[name].itemsize)  # which keeps every tensor aligned
     layout = {name: (state[name].dtype, tuple(state[name].shape)) for name in names} | {_CHECKSUM: (torch.uint8, (4,))}
     yield safetensors_header(layout, {"train_seconds": repr(train_seconds), "order": json.dumps(list(state))})
     for name in names:
-        yield from raw_chunks(state[name])
+        yield from chunks(name, state[name])
 
 
 def _verify(path: Path) -> None:

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from training.checkpoints import Checkpoints
 from training.failures import explained_failures, resume_keys
 from training.health import Health, finite_part
 from training.held_out import score_views, view_pictures
-from training.inputs import open_inputs
+from training.inputs import Inputs, open_inputs
 from training.monitor import Monitor
 from training.plan import resolved
 from training.resume import Record, finished_metrics, newest_run_of, record_to_resume
@@ -44,13 +45,24 @@ def train(settings: TrainSettings) -> tuple[Path, dict[str, Any]]:
     """The run's folder and its metrics."""
     device = pick_device(settings.device)
     capture = open_scene(settings.scene)
+    with (
+        claimed_folder(settings, capture) as folder,
+        debug_mode(settings.debug, folder),
+        explained_failures(folder, device),
+    ):
+        return folder, _train_in(folder, settings, capture, device)
+
+
+@contextmanager
+def claimed_folder(settings: TrainSettings, capture: Capture) -> Iterator[Path]:
+    """The run's folder, made if need be and locked."""
     name = _scene_name(settings, capture)
     output = settings.output or (newest_run_of(name) if settings.resume else None)
     is_new = output is None or not Path(output).expanduser().exists()
     folder = new_run_folder(output, name, resume=settings.resume)
     try:
-        with run_lock(folder), debug_mode(settings.debug, folder), explained_failures(folder, device):
-            return folder, _train_in(folder, settings, capture, device)
+        with run_lock(folder):
+            yield folder
     finally:
         if is_new:
             with suppress(OSError):
@@ -63,30 +75,44 @@ def prepare(settings: TrainSettings, supply: Supply) -> tuple[Capture, TargetSet
     return inputs.capture, inputs.targets, inputs.trainer(inputs.plan(), supply)
 
 
-def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: torch.device) -> dict[str, Any]:
+def earlier_work(folder: Path, settings: TrainSettings) -> tuple[Record | None, dict[str, Any] | None]:
+    """The record of a run that has begun in the folder, and its metrics if it is finished."""
     if not settings.resume:
         refuse_used_folder(folder)  # again, now that no other process can be writing there
     record, checkpoints = record_to_resume(folder, settings), Checkpoints(folder)
     if record is not None and (metrics := finished_metrics(folder, record.plan)):
-        _tidy(checkpoints, record)
+        tidy_checkpoints(checkpoints, record)
         print(f"Run {folder} is already finished.")
-        return metrics
+        return record, metrics
     if record is None and checkpoints.steps():
         raise UserError(f"output '{folder}' holds checkpoints of another run. Delete them, or choose another folder.")
     if settings.resume:
         remove_half_written(folder)
+    return record, None
 
+
+def new_record(settings: TrainSettings, inputs: Inputs) -> Record:
+    plan = inputs.plan()
+    return Record(plan, asdict(settings), inputs.summary(), inputs.is_open_ended(plan))
+
+
+def describe_run(folder: Path, settings: TrainSettings, record: Record, capture: Capture) -> None:
+    record.save(folder)  # first, since a folder with a config.yaml counts as a run
+    cameras = [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
+    save_description(folder, asdict(resolved(settings, record.plan)), cameras)
+
+
+def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: torch.device) -> dict[str, Any]:
+    record, metrics = earlier_work(folder, settings)
+    if metrics:
+        return metrics
     inputs = open_inputs(settings, capture, device)
-    if record is None:
-        plan = inputs.plan()
-        record = Record(plan, asdict(settings), inputs.summary(), inputs.is_open_ended(plan))
+    record = record or new_record(settings, inputs)
     record.check_inputs(inputs.summary(), folder)
     with closing(Supply(device)) as supply:
         trainer = inputs.trainer(record.plan, supply)
-        seconds = _restore(trainer, checkpoints)
-        record.save(folder)  # first, since a folder with a config.yaml counts as a run
-        cameras = [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
-        save_description(folder, asdict(resolved(settings, record.plan)), cameras)
+        seconds = _restore(trainer, Checkpoints(folder))
+        describe_run(folder, settings, record, capture)
         resumed = f", resumed after step {trainer.step:,}" if trainer.step else ""
         print(f"Run {folder}: {record.plan.iterations:,} steps on {device}{resumed}", flush=True)
         health = Health(trainer.table.count, len(capture.train_views))
@@ -154,7 +180,7 @@ class Job:
         metrics = self._show(model, len(self._capture.views), palette) | metrics
         self._monitor.flush()
         save_metrics(self._folder, metrics)
-        _tidy(self._checkpoints, self._record)
+        tidy_checkpoints(self._checkpoints, self._record)
         return metrics
 
     def _checkpoint_is_old(self) -> bool:
@@ -168,13 +194,13 @@ class Job:
     def _show(self, model: GaussianModel, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
         views, targets = self._capture.test_views, self._targets
         scores = score_views(model, views[:: len(views) // (most_views + 1) + 1], targets)
-        pictures = view_pictures(model, (views or self._capture.views)[0], targets, palette or _palette(model))
+        pictures = view_pictures(model, (views or self._capture.views)[0], targets, palette or palette_of(model))
         self._monitor.record_held_out(self._trainer.step, scores, pictures)
         return scores
 
     def _save(self) -> tuple[GaussianModel, FeaturePalette | None]:
         model = finite_part(self._trainer.model(), self._monitor.warn)
-        palette = _palette(model)
+        palette = palette_of(model)
         save_model(self._folder, self._trainer.step, model, palette, self._targets.identity if self._targets else None)
         return model, palette
 
@@ -191,7 +217,7 @@ def _restore(trainer: Trainer, checkpoints: Checkpoints) -> float:
     return seconds
 
 
-def _tidy(checkpoints: Checkpoints, finished: Record) -> None:
+def tidy_checkpoints(checkpoints: Checkpoints, finished: Record) -> None:
     """Only a checkpoint that the run can be continued from is kept."""
     if finished.is_open_ended:
         checkpoints.keep_newest()
@@ -199,7 +225,7 @@ def _tidy(checkpoints: Checkpoints, finished: Record) -> None:
         checkpoints.remove()
 
 
-def _palette(model: GaussianModel) -> FeaturePalette | None:
+def palette_of(model: GaussianModel) -> FeaturePalette | None:
     if model.features is None:
         return None
     return FeaturePalette.fit(model.decode(model.features[spread_rows(len(model)).to(model.features.device)]))

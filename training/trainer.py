@@ -43,6 +43,8 @@ class StepReport(NamedTuple):
 
 
 class Trainer:
+    views_at_once = 1  # one for each process
+
     def __init__(
         self,
         settings: TrainSettings,
@@ -104,7 +106,7 @@ class Trainer:
 
     def _descend(self, step: int) -> StepReport:
         view, distiller = self.order[step], self.distiller
-        later = range(step + 1, self.plan.iterations + 1)
+        later = range(step + self.views_at_once, self.plan.iterations + 1, self.views_at_once)
         is_coarse = step <= self.plan.coarse_steps and not self.frozen
         distils = distiller is not None and FEATURES in self.table and distiller.targets.has(view)
         totals = shares = None
@@ -116,11 +118,14 @@ class Trainer:
             photo = (self._coarse_photos if is_coarse else self._photos).get(view, map(self.order.__getitem__, later))
             totals, d_rgb = photo_loss(rendering.rgb, photo.rgb, photo.valid, self.settings.loss.ssim_weight)
             rendering.backward(d_rgb, with_statistics=self.strategy.wants_statistics(step))
-        rates = rates_at(step, self.settings, self.plan, distiller.feature_size if distiller else 1.0)
-        self.optimizer.step(rendering.gradients, rates, totals)
+        self._update(step, rendering, totals)
         if step == self.plan.coarse_steps:
             self._coarse_photos = self._photos  # frees the small ones
         return StepReport(totals, shares, rendering.frame.visible)
+
+    def _update(self, step: int, rendering: TablePass, totals: Tensor | None) -> None:
+        rates = rates_at(step, self.settings, self.plan, self.distiller.feature_size if self.distiller else 1.0)
+        self.optimizer.step(rendering.gradients, rates, totals)
 
     def _render(self, view: View, step: int, *, is_coarse: bool = False, **wanted: bool) -> TablePass:
         camera: Camera = self._cameras[view]
@@ -137,6 +142,9 @@ class Trainer:
             scale_penalty=scale_penalty,
             usual_depth=FLOATER_NEARS * self._like.near,
         )
+        return self._new_pass(camera, options, **wanted)
+
+    def _new_pass(self, camera: Camera, options: FrameOptions, **wanted: bool) -> TablePass:
         return TablePass(self.table, camera, options, self._background, **wanted)
 
     def _add_features(self, distiller: Distiller) -> None:

@@ -20,7 +20,7 @@ class BudgetStrategy(Strategy):
         return step < self.plan.stop
 
     def penalties(self, step: int) -> tuple[float, float]:
-        on = 1.0 if step < self.plan.stop else LATE_CHARGE
+        on = (1.0 if step < self.plan.stop else LATE_CHARGE) / self.shares
         return on * OPACITY_CHARGE / self.plan.budget, on * SCALE_CHARGE / self.plan.budget / self.plan.extent
 
     def after_step(self, step: int, means_rate: float) -> None:
@@ -29,7 +29,7 @@ class BudgetStrategy(Strategy):
         table, plan = self.table, self.plan
         views, _, _, weights = table[STATISTICS].unbind(dim=1)
         errors = table[STATISTICS][:, SCORE]
-        idle = weights < views * (LEAST_WEIGHT / plan.budget)
+        idle = weights < views * (LEAST_WEIGHT / plan.budget / self.shares)
         kept = rows.survivors(table, idle | (table["opacity_logits"] < rows.FAINT_LOGIT))
         count = int(kept.sum())
 

@@ -19,7 +19,7 @@ WANDERING_LOGIT = -2.5  # above this opacity the noise is nothing
 
 class McmcStrategy(Strategy):
     def penalties(self, step: int) -> tuple[float, float]:
-        charge = CHARGE / self.table.count
+        charge = CHARGE / self.table.count / self.shares
         return charge, charge / (3 * self.plan.extent)
 
     def after_step(self, step: int, means_rate: float) -> None:

@@ -32,6 +32,8 @@ class DensifyPlan:
 class Strategy:
     """Changes nothing. Strategies keep no state outside the table, so a checkpoint needs none of theirs."""
 
+    shares = 1  # the model is spread over so many tables; the plan's counts are for this one
+
     def __init__(self, table: GaussianTable, plan: DensifyPlan) -> None:
         self.table, self.plan = table, plan
 

@@ -1,6 +1,6 @@
 """The feature loss, with the decoder and its optimizer."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -59,13 +59,7 @@ class Distiller:
             self._set_decoder(principal_decoder(samples, dim))
         centered = samples - samples.mean(dim=0)
         self.feature_size = float((centered @ self.decoder.weight if self.decoder else centered).square().mean().sqrt())
-
-        def observations() -> Iterable[tuple[TablePass, Cells]]:
-            for index, view in enumerate(self.views):
-                cells = self._cells.get(view, self.views[index + 1 :])
-                yield weigh(view), cells if self._squared else cells.encoded(self.decoder)
-
-        return lift(observations(), count, dim, self._supply.device)
+        return self._lift(count, dim, weigh)
 
     def backward(self, rendering: TablePass, view: View, upcoming: Iterable[View]) -> Tensor:
         """Give the pass its feature gradient, and step the decoder. Returns shares that add up to the loss."""
@@ -93,6 +87,14 @@ class Distiller:
         if "weight" in state:
             self._set_decoder(Decoder(state["weight"], state["bias"]))
             self._decoder_moments = [state[key].to(self._supply.device) for key in ("weight_moments", "bias_moments")]
+
+    def _lift(self, count: int, dim: int, weigh: Callable[[View], TablePass]) -> Tensor:
+        return lift(self._observations(self.views, weigh), count, dim, self._supply.device)
+
+    def _observations(self, views: list[View], weigh: Callable[[View], TablePass]) -> Iterator[tuple[TablePass, Cells]]:
+        for index, view in enumerate(views):
+            cells = self._cells.get(view, views[index + 1 :])
+            yield weigh(view), cells if self._squared else cells.encoded(self.decoder)
 
     def _compare(self, values: Tensor, cells: Cells) -> Tensor:
         scale = 1 / (values.numel() * (self.feature_size**2 + 1e-12 if self._squared else 1))
