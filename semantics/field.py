@@ -31,12 +31,22 @@ _LABELS_PER_PASS = 32
 
 
 class FeatureField:
-    """Make one per model and keep it: its first answer groups the Gaussians, and later ones reuse that."""
+    """Make one per model and keep it: its first answer groups the Gaussians, and later ones reuse that.
 
-    def __init__(self, model: GaussianModel, teacher: TeacherIdentity | None, cache_folder: Path | None = None) -> None:
+    To `match` embeddings from a text encoder of your own, give its unit-length embeddings of NEGATIVES, [4, C].
+    """
+
+    def __init__(
+        self,
+        model: GaussianModel,
+        teacher: TeacherIdentity | None,
+        cache_folder: Path | None = None,
+        negatives: Tensor | None = None,
+    ) -> None:
         if model.features is None or len(model) == 0:
             raise UserError("this model has no features; add them with train.py scene.path=DIR init=RUN.")
         self.model, self.features, self.teacher, self._cache_folder = model, model.features, teacher, cache_folder
+        self._negatives = negatives
 
     @staticmethod
     def of(run: Run) -> FeatureField:
@@ -77,7 +87,8 @@ class FeatureField:
         parts = self.parts
         weights = sum_by(parts.of_gaussian, gather(self.model, pixel, camera), len(parts.features))[:, 0]
         distances = 1 - parts.features @ parts.features[weights.argmax()]
-        shares = 1 - distances / distances.median().clamp_min(1e-4)
+        # Half of a high quantile stands in for the median where the clicked object is most of the scene.
+        shares = 1 - distances / torch.maximum(distances.median(), distances.quantile(0.95) / 2).clamp_min(1e-4)
         return Selection((_scores(shares, threshold) * (weights.sum() > 0.5))[parts.of_gaussian])
 
     def heat_map(self, selection: Selection, camera: Camera) -> Tensor:
@@ -115,8 +126,10 @@ class FeatureField:
 
     @cached_property
     def _negative_cosines(self) -> Tensor:
-        negatives = self.embed(NEGATIVES)
-        return (self.parts.features @ negatives.T).amax(dim=1)
+        """[K]: what a phrase has to beat. Half is the scene's usual value, since some things are just like "stuff"."""
+        negatives = self.embed(NEGATIVES) if self._negatives is None else self._negatives.to(self.features)
+        own = (self.parts.features @ negatives.T).amax(dim=1)
+        return (own + own.median()) / 2
 
     @cached_property
     def _nearby_solids(self) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-ROWS_PER_PASS = {"cuda": 65_536, "cpu": 2048}  # few on the CPU, so that the distances stay in its cache
+ROWS_PER_PASS = {"cuda": 16_384, "cpu": 2048}  # few on the CPU, so that the distances stay in its cache
 _SEED_ROUNDS = 4
 _ROUNDS = 5
 _FIXED_POINT = 2.0**24

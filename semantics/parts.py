@@ -25,7 +25,6 @@ LIKENESS = 0.05  # the squared distance, in units of the variance, at which touc
 SMOOTHING_ROUNDS = 4
 SOLID_SHARE = 0.15  # of the median part's opacity; a fainter part cannot set a phrase's peak
 _ROWS_PER_CHUNK = 32_768
-SEED = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Parts:
 
 def group(model: GaussianModel, features: Tensor) -> Parts:
     """Gaussians that no view gave a feature join a part beside them."""
-    generator = torch.Generator().manual_seed(SEED)
+    generator = torch.Generator().manual_seed(0)
     known = torch.cat([rows.isfinite().all(dim=1) & rows.any(dim=1) for rows in features.split(_ROWS_PER_CHUNK)])
     if not known.any():
         raise UserError("this model's features are all zero, so nothing can be found in it; train it for longer.")

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from teachers import sam_masks
+from teachers import sam_decoder, sam_masks
 from teachers.pretrained import IMAGENET_MEAN_STD, model_input
 from teachers.records import region_record, to_target
 from teachers.regions import intersect_masks
@@ -81,7 +81,7 @@ def test_a_patchs_embedding_is_the_pooling_heads_answer_for_that_patch_alone(tin
 
 
 def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeypatch):
-    monkeypatch.setattr(sam_masks, "MIN_STABILITY", -1)
+    monkeypatch.setattr(sam_decoder, "MIN_STABILITY", -1)
     monkeypatch.setattr(sam_masks, "MAX_OVERLAP", 2)
     photo = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     finder = sam_masks.MaskFinder(tiny_models["sam"], 64, 2, CPU)
@@ -95,7 +95,7 @@ def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeyp
 
 def test_of_two_like_masks_the_better_rated_stays():
     masks = torch.tensor([[[1.0, 1, 1, 1, 0]], [[1, 1, 1, 1, 1]], [[1, 0, 0, 0, 0]]]) - 0.5
-    assert torch.equal(sam_masks._drop_duplicates(masks, torch.tensor([0.8, 0.9, 0.75])), masks[1:])
+    assert torch.equal(sam_decoder._drop_duplicates(masks, torch.tensor([0.8, 0.9, 0.75])), masks[1:])
 
 
 def test_a_cell_gets_the_mean_of_the_masks_over_it():
@@ -108,7 +108,7 @@ def test_a_cell_gets_the_mean_of_the_masks_over_it():
 
 
 def test_regions_is_the_default_and_a_photo_without_masks_has_no_valid_cell(make_capture, tiny_models, monkeypatch):
-    monkeypatch.setattr(sam_masks, "MIN_PREDICTED_IOU", float("inf"))
+    monkeypatch.setattr(sam_decoder, "MIN_PREDICTED_IOU", float("inf"))
     target = first_target(
         make_capture(["a.png"]),
         "auto",

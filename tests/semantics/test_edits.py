@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from gaussian_model.model import SH_DC
+from runs.open import open_run
+from semantics.edit_steps import edit_run
+from semantics.edits import extract
+from utils.user_error import UserError
+
+
+@pytest.mark.parametrize("speedup", [True, False])
+def test_steps_apply_in_turn_and_leave_the_given_run_alone(saved_run, rows_of, device, speedup):
+    run = saved_run(device=device, speedup=speedup)
+    before = run.model.sh.clone()
+    edited = edit_run(run, ["Delete: teapot", "recolour front@78,32 to #0080ff"]).model
+    assert torch.equal(edited.features, run.model.features[rows_of("apple", "books")])
+    assert torch.equal(edited.sh[:60], before[:60]) and torch.equal(run.model.sh, before)
+    colors = 0.5 + SH_DC * edited.sh[60:, 0].cpu()
+    assert torch.allclose(colors.mean(dim=0), torch.tensor([0, 0.5, 1]), atol=0.01) and colors[:, 2].std() > 0.05
+    assert torch.equal(edit_run(run, ["extract books"]).model.means, run.model.means[120:])
+
+
+def test_extraction_drops_smears_but_not_a_small_far_piece(random_model, device):
+    model = random_model(count=400)
+    model = replace(model, log_scales=torch.full((400, 3), -4.0))
+    model.log_scales[0, 0], model.means[1] = 1, 9
+    kept = extract(model.to(torch.device(device)), torch.ones(400, dtype=torch.bool, device=device))
+    assert torch.equal(kept.means.cpu(), model.means[1:])
+
+
+def test_an_edited_run_renders_exports_and_answers_like_any_other(saved_run, command, tmp_path, capsys):
+    run = saved_run()
+    (run.folder / "phrases-0.json").write_text("{}")
+    command("edit", f"run={run.folder}", "edit=delete apple", "output=edited")
+    edited = open_run(tmp_path / "edited", torch.device("cpu"))
+    assert len(edited.model) == 120 and edited.teacher == run.teacher and edited.config["edits"] == ["delete apple"]
+    assert (edited.folder / "phrases-0.json").exists()
+    command("export", "run=edited", "output=edited.spz")
+    command("query", "run=edited", "text=[apple,books]")
+    assert "apple: nothing matched\nbooks: 60 Gaussians" in capsys.readouterr().out
+
+    command("render", "run=edited", "path=test")
+    command("render", f"run={run.folder}", "path=test", "edit=delete apple")
+    folders = edited.folder / "renders/test", run.folder / "renders/test_delete_apple"
+    saved, shown = (np.array(Image.open(folder / "rgb/cam/front.png")) for folder in folders)
+    assert np.array_equal(saved, shown) and not shown[:, :32].any() and shown[32, 48].any()
+
+    with pytest.raises(SystemExit):
+        command("edit", f"run={run.folder}", "edit=delete books", "output=edited")
+    assert "already holds a run" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["remove apple"], 'write "delete PHRASE"'),
+        (["x" * 5000], 'write "delete PHRASE"'),
+        (["recolor apple"], "end it with a colour"),
+        (["recolor apple to shiny"], "end it with a colour"),
+        (["delete giraffe"], "nothing matched"),
+        (["extract apple", "delete apple"], "leaves no Gaussian"),
+        (["missing.yaml"], "cannot read the edit file"),
+    ],
+)
+def test_an_edit_that_cannot_be_made_says_why(saved_run, steps, message):
+    with pytest.raises(UserError, match=message):
+        edit_run(saved_run(), steps)
