@@ -1,0 +1,3 @@
+defaults:
+  - view_schema
+  - _self_

@@ -1,0 +1,43 @@
+"""Fly through a run in the browser, and select and edit things by phrase or click.
+
+python scripts/view.py                       the newest run
+python scripts/view.py run=DIR port=9000
+
+On another machine, leave host as it is and forward the port: ssh -L 8080:127.0.0.1:8080 MACHINE
+"""
+
+from dataclasses import dataclass
+
+from configs.command import run_command
+from configs.run_schema import RunChoice
+from rendering.settings import RenderSettings
+from runs.open import open_run
+from utils.pick_device import pick_device
+from viewer.server import open_server
+from viewer.session import Session
+
+
+@dataclass
+class ViewConfig(RunChoice):
+    host: str = "127.0.0.1"  # 0.0.0.0 lets other machines in, with no password
+    port: int = 8080  # or the next free one; 0 takes any
+    up: list[float] | None = None  # the scene's up direction, such as [0,0,1]; by default found from the cameras
+    device: str = "auto"  # auto, cuda, cuda:K or cpu
+
+    def __post_init__(self) -> None:
+        RenderSettings(up=self.up)  # checks it
+
+
+def main(config: ViewConfig) -> None:
+    run = open_run(config.run, pick_device(config.device), config.iteration)
+    print(run.summary())
+    with open_server(config.host, config.port) as server:
+        session = Session(server, run, config.up)
+        print("Ctrl-C ends it.", flush=True)
+        while True:
+            session.serve()
+            session.wait()
+
+
+if __name__ == "__main__":
+    run_command("view", ViewConfig, main)

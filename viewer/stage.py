@@ -1,0 +1,64 @@
+"""The browser's world, and its cameras as the capture's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from rasterizer import Camera
+from rasterizer.reference import rotation_matrices
+from runs.palette import spread_rows
+from runs.run import Run
+from scene.camera_paths import Layout
+
+_DISTANCE = 3.0  # from the cameras to their subject, in the browser; its controls' speeds suit this
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A browser's camera, in its own world."""
+
+    wxyz: tuple[float, ...]  # camera to world, in COLMAP's axes
+    position: tuple[float, ...]
+    fov_y: float  # radians
+    width: int
+    height: int
+
+
+class Stage:
+    """The subject is at the origin with +z up, at one size. So any unit, origin and up direction fly the same."""
+
+    def __init__(self, run: Run, given_up: Sequence[float] | None = None) -> None:
+        points = run.model.means[spread_rows(len(run.model))].cpu().double().numpy() + run.model.origin
+        training = [named for named in run.cameras if not named.held_out] or run.cameras
+        layout = Layout.of([named.camera for named in training], points[np.isfinite(points).all(axis=1)], given_up)
+        up = layout.up
+        east = np.cross(up, np.eye(3)[np.abs(up).argmin()])
+        east /= np.linalg.norm(east)
+        self._to_capture = np.stack([east, np.cross(up, east), up], axis=1)
+        self._focus, self._unit = layout.focus, layout.distance / _DISTANCE
+
+        first, forward = layout.cameras[0], layout.axes[0, 2]
+        if abs(forward @ up) > 0.999:  # an orbit camera has no heading at the pole
+            forward = forward - 0.05 * layout.axes[0, 1]
+        reach = max(float((layout.focus - layout.centers[0]) @ forward), 0.5 * layout.distance)
+        self.start_position = self._in_browser(layout.centers[0])
+        self.start_look_at = self._in_browser(layout.centers[0] + reach * forward)
+        self.start_fov_y = 2 * float(np.arctan(first.height / 2 / first.fy))
+
+    def camera(self, pose: Pose, longest_px: float) -> Camera:
+        """In the capture's frame, with the window's shape and at most its size."""
+        axes = (self._to_capture @ rotation_matrices(torch.tensor([pose.wxyz], dtype=torch.float64))[0].numpy()).T
+        center = self._focus + self._unit * self._to_capture @ pose.position
+        world_to_camera = np.eye(4)
+        world_to_camera[:3, :3], world_to_camera[:3, 3] = axes, -axes @ center
+        focal = pose.height / 2 / np.tan(pose.fov_y / 2)
+        window = Camera(
+            torch.from_numpy(world_to_camera), focal, focal, pose.width / 2, pose.height / 2, pose.width, pose.height
+        )
+        scale = min(1.0, longest_px / max(pose.width, pose.height))
+        return window.resized(max(1, round(scale * pose.width)), max(1, round(scale * pose.height)))
+
+    def _in_browser(self, point: np.ndarray) -> np.ndarray:
+        return (point - self._focus) @ self._to_capture / self._unit
