@@ -15,16 +15,19 @@ from training.settings import TrainSettings
 from utils.user_error import UserError
 
 S = TypeVar("S", bound=TrainSettings)
+Number = TypeVar("Number", int, float)
 
 # Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
-STEPS_PER_SIZE = 1.0
-GAUSSIANS_PER_SIZE = 50
+STEPS_PER_SIZE = 0.8
+GAUSSIANS_PER_SIZE = 40
 STEP_LIMITS = (1_000, 40_000)  # at effort 1
 DENSIFY_SHARES = (0.03, 0.6)  # of the steps
 FEATURE_PASSES = 3  # over the views with targets
 FEWEST_FEATURE_STEPS = 300
 COARSE_FROM_PIXELS = 200_000
 COARSE_SHARE = 0.3
+SH_RATE_PER_VIEW = 5e-6  # with few views, a colour that is free to change with the view overfits
+SH_RATE_LIMITS = (3e-4, 1.25e-3)
 SPEEDUP_RATIO = 4
 
 
@@ -36,6 +39,7 @@ class Plan:
     sh_every: int
     coarse_steps: int
     means_decay_steps: int
+    sh_rate: float
     feature_dim: int  # 0 without a teacher
     feature_start: int
     densify: DensifyPlan
@@ -56,7 +60,7 @@ def make_plan(
     if settings.init is not None:
         iterations, feature_start = _given(settings.iterations, FEATURE_PASSES * target_count), 0
     else:
-        usual = min(max(STEPS_PER_SIZE * math.sqrt(pixels), STEP_LIMITS[0]), STEP_LIMITS[1])
+        usual = _within(STEPS_PER_SIZE * math.sqrt(pixels), STEP_LIMITS)
         iterations = _given(settings.iterations, max(int(round(settings.effort * usual, -2)), 100))
         feature_start = _given(settings.features.start, iterations - min(feature_steps, math.ceil(iterations / 3)))
     if feature_dim and feature_start >= iterations:
@@ -72,6 +76,7 @@ def make_plan(
         sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),
         coarse_steps=_given(settings.coarse_steps, round(COARSE_SHARE * iterations) if is_large else 0),
         means_decay_steps=_given(settings.optimizer.means_decay_steps, iterations),
+        sh_rate=_given(settings.optimizer.sh_rate, _within(SH_RATE_PER_VIEW * len(views), SH_RATE_LIMITS)),
         feature_dim=feature_dim,
         feature_start=feature_start,
         densify=DensifyPlan(
@@ -101,7 +106,7 @@ def resolved(settings: S, plan: Plan) -> S:
         coarse_steps=plan.coarse_steps,
         features=replace(settings.features, dim=plan.feature_dim or None, start=plan.feature_start),
         densify=replace(settings.densify, **{key: getattr(plan.densify, key) for key in keys}),
-        optimizer=replace(settings.optimizer, means_decay_steps=plan.means_decay_steps),
+        optimizer=replace(settings.optimizer, means_decay_steps=plan.means_decay_steps, sh_rate=plan.sh_rate),
     )
 
 
@@ -137,5 +142,9 @@ def _feature_dim(settings: TrainSettings, channels: int) -> int:
     return dim
 
 
-def _given(value: int | None, otherwise: int) -> int:
+def _within(value: float, limits: tuple[float, float]) -> float:
+    return min(max(value, limits[0]), limits[1])
+
+
+def _given(value: Number | None, otherwise: Number) -> Number:
     return otherwise if value is None else value

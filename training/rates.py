@@ -19,7 +19,7 @@ def rates_at(step: int, settings: TrainSettings, plan: Plan, feature_size: float
         "log_scales": share * given.scale_rate,
         "opacity_logits": share * given.opacity_rate,
         BASE_COLOR: share * given.color_rate,
-        "sh": share * given.sh_rate,
+        "sh": share * plan.sh_rate,
         FEATURES: features.rate * (feature_share if features.loss == "l2" else 1),
     }
 

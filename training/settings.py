@@ -16,7 +16,7 @@ class OptimizerSettings:
     means_final_rate: float = 1.6e-6
     means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
     color_rate: float = 2.5e-3
-    sh_rate: float = 1.25e-3  # of the view-dependent part of the colour
+    sh_rate: float | None = None  # of the view-dependent part of the colour; null rises with the number of views
     opacity_rate: float = 0.025
     scale_rate: float = 0.015
     rotation_rate: float = 4e-3
@@ -32,7 +32,7 @@ class FeatureSettings:
     dim: int | None = None  # channels stored per Gaussian; null is a quarter of the teacher's
     start: int | None = None  # the step after which features join in; null is a few passes before the end
     loss: str = "l2"  # l2: on the teacher's principal components; l1: the original's, with a trained decoder
-    rate: float = 0.025  # l2: a share of the features' size, which then decays; l1: absolute and constant
+    rate: float = 0.12  # l2: a share of the features' size, which then decays; l1: absolute and constant
     decoder_rate: float = 1e-4  # l1 only
     move_geometry: bool = False  # let the feature loss move the Gaussians too
 

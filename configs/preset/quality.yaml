@@ -1,3 +1,3 @@
 # @package _global_
 # As fast, with more steps and more Gaussians.
-effort: 4
+effort: 3

@@ -11,6 +11,8 @@ from rasterizer.reference import rotation_matrices
 
 FEWEST_GAUSSIANS = 16  # pruning stops here
 FAINT_LOGIT = math.log(0.005 / 0.995)
+HALF_OFFSET = 0.45  # of a long-axis child from its parent's centre, as a share of three standard deviations
+HALF_OPACITY = 0.6  # of such a child, as a share of its parent's
 
 
 def indices(mask: Tensor) -> Tensor:
@@ -54,20 +56,17 @@ def sampled_children(table: GaussianTable, parents: Tensor, generator: torch.Gen
     return {"means": table["means"][twice] + to_world(table, twice, draws), "log_scales": log_scales - math.log(1.6)}
 
 
-OFFSET, OPACITY = 0.45, 0.6
-
-
 def long_axis_children(table: GaussianTable, parents: Tensor) -> dict[str, Tensor]:
     """Two halves along the longest axis, which together look much like the parent (Deng et al., 2025)."""
     log_scales = table["log_scales"][parents]
     longest = torch.arange(3, device=table.device) == log_scales.argmax(dim=1, keepdim=True)
-    offsets = to_world(table, parents, 3 * OFFSET * log_scales.exp() * longest)
+    offsets = to_world(table, parents, 3 * HALF_OFFSET * log_scales.exp() * longest)
     means = table["means"][parents]
-    shrunk = log_scales + torch.where(longest, math.log(1 - OFFSET), 0.5 * math.log(1 - OFFSET**2))
+    shrunk = log_scales + torch.where(longest, math.log(1 - HALF_OFFSET), 0.5 * math.log(1 - HALF_OFFSET**2))
     return {
         "means": torch.cat([means + offsets, means - offsets]),
         "log_scales": shrunk.repeat(2, 1),
-        "opacity_logits": (OPACITY * table["opacity_logits"][parents].sigmoid()).logit(1e-6).repeat(2),
+        "opacity_logits": (HALF_OPACITY * table["opacity_logits"][parents].sigmoid()).logit(1e-6).repeat(2),
     }
 
 

@@ -1,6 +1,7 @@
 """The loaded library of a device, and calls into it."""
 
 import ctypes
+import mmap
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,8 @@ from .structs import STRUCTS, Span
 from .toolchain import cpu_toolchain, cuda_toolchain
 
 FIRST_TENSOR_CORE_ARCHITECTURE = 80  # the first with bfloat16 products
+_HUGE_PAGE_BYTES = 2**21
+_LIBC = ctypes.CDLL(None)
 _NO_SPAN = (None, 0)
 
 
@@ -38,6 +41,8 @@ class Backend:
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
         """Memory that a stage must fill. In debug mode it starts as NaN or as indices out of any range."""
         tensor = torch.empty(shape, dtype=dtype, device=self.device)
+        if not self.is_cuda and tensor.nbytes >= 2 * _HUGE_PAGE_BYTES:
+            _ask_for_huge_pages(tensor)
         return debug.poison(tensor) if self.checked else tensor
 
     def run(self, stage: str, arguments: Any, launch: Any = None) -> None:
@@ -71,6 +76,13 @@ def span(tensor: Tensor | None) -> tuple[int | None, int]:
 @cache
 def _load(device: torch.device, checked: bool) -> Backend:
     return Backend(device, checked)
+
+
+def _ask_for_huge_pages(tensor: Tensor) -> None:
+    """Large host buffers come fresh from the system on every call, and faulting in small pages outlasts the blend."""
+    if advice := getattr(mmap, "MADV_HUGEPAGE", 0):
+        skipped = -tensor.data_ptr() % mmap.PAGESIZE
+        _LIBC.madvise(ctypes.c_void_p(tensor.data_ptr() + skipped), ctypes.c_size_t(tensor.nbytes - skipped), advice)
 
 
 def _spans(struct: Any) -> list[tuple[str, Span]]:

@@ -1,5 +1,6 @@
 """Finding the compilers, and the flags that they get."""
 
+import ctypes
 import importlib.util
 import os
 import platform
@@ -54,20 +55,42 @@ def cuda_toolchain(architecture: int, checked: bool) -> Toolchain:
 
 
 def find_nvcc() -> Path:
-    """From CUDA_HOME, else the PATH, else NVIDIA's wheels, else the toolkit's usual place."""
+    """The first that the driver can follow: in CUDA_HOME, the PATH, NVIDIA's wheels, or the toolkit's usual place."""
     candidates = [Path(home) / "bin" / "nvcc" for home in [os.environ.get("CUDA_HOME")] if home]
     candidates += [Path(found) for found in [shutil.which("nvcc")] if found]
     wheels = importlib.util.find_spec("nvidia")
     for folder in (wheels and wheels.submodule_search_locations) or []:
         candidates += sorted(Path(folder).glob("cu*/bin/nvcc"), reverse=True)
-    for candidate in [*candidates, Path("/usr/local/cuda/bin/nvcc")]:
-        if candidate.is_file():
+    present, driver = list(filter(Path.is_file, [*candidates, Path("/usr/local/cuda/bin/nvcc")])), driver_version()
+    for candidate in present:
+        if driver is None or _major_version(candidate) <= driver[0]:
             return candidate
+    if present and driver:
+        needed, offered = _major_version(present[0]), "{}.{}".format(*driver)
+        raise BuildError(
+            f"{present[0]} needs a CUDA {needed} driver, but this one is for CUDA {offered}. Update the NVIDIA "
+            f"driver, or install the CUDA {offered} toolkit and set CUDA_HOME to it."
+        )
     raise BuildError(
         "nvcc, the CUDA compiler, was not found in CUDA_HOME, on the PATH or among the installed packages. With a "
         "CUDA 13 driver, run: pip install 'feature3dgs[cuda]'. With an older one, install the CUDA toolkit of the "
         f"version that nvidia-smi shows (PyTorch has {torch.version.cuda or 'no CUDA'}), and set CUDA_HOME."
     )
+
+
+def driver_version() -> tuple[int, int] | None:
+    """The newest CUDA that the installed driver runs, as nvidia-smi shows it; None without a driver."""
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return None
+    return (version.value // 1000, version.value % 1000 // 10) if version.value else None
+
+
+def _major_version(nvcc: Path) -> int:
+    found = re.search(r"release (\d+)\.", _output([str(nvcc), "--version"]))
+    return int(found[1]) if found else 0
 
 
 def _code_flag(nvcc: Path, architecture: int) -> str:

@@ -12,11 +12,12 @@ from training.settings import FeatureSettings, OptimizerSettings, TrainSettings
 from training.supply import Supply
 from training.trainer import Trainer
 
+SH_RATE = 1.25e-4
 RATES = OptimizerSettings(  # the original's at its end, which leave a trained model as it is
     means_rate=1.6e-6,
     means_final_rate=1.6e-6,
     color_rate=2.5e-3,
-    sh_rate=1.25e-4,
+    sh_rate=SH_RATE,
     opacity_rate=0.05,
     scale_rate=5e-3,
     rotation_rate=1e-3,

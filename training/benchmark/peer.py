@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from rasterizer import Camera
 from rendering.metrics import ssim
-from training.benchmark.our_step import DECODER_RATE, FEATURE_RATE, RATES
+from training.benchmark.our_step import DECODER_RATE, FEATURE_RATE, RATES, SH_RATE
 from training.benchmark.passes import Renderer
 from training.benchmark.workload import TARGET_SHAPE, Work, Workload
 from training.settings import LossSettings
@@ -57,7 +57,7 @@ def peer_step(workload: Workload, render: Renderer, channels: int) -> Work:
         "log_scales": (model.log_scales, RATES.scale_rate),
         "opacity_logits": (model.opacity_logits, RATES.opacity_rate),
         "color": (model.sh[:, :1], RATES.color_rate),
-        "sh": (model.sh[:, 1:], RATES.sh_rate),
+        "sh": (model.sh[:, 1:], SH_RATE),
     }
     if channels:
         columns["features"] = workload.random(len(model), channels), FEATURE_RATE

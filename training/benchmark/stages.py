@@ -5,6 +5,7 @@ arithmetic. The card's rates are measured with a large copy and large matrix pro
 """
 
 import statistics
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -32,7 +33,7 @@ BLEND_FLOPS, BLEND_BACKWARD_FLOPS, PHOTO_LOSS_FLOPS = 20, 50, 1000  # per pixel 
 
 @dataclass(frozen=True)
 class ViewCounts:
-    """Medians over the views. A pair is a Gaussian and an 8 x 8 tile that it reaches; a hit gives a pixel weight."""
+    """Means over the views. A pair is a Gaussian and an 8 x 8 tile that it reaches; a hit gives a pixel weight."""
 
     gaussians: int
     pixels: int
@@ -60,7 +61,7 @@ def count_work(workload: Workload) -> ViewCounts:
         counts.append(
             (camera.width * camera.height, frame.visible, touched, pairs, int(frame.buffers["tile_hits"].sum()))
         )
-    return ViewCounts(len(workload.model), *(statistics.median_low(column) for column in zip(*counts, strict=True)))
+    return ViewCounts(len(workload.model), *(round(statistics.mean(column)) for column in zip(*counts, strict=True)))
 
 
 def card_rates(device: torch.device) -> CardRates:
@@ -85,6 +86,7 @@ def kernel_times(step: Work) -> dict[str, float]:
     for call in range(WARM_UP_CALLS):
         step(call)
     torch.cuda.synchronize()
+    warnings.filterwarnings("ignore", ".*Profiler clears events")  # about a second cycle, which never comes
     with profile(activities=[ProfilerActivity.CUDA]) as profiler:
         for call in range(2 * VIEWS):
             step(call)

@@ -36,7 +36,7 @@ def run_suite(workload: Workload, widths: list[int], *, with_peer: bool, with_sc
     print(f"{results['device']}, PyTorch {results['torch']}, gsplat {results['gsplat'] or 'left out'}")
     print(
         f"{counts.gaussians:,} Gaussians; {len(workload.views)} views of {camera.width} x {camera.height}, "
-        f"in the median with {counts.visible:,} visible, {counts.touched:,} touched "
+        f"on average with {counts.visible:,} visible, {counts.touched:,} touched "
         f"and {counts.pairs:,} pairs on 8 x 8 tiles"
     )
     peers = {chunk: peer_renderer(device, chunk) for chunk in CHANNEL_CHUNKS} if with_peer else {}

@@ -27,15 +27,20 @@ const char* bin(Frame* frame, Launch* launch) {
     const std::vector<uint64_t> keys = keys_front_to_back(f);
     const int parts = launch->threads;
     std::vector<int> cursors(int64_t(parts) * f.tiles);
+    const auto splat_at = [&](size_t i) -> const Splat& {
+      return f.splats[key_row(keys[std::min(i, keys.size() - 1)])];
+    };
     const auto for_each_splat = [&](auto visit) {
       parallel_for(launch, parts, 1, [&](int64_t part) {
         for (int64_t i = part * f.visible / parts; i < (part + 1) * f.visible / parts; ++i) {
-          visit(keys[i], f.splats[key_row(keys[i])], &cursors[part * f.tiles]);
+          __builtin_prefetch(&splat_at(i + 2 * kLookAhead));
+          __builtin_prefetch(f.places.data + splat_at(i + kLookAhead).first_slot);
+          visit(keys[i], splat_at(i), &cursors[part * f.tiles]);
         }
       });
     };
 
-    for_each_splat([&](uint64_t, const Splat& s, int* counts) {
+    for_each_splat([&](uint64_t, const Splat s, int* counts) {
       int64_t slot = s.first_slot;
       const bool narrow = s.tiles_wide == 1 || s.tiles_high == 1;  // such a box has no empty corner
       for (int y = s.tile_y; y < s.tile_y + s.tiles_high; ++y) {
@@ -51,7 +56,7 @@ const char* bin(Frame* frame, Launch* launch) {
       for (int64_t part = 0; part < parts; ++part) start += std::exchange(cursors[part * f.tiles + tile], start);
       f.tile_counts[tile] = start - f.tile_starts[tile];
     }
-    for_each_splat([&](uint64_t key, const Splat& s, int* next) {
+    for_each_splat([&](uint64_t key, const Splat s, int* next) {
       for (int slot = s.first_slot; slot < s.first_slot + s.slot_count(); ++slot) {
         if (f.places[slot] >= 0) f.keys[next[f.places[slot]]++] = key;
       }

@@ -4,7 +4,6 @@
 namespace {
 
 using Plane = float[kTilePixels];
-constexpr int kLookAhead = 6;  // splats lie scattered in memory
 
 struct Grid {
   alignas(64) Plane x, y;
@@ -103,6 +102,7 @@ void blend_tile_backward(const Frame& f, int tile) {
   for (int hit = f.tile_hits[tile] - 1; hit >= 0; --hit) {
     if (hit >= kLookAhead) __builtin_prefetch(&f.splats[f.hit_rows[start + hit - kLookAhead]]);
     const TileSplat s = in_tile(f.splats[f.hit_rows[start + hit]], tile_x, tile_y);
+    __builtin_prefetch(&f.partials[s.slot], 1);
     const float* d_weights = f.d_weights.data ? f.d_weights.at((start + hit) * kTilePixels, kTilePixels) : none;
     tile_alphas(s, raw);
     alignas(64) float sums[kGradientFloats][kLanes] = {};

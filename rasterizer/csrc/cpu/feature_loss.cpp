@@ -5,7 +5,9 @@
 namespace {
 
 // Of a finite float16. Its bits, moved into a float's places, are too small by 2^112.
-INLINE float from_half(uint32_t bits) { return bits_as<float>((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * 0x1p112f; }
+INLINE float from_half(uint32_t bits) {
+  return bits_as<float>((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * 0x1p112f;
+}
 
 }  // namespace
 

@@ -12,6 +12,8 @@
 
 #define VECTORISED _Pragma("omp simd")
 
+constexpr int kLookAhead = 6;  // splats lie scattered in memory, so they are asked for this early
+
 // Runs `work()`, and reports what went wrong.
 template <class Work>
 static const char* run([[maybe_unused]] Launch* launch, Work work) {

@@ -35,8 +35,8 @@ INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit
       UNROLL for (int i = 0; i < kPer; ++i) gradient[i] = pack.values[i];
     }
     UNROLL for (int i = 0; i < kPer; ++i) {
-      adam_update(a, adam_rate(column, index + i), column.second_correction, uint32_t(row_start) + index + i, gradient[i],
-                  values.values[i], moments.values[i]);
+      adam_update(a, adam_rate(column, index + i), column.second_correction, uint32_t(row_start) + index + i,
+                  gradient[i], values.values[i], moments.values[i]);
     }
     column.values.as<Pack<float, kPer>>()[place] = values;
     column.moments.as<Pack<uint32_t, kPer>>()[place] = moments;
@@ -44,7 +44,8 @@ INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit
 }
 
 // A block owns some rows of one column; a thread owns four values at a time where the width allows it.
-__global__ void __launch_bounds__(kThreads) adam_kernel(const __grid_constant__ Adam a, const __grid_constant__ Plan plan) {
+__global__ void __launch_bounds__(kThreads)
+    adam_kernel(const __grid_constant__ Adam a, const __grid_constant__ Plan plan) {
   int c = 0;
   while (blockIdx.x >= plan.block_ends[c]) ++c;
   const int first_visit = (blockIdx.x - (c ? plan.block_ends[c - 1] : 0)) * plan.block_rows[c];

@@ -113,7 +113,8 @@ INLINE void clear(Span<float> values) {
   if (first < count % 4) values[count - 1 - first] = 0.0f;
 }
 
-// Shared memory holds a BlockMemory. The blend is bound by arithmetic, so the first blocks clear dense gradients meanwhile.
+// Shared memory holds a BlockMemory. The blend is bound by arithmetic, so the first blocks clear dense gradients
+// meanwhile.
 template <class Sums, bool kRare>
 __global__ void __launch_bounds__(kTileThreads, 4) blend_backward_kernel(const Frame f) {
   __shared__ BlockMemory<Sums> memory;

@@ -11,7 +11,8 @@ constexpr int kPackLanes = 4;
 // Four threads own a visible Gaussian. They cull it if a feature is not finite, and copy its features to the layout
 // that the tensor cores read.
 __global__ void __launch_bounds__(kPackThreads) pack_features_kernel(const Frame f) {
-  const int owner = blockIdx.x * (kPackThreads / kPackLanes) + threadIdx.x / kPackLanes, part = threadIdx.x % kPackLanes;
+  const int owner = blockIdx.x * (kPackThreads / kPackLanes) + threadIdx.x / kPackLanes,
+            part = threadIdx.x % kPackLanes;
   if (owner >= f.visible) return;
   const int row = f.visible_rows[owner], padded = padded_channels(f.channels);
   const float* features = f.features.at(int64_t(row) * f.channels, f.channels);
@@ -29,7 +30,8 @@ __global__ void __launch_bounds__(kPackThreads) pack_features_kernel(const Frame
       finite &= is_finite(pair.x) && is_finite(pair.y);
       packed.values[i] = pack_bfloat16(pair.x, pair.y);
     }
-    if (f.tensor_cores) f.packed_features.as<Pack<uint32_t, 4>>()[(int64_t(owner) * padded + first) / 8 + part] = packed;
+    if (f.tensor_cores)
+      f.packed_features.as<Pack<uint32_t, 4>>()[(int64_t(owner) * padded + first) / 8 + part] = packed;
   }
   if (!finite) cull_late(f, row);
 }

@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(kFloatChannels) float_forward_kernel(const Fra
   }
   UNROLL for (int p = 0; p < kTilePixels; ++p) {
     const int x = tile % f.tiles_x * kTileSide + p % kTileSide, y = tile / f.tiles_x * kTileSide + p / kTileSide;
-    if (x < f.width && y < f.height) f.feature_map.as<float>()[(int64_t(y) * f.width + x) * f.channels + channel] = sums[p];
+    if (x < f.width && y < f.height)
+      f.feature_map.as<float>()[(int64_t(y) * f.width + x) * f.channels + channel] = sums[p];
   }
 }
 

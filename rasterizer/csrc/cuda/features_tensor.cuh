@@ -1,8 +1,8 @@
 // Features on tensor cores. Per tile, with W the [hits, 64] weights: map = W^T F, and F's gradient = W dMap.
 //
 // A block of four warps owns a tile and 128 channels; a warp owns 32 of the channels. An mma leaves a thread two
-// neighbouring columns of each block of 8. So within 32 channels the operand's pairs are stored transposed, 4 x 4, and a
-// thread ends up with 8 neighbouring channels, which it writes as one piece.
+// neighbouring columns of each block of 8. So within 32 channels the operand's pairs are stored transposed, 4 x 4, and
+// a thread ends up with 8 neighbouring channels, which it writes as one piece.
 #pragma once
 
 #include "../shared/splat.h"
@@ -16,7 +16,9 @@ constexpr int kStageHits = 32;
 constexpr int kStages = 3;
 constexpr int kRowPadding = 8;  // of a row in shared memory, so that ldmatrix meets every bank once
 
-__host__ INLINE int padded_channels(int channels) { return (channels + kWarpChannels - 1) / kWarpChannels * kWarpChannels; }
+__host__ INLINE int padded_channels(int channels) {
+  return (channels + kWarpChannels - 1) / kWarpChannels * kWarpChannels;
+}
 INLINE int transposed_pair(int pair) { return (pair & ~15) | (pair & 3) << 2 | (pair >> 2 & 3); }
 
 #if __CUDA_ARCH__ >= 800
@@ -71,7 +73,8 @@ __global__ void __launch_bounds__(kTensorThreads) tensor_forward_kernel(const Fr
       const int64_t weight_row = int64_t(start + stage * kStageHits + own_hit) * (kTilePixels / 8);
       const int64_t feature_row = (int64_t(splat) * padded + first_channel) / 8;
       UNROLL for (int piece = own_piece, i = 0; i < kTilePixels / 32; ++i, piece += 4) {
-        copy_async(&weights[stage % kStages][own_hit][8 * piece], f.weights.as<uint4>(), weight_row + piece, splat >= 0);
+        copy_async(&weights[stage % kStages][own_hit][8 * piece], f.weights.as<uint4>(), weight_row + piece,
+                   splat >= 0);
       }
       UNROLL for (int piece = own_piece, i = 0; i < kBlockChannels / 32; ++i, piece += 4) {
         if (first_channel + 32 * i >= padded) break;
@@ -151,7 +154,8 @@ __global__ void __launch_bounds__(kTensorThreads) tensor_backward_kernel(const F
     float values[8];
     load_either(f.feature_map, f.map_is_bfloat16, place, count, values, f.map_strides[2]);
     UNROLL for (int i = 0; i < 4; ++i) {
-      slopes[row * kTileSide + lane / 4][transposed_pair(piece / 2 + i)] = pack_bfloat16(values[2 * i], values[2 * i + 1]);
+      slopes[row * kTileSide + lane / 4][transposed_pair(piece / 2 + i)] =
+          pack_bfloat16(values[2 * i], values[2 * i + 1]);
     }
   }
   __syncwarp();

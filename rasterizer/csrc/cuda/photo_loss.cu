@@ -61,7 +61,9 @@ INLINE void blur(Load load, Expand expand, float (&blurred)[kRun][kOut]) {
 
 INLINE int own_x() { return blockIdx.x * kSide + threadIdx.x % kSide; }
 INLINE int own_y(int r) { return blockIdx.y * kSide + threadIdx.x / kSide * kRun + r; }
-INLINE int64_t place(const PhotoLoss& l, int plane, int x, int y) { return (int64_t(plane) * l.height + y) * l.width + x; }
+INLINE int64_t place(const PhotoLoss& l, int plane, int x, int y) {
+  return (int64_t(plane) * l.height + y) * l.width + x;
+}
 
 __global__ void __launch_bounds__(kThreads) similarity_kernel(const PhotoLoss l) {
   const int channel = blockIdx.z;
@@ -104,7 +106,8 @@ __global__ void __launch_bounds__(kThreads) photo_gradient_kernel(const PhotoLos
   UNROLL for (int r = 0; r < kRun; ++r) pairs[r] = pixel_pair(l, channel, own_x(), own_y(r));
   UNROLL for (int r = 0; r < kRun; ++r) {
     if (own_x() >= l.width || own_y(r) >= l.height) break;
-    l.d_image[place(l, channel, own_x(), own_y(r))] = photo_gradient(l, pairs[r], slopes[r][0], slopes[r][1], slopes[r][2]);
+    l.d_image[place(l, channel, own_x(), own_y(r))] =
+        photo_gradient(l, pairs[r], slopes[r][0], slopes[r][1], slopes[r][2]);
   }
   if (blockIdx.x || blockIdx.y || blockIdx.z) return;
   Vec3 sums = {};

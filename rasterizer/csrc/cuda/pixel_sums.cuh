@@ -11,7 +11,9 @@ struct WarpMemory {
   float4 spare[32][3];
 };
 
-INLINE float4 as_float4(const PixelSlopes& slopes) { return {slopes.color.x, slopes.color.y, slopes.color.z, slopes.depth}; }
+INLINE float4 as_float4(const PixelSlopes& slopes) {
+  return {slopes.color.x, slopes.color.y, slopes.color.z, slopes.depth};
+}
 
 // In fp32. A lane owns one splat of the group and two rows of pixels; `spare` holds each pixel's slopes.
 struct FloatSums {
@@ -64,8 +66,8 @@ struct FloatSums {
 };
 
 // On tensor cores, in tf32. The group's q and w, [16, 64], multiply two [64, 8] matrices that stay in registers: each
-// pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its (red, green, blue, depth slopes, 1). `spare` collects a
-// batch's products, and then each lane turns one splat's moments in x and y into moments in u and v.
+// pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its (red, green, blue, depth slopes, 1). `spare` collects
+// a batch's products, and then each lane turns one splat's moments in x and y into moments in u and v.
 struct TensorSums {
   using Memory = WarpMemory<36>;
   static constexpr float kCenter = (kTileSide - 1) / 2.0f;

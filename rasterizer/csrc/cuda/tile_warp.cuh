@@ -20,7 +20,8 @@ inline unsigned tile_blocks(const Frame& f) {
 
 template <int kTeam>
 struct TileLane {
-  static constexpr int kRound = kGroup * kTeam, kBatch = 32 * kTeam;  // splats that the team takes at once; loads at once
+  static constexpr int kRound = kGroup * kTeam,
+                       kBatch = 32 * kTeam;  // splats that the team takes at once; loads at once
   int lane, rank, tile, tile_x, tile_y;
   float x, y;     // of its first pixel, within the tile
   int64_t pixel;  // the same, in the image

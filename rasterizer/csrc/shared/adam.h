@@ -24,10 +24,12 @@ INLINE uint32_t rounding_noise(uint32_t seed, uint32_t place) {
   return ((bits ^ (bits >> 13)) * 0x297A2D39u) >> 16;
 }
 
-INLINE float adam_rate(const AdamColumn& column, int index) { return index < column.head ? column.head_rate : column.rate; }
+INLINE float adam_rate(const AdamColumn& column, int index) {
+  return index < column.head ? column.head_rate : column.rate;
+}
 
-INLINE void adam_update(const Adam& a, float rate, float second_correction, uint32_t place, float gradient, float& value,
-                        uint32_t& moments) {
+INLINE void adam_update(const Adam& a, float rate, float second_correction, uint32_t place, float gradient,
+                        float& value, uint32_t& moments) {
   const float smallest = 1e-34f;  // keeps a CPU away from slow subnormal numbers
   const float g = is_finite(gradient * gradient) ? gradient : 0.0f;
   float first = a.beta1 * bits_as<float>(moments & 0xFFFF0000u) + (1 - a.beta1) * g;

@@ -71,7 +71,8 @@ INLINE void shade(const Frame& f, int row) {
     UNROLL for (int k = 0; k < kMaxHarmonics; ++k) color = color + basis[k] * vec3(sh + 3 * k);
   }
   if (!is_finite(color)) return cull_late(f, row);
-  f.splats[row].color = f.sh_stored ? Vec3{greater(color.x, 0.0f), greater(color.y, 0.0f), greater(color.z, 0.0f)} : color;
+  f.splats[row].color =
+      f.sh_stored ? Vec3{greater(color.x, 0.0f), greater(color.y, 0.0f), greater(color.z, 0.0f)} : color;
 }
 
 // Writes the gradient of the colour's coefficients to row `out`, and returns the colour's share of the mean's.
