@@ -5,16 +5,25 @@ python train.py scene=figurines                    a named scene, downloaded on 
 python train.py scene.path=DIR teacher=dinov2      any capture
 python train.py scene.path=DIR preset=paper        the original's recipe
 python train.py scene.path=DIR init=FILE.ply       add features to a trained model
+python train.py -m scene=ramen,teatime seed=0,1    a sweep, with one table of results
+torchrun --nproc-per-node 4 train.py ...           one scene on four GPUs
 """
+
+from typing import Any
 
 from configs.command import run_command
 from training.job import train
+from training.results_table import report_sweep
 from training.settings import TrainSettings
+from training.sharded.job import is_under_torchrun, train_sharded
 from utils.command_line import command_line
 
 
-def main(settings: TrainSettings) -> None:
-    folder, metrics = train(settings)
+def main(settings: TrainSettings) -> dict[str, Any] | None:
+    result = train_sharded(settings) if is_under_torchrun() else train(settings)
+    if result is None:  # another rank reports
+        return None
+    folder, metrics = result
     scores = {"psnr": "PSNR {:.2f} dB", "ssim": "SSIM {:.3f}", "feature_cosine": "feature cosine {:.3f}"}
     held_out = ", ".join(text.format(metrics[name]) for name, text in scores.items() if metrics[name] is not None)
     print(
@@ -23,7 +32,8 @@ def main(settings: TrainSettings) -> None:
     )
     print(f"Held out: {held_out or 'no views'}")
     print(f"Next: {command_line('render', run=folder)}")
+    return metrics | {"run": str(folder)}
 
 
 if __name__ == "__main__":
-    run_command("train", TrainSettings, main)
+    run_command("train", TrainSettings, main, report_sweep)

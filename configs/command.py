@@ -1,6 +1,7 @@
 """The one way in for train.py, render.py and the scripts."""
 
 import inspect
+import json
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -24,23 +25,25 @@ from configs.schema_keys import schema_keys
 from utils.user_error import UserError
 
 T = TypeVar("T")
+SweepReport = Callable[[list[tuple[dict[str, str], Any]]], None]
 
 CONFIG_FOLDER = Path(__file__).resolve().parent
 _HYDRA_VERSION = "1.3"
 _INTERRUPTED_STATUS = 130
 
 
-def run_command(config_name: str, schema: type[T], main: Callable[[T], None]) -> None:
+def run_command(config_name: str, schema: type[T], main: Callable[[T], Any], report: SweepReport | None = None) -> None:
     """Compose configs/<config_name>.yaml with the command line, and call `main` with a plain `schema` for each job.
 
     The YAML's defaults list starts with `<config_name>_schema`. The docstring of `main`'s module opens `--help`.
     In a sweep each job gets a subfolder of `output`. A user's mistake ends in one line and a non-zero exit.
+    After a sweep, `report` gets each job's swept values and the JSON value that `main` returned, or None if it failed.
     `train` and `render` also take the original Feature 3DGS's flags.
     """
     ConfigStore.instance().store(name=f"{config_name}_schema", node=schema)
     try:
         for arguments in translate(config_name, sys.argv[1:]):
-            _run(config_name, schema, main, arguments)
+            _run(config_name, schema, main, arguments, report)
     except (UserError, HydraException, OmegaConfBaseException) as error:
         _report(error)
         sys.exit(1)
@@ -49,7 +52,9 @@ def run_command(config_name: str, schema: type[T], main: Callable[[T], None]) ->
         sys.exit(_INTERRUPTED_STATUS)
 
 
-def _run(config_name: str, schema: type[T], main: Callable[[T], None], arguments: list[str]) -> None:
+def _run(
+    config_name: str, schema: type[T], main: Callable[[T], Any], arguments: list[str], report: SweepReport | None
+) -> None:
     flags = _hydra_flags(arguments)
     multirun = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(arguments))
     keys, groups = schema_keys(schema), _groups(config_name)
@@ -61,21 +66,26 @@ def _run(config_name: str, schema: type[T], main: Callable[[T], None], arguments
         print(help_text(inspect.cleandoc(main.__globals__.get("__doc__") or ""), config, keys, groups))
         return
 
-    failures = []
-
     @hydra.main(config_path=str(CONFIG_FOLDER), config_name=config_name, version_base=_HYDRA_VERSION)
     def run_job(config: DictConfig) -> None:
+        outcome: dict[str, Any] = {"chosen": {}, "result": None, "failed": False}
         try:
             if swept:
-                _enter_sweep_job(config, swept)
-            main(cast(T, OmegaConf.to_object(config)))
+                outcome["chosen"] = _enter_sweep_job(config, swept)
+            result = main(cast(T, OmegaConf.to_object(config)))
+            outcome["result"] = result if report else None
         except (UserError, OmegaConfBaseException) as error:
             _report(error)  # now, because the rest of a sweep goes on
-            failures.append(error)
+            outcome["failed"] = True
+        number = HydraConfig.get().job.num if multirun else 0
+        Path(scratch, f"{number:09}.json").write_text(json.dumps(outcome))  # a launcher may run jobs elsewhere
 
-    with _hydra_command_line(overrides, flags):
+    with _hydra_command_line(overrides, flags) as scratch:
         run_job()
-    if failures:
+        outcomes = [json.loads(path.read_bytes()) for path in sorted(Path(scratch).glob("*.json"))]
+    if swept and report:
+        report([(outcome["chosen"], outcome["result"]) for outcome in outcomes])
+    if any(outcome["failed"] for outcome in outcomes):
         sys.exit(1)
 
 
@@ -109,27 +119,29 @@ def _swept_keys(overrides: list[str], *, multirun: bool) -> set[str]:
     return swept
 
 
-def _enter_sweep_job(config: DictConfig, swept: set[str]) -> None:
-    """Announce the job, and keep its output apart from the others'."""
+def _enter_sweep_job(config: DictConfig, swept: set[str]) -> dict[str, str]:
+    """Announce the job, and keep its output apart from the others'. Returns its swept values."""
     job = HydraConfig.get()
     chosen = [override for override in job.overrides.task if override.partition("=")[0] in swept]
     print(f"Job {job.job.num}: {' '.join(chosen)}")
     if config.get("output") is not None and swept != {"output"}:
         label = re.sub(r"[^\w.=-]+", "_", " ".join(chosen).replace("'", ""))[:60]
         config.output = str(Path(config.output) / f"{job.job.num}_{label}")
+    return {key: value.strip("'") for key, _, value in (override.partition("=") for override in chosen)}
 
 
 @contextmanager
-def _hydra_command_line(overrides: list[str], flags: list[str]) -> Iterator[None]:
+def _hydra_command_line(overrides: list[str], flags: list[str]) -> Iterator[str]:
     """Hydra reads sys.argv. Have it leave logging and the disk alone, and raise its errors instead of printing them."""
     typed, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
-    with tempfile.TemporaryDirectory() as scratch:
+    has_launcher = any("hydra/launcher=" in override for override in overrides)  # its machines must see the scratch
+    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=Path.cwd() if has_launcher else None) as scratch:
         quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.output_subdir=null"]
         quiet += [f"hydra.run.dir={quote(scratch)}", f"hydra.sweep.dir={quote(scratch)}"]
         sys.argv = [typed[0], *quiet, *overrides, *flags]
         os.environ["HYDRA_FULL_ERROR"] = "1"
         try:
-            yield
+            yield scratch
         finally:
             sys.argv = typed
             if full_error is None:

@@ -1,0 +1,83 @@
+"""One table for all the runs of a sweep."""
+
+import csv
+import io
+import itertools
+import os
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from runs.save import write_text
+
+FORMATS = {
+    "psnr": ".2f",
+    "ssim": ".3f",
+    "feature_cosine": ".3f",
+    "gaussians": ",.0f",
+    "train_seconds": ".1f",
+    "peak_memory_bytes": ",.0f",
+}
+FAILED = "failed"
+
+# The swept keys with their values; and the run's metrics with its folder as `run`, or None if it failed.
+JobResult = tuple[dict[str, str], dict[str, Any] | None]
+
+
+def report_sweep(jobs: Sequence[JobResult]) -> None:
+    """Print a row per job, then the means over seeds. The jobs' rows also go to a CSV file beside their folders."""
+    folders = [Path(result["run"]).absolute().parent for _, result in jobs if result]
+    if not folders:
+        return
+    keys = list(jobs[0][0])
+    rows = [[*chosen.values(), *_cells([result] if result else []), _place(result)] for chosen, result in jobs]
+    print(f"\n{_aligned([[*keys, *FORMATS, 'run'], *rows, *_means_over_seeds(jobs)])}")
+    path = _unused_path(Path(os.path.commonpath(folders)))
+    write_text(path, _as_csv(keys, jobs))
+    print(f"Table: {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
+
+
+def _means_over_seeds(jobs: Sequence[JobResult]) -> list[list[str]]:
+    groups: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for chosen, result in jobs:
+        if result and "seed" in chosen:
+            groups.setdefault(tuple((chosen | {"seed": "mean"}).values()), []).append(result)
+    return [[*label, *_cells(group), f"of {len(group)}"] for label, group in groups.items() if len(group) > 1]
+
+
+def _cells(results: list[dict[str, Any]]) -> list[str]:
+    """One run's scores; or the mean of several, with the standard deviation."""
+    cells = []
+    for name, spec in FORMATS.items():
+        values = [result[name] for result in results if result.get(name) is not None]
+        mean = statistics.fmean(values) if values else None
+        cell = "-" if mean is None else format(mean, spec)
+        if mean is not None and len(values) > 1:
+            variance = sum((value - mean) ** 2 for value in values) / (len(values) - 1)  # stdev refuses NaN
+            cell += f" +- {variance**0.5:{spec}}"
+        cells.append(cell)
+    return cells
+
+
+def _place(result: dict[str, Any] | None) -> str:
+    return str(result["run"]) if result else FAILED
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _as_csv(keys: list[str], jobs: Sequence[JobResult]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*keys, *FORMATS, "run"])
+    for chosen, result in jobs:
+        writer.writerow([*chosen.values(), *map((result or {}).get, FORMATS), _place(result)])
+    return text.getvalue()
+
+
+def _unused_path(folder: Path) -> Path:
+    names = itertools.chain(["results.csv"], (f"results_{number}.csv" for number in itertools.count(2)))
+    return next(folder / name for name in names if not (folder / name).exists())

@@ -1,0 +1,1 @@
+"""One scene trained by several processes, each of which owns a share of the Gaussians."""
