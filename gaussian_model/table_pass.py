@@ -9,6 +9,7 @@ from gaussian_model.table import GaussianTable
 from rasterizer import Camera
 from rasterizer.checked_frame import new_frame
 from rasterizer.frame import FrameOptions, Gaussians
+from rasterizer.native.buffers import Buffers
 
 
 class StalePassError(RuntimeError):
@@ -35,12 +36,13 @@ class TablePass:
         *,
         with_features: bool = False,
         keep_weights: bool = False,
+        buffers: Buffers | None = None,  # lasting ones; the pass is then good until the next one with them
     ) -> None:
         self._table = table
         means, quats, log_scales, opacity_logits, sh = [table[name] for name in GEOMETRY]
         features = table[FEATURES] if with_features else None
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
-        self.frame = frame = new_frame(gaussians, camera, options)
+        self.frame = frame = new_frame(gaussians, camera, options, buffers)
         (self.rgb,) = frame.blend(with_depth=False, keep_weights=keep_weights)
         touched_rows = frame.buffers["touched_rows"][: frame.visible]
         self.gradients = Gradients({}, touched_rows, frame.buffers["visible_index"], table.generation)

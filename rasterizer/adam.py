@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from .native.backend import backend_for, span
-from .native.structs import STRUCTS
+from .native.structs import STRUCTS, packer
 
 BETAS = (0.9, 0.999)
+_COLUMN = packer(STRUCTS["AdamColumn"])  # the columns open the Adam struct
 
 
 class AdamColumn(NamedTuple):
@@ -39,16 +40,20 @@ def adam_step(
     if given == 0 and visible_index is None:
         return
     for index, (values, moments, gradient, step, rate, head, head_rate) in enumerate(columns):
-        shape = values.shape
-        if shape[0] != count or moments.shape != shape or gradient.shape[1:] != shape[1:] or gradient.shape[0] < given:
+        size, gradient_size = values.numel(), gradient.numel()
+        width, narrow = size // count, gradient.dtype == torch.bfloat16
+        if values.shape[0] != count or moments.numel() != size or gradient_size < given * width:
             raise ValueError(
-                f"column {index} has values {list(shape)}, moments {list(moments.shape)} and gradient "
+                f"column {index} has values {list(values.shape)}, moments {list(moments.shape)} and gradient "
                 f"{list(gradient.shape)}; expected {count} rows, and {given} of gradient"
             )
         first, second = 1 - BETAS[0] ** step, 1 - BETAS[1] ** step
-        adam.columns[index] = (
-            *(span(values), span(moments), span(gradient), gradient.dtype == torch.bfloat16),
-            *(values.numel() // count, head, rate / first, head_rate / first, second**-0.5),
+        _COLUMN.pack_into(
+            adam,
+            index * _COLUMN.size,
+            *(values.data_ptr(), 4 * size, moments.data_ptr(), 4 * size),
+            *(gradient.data_ptr(), (2 if narrow else 4) * gradient_size, narrow),
+            *(width, head, rate / first, head_rate / first, second**-0.5),
         )
     adam.column_count, adam.rows = len(columns), given if visible_index is None else count
     adam.touched_rows, adam.visible_index, adam.loss = span(touched_rows), span(visible_index), span(loss)

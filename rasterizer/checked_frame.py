@@ -11,6 +11,7 @@ from . import debug
 from .camera import Camera
 from .frame import GEOMETRY, Frame, FrameOptions, Gaussians
 from .native.backend import KernelError
+from .native.buffers import Buffers
 from .snapshot import Snapshot
 
 
@@ -20,10 +21,10 @@ class FrameError(KernelError):
         self.problem, self.snapshot = problem, snapshot
 
 
-def new_frame(gaussians: Gaussians, camera: Camera, options: FrameOptions) -> Frame:
+def new_frame(gaussians: Gaussians, camera: Camera, options: FrameOptions, buffers: Buffers | None = None) -> Frame:
     if debug.is_enabled():
         return CheckedFrame(gaussians, camera, options, debug.snapshot_folder())
-    return Frame(gaussians, camera, options)
+    return Frame(gaussians, camera, options, buffers)
 
 
 class CheckedFrame(Frame):

@@ -51,12 +51,14 @@ class FrameOptions:
 class Frame:
     """Projects and bins when made. It keeps what the backward stages need in `buffers`, and none of its outputs."""
 
-    def __init__(self, gaussians: Gaussians, camera: Camera, options: FrameOptions) -> None:
-        self.backend = backend_for(gaussians.means.device)
+    def __init__(
+        self, gaussians: Gaussians, camera: Camera, options: FrameOptions, buffers: Buffers | None = None
+    ) -> None:
+        """With `lasting_buffers`, the frame is good only until the next one is made with them."""
+        self.buffers = Buffers(STRUCTS["Frame"](), backend_for(gaussians.means.device)) if buffers is None else buffers
+        self.backend, self._native = self.buffers.backend, self.buffers.struct
         self.size = camera.height, camera.width
         self._launch = self.backend.new_launch()
-        self._native = STRUCTS["Frame"]()
-        self.buffers = Buffers(self._native, self.backend)
         self._describe(gaussians, camera, options)
         self._project()
         self._bin()
@@ -84,7 +86,8 @@ class Frame:
             weights = capacity * TILE_PIXELS * self.product_dtype.itemsize // 4
             buffers.allocate("products", weights=weights, hit_splats=capacity, hit_slots=capacity)
         self._run("blend")
-        buffers.release("lists")
+        if not buffers.lasting:
+            buffers.release("lists")
         return images
 
     def blend_features(self, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -169,13 +172,24 @@ class Frame:
         native.opacity_penalty, native.scale_penalty = options.opacity_penalty, options.scale_penalty
         native.usual_depth = options.usual_depth
         native.tensor_cores, native.dense = options.tensor_cores and self.backend.has_tensor_cores, options.dense
+        buffers = self.buffers
+        self._inputs = gaussians if buffers.lasting else None  # the buffers would keep them beyond this frame
         for name, tensor in zip(gaussians._fields, gaussians, strict=True):
-            if tensor is not None:
-                self.buffers.bind(name, tensor)
+            buffers.point(name, tensor) if buffers.lasting or tensor is None else buffers.bind(name, tensor)
 
     def _project(self) -> None:
-        native = self._native
-        count, tiles, pixels = native.gaussians, native.tiles, native.width * native.height
+        native, buffers = self._native, self.buffers
+        if buffers.must_allocate("view", (native.gaussians, self.size)):
+            self._allocate_view(native.gaussians, native.tiles, native.width * native.height)
+        self._run("project")
+        if native.slots < 0:
+            raise ValueError(
+                f"this view has more than 2^31 pairs of a Gaussian and a {TILE_SIDE} x {TILE_SIDE} tile; "
+                "render a smaller image, or remove the Gaussians that fill it"
+            )
+        self._capacity = _roomy(native.slots)
+
+    def _allocate_view(self, count: int, tiles: int, pixels: int) -> None:
         self.buffers.bind("radii", self.backend.empty(count, torch.int32))
         self.buffers.allocate(
             "view",
@@ -193,13 +207,6 @@ class Frame:
             transmittance=pixels,
             pixel_hits=pixels,
         )
-        self._run("project")
-        if native.slots < 0:
-            raise ValueError(
-                f"this view has more than 2^31 pairs of a Gaussian and a {TILE_SIDE} x {TILE_SIDE} tile; "
-                "render a smaller image, or remove the Gaussians that fill it"
-            )
-        self._capacity = _roomy(native.slots)
 
     def _bin(self) -> None:
         native, buffers, capacity = self._native, self.buffers, self._capacity
@@ -208,8 +215,12 @@ class Frame:
                 row_words = _round_up(native.channels, CHANNEL_STEP) // 2
                 buffers.allocate("packed", packed_features=_roomy(native.visible) * row_words)
             self._run("pack_features")
-        buffers.allocate("lists", keys=2 * capacity, spare_keys=2 * capacity, places=2 * capacity)
-        buffers.allocate("hits", hit_rows=capacity, slot_is_hit=-(-capacity // 4))
+        room = capacity
+        if buffers.lasting and capacity <= buffers.sizes.get("lists", 0) <= 4 * capacity:
+            room = buffers.sizes["lists"]
+        if buffers.must_allocate("lists", room):
+            buffers.allocate("lists", keys=2 * room, spare_keys=2 * room, places=2 * room)
+            buffers.allocate("hits", hit_rows=room, slot_is_hit=-(-room // 4))
         self._run("bin")
 
     def _bind_map_gradient(self, d_map: Tensor) -> None:
@@ -225,6 +236,11 @@ class Frame:
 
     def _run(self, stage: str) -> None:
         self.backend.run(stage, self._native, self._launch)
+
+
+def lasting_buffers(device: torch.device) -> Buffers:
+    """For a loop that is done with each frame before it makes the next: it then allocates less."""
+    return Buffers(STRUCTS["Frame"](), backend_for(device), lasting=True)
 
 
 def _round_up(count: int, step: int) -> int:

@@ -6,16 +6,23 @@ It needs the run's capture, for the photos. The results also go to benchmark.jso
 """
 
 import json
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
+
 from configs.command import run_command
+from gaussian_model.decoder import Decoder
 from runs.open import newest_run
 from runs.save import write_text
+from semantics.field import NEGATIVES, FeatureField
 from training.benchmark.suite import run_suite
-from training.benchmark.workload import TARGET_SHAPE, open_workload
+from training.benchmark.workload import TARGET_SHAPE, Workload, measure, open_workload
 from utils.pick_device import pick_device
 from utils.user_error import UserError
+
+QUERY_CHANNELS = (192, 768)  # stored and decoded
 
 
 @dataclass
@@ -25,6 +32,7 @@ class BenchmarkConfig:
     channels: list[int] = field(default_factory=lambda: [0, 32, 128, 512])  # the feature widths to time
     peer: bool = True  # time gsplat too
     scaling: bool = False  # also time ten times the Gaussians and ten times the pixels
+    query: bool = True  # also time the way from a phrase's embedding to its heat map
     output: str | None = None  # the JSON file
     device: str = "auto"  # auto, cuda, cuda:K or cpu
 
@@ -37,9 +45,29 @@ def benchmark(config: BenchmarkConfig) -> None:
     run = config.run or str(newest_run())
     workload = open_workload(run, config.capture, pick_device(config.device))
     results = run_suite(workload, config.channels, with_peer=config.peer, with_scaling=config.scaling)
+    if config.query:
+        results["query"] = time_query(workload)
     output = Path(config.output or Path(run) / "benchmark.json").expanduser()
     write_text(output, json.dumps(results, indent=2) + "\n")
     print(f"\nResults: {output}")
+
+
+def time_query(workload: Workload) -> dict[str, float]:
+    """On random features of the regions teacher's usual widths. The first answer also groups the Gaussians."""
+    stored, channels = QUERY_CHANNELS
+    decoder = Decoder(workload.random(channels, stored), workload.random(channels))
+    model = replace(workload.model.to(workload.device), features=workload.random(len(workload.model), stored))
+    embeddings = torch.nn.functional.normalize(workload.random(len(NEGATIVES) + 1, channels), dim=1)
+    features, views = FeatureField(replace(model, decoder=decoder), None, negatives=embeddings[1:]), workload.views
+
+    def answer(call: int) -> torch.Tensor:
+        return features.phrase_heat_map(embeddings[0], views[call % len(views)].camera)
+
+    began = time.perf_counter()
+    answer(0).cpu()
+    first_seconds, ms = time.perf_counter() - began, measure(lambda: answer, workload.device).ms
+    print(f"\nFrom a phrase's embedding to its heat map: {ms:.2f} ms; the first took {first_seconds:.1f} s")
+    return {"ms": ms, "first_seconds": first_seconds}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ from gaussian_model.optimizer import TableAdam
 from gaussian_model.table import GaussianTable, NewRows
 from gaussian_model.table_pass import TablePass
 from rasterizer import Camera
-from rasterizer.frame import FrameOptions
+from rasterizer.frame import FrameOptions, lasting_buffers
 from rasterizer.losses import photo_loss
 from scene.capture import View
 from teachers.target_set import TargetSet
@@ -66,6 +67,8 @@ class Trainer:
         self._background = torch.tensor(first.background, dtype=torch.float32, device=supply.device)
         self._top_degree = math.isqrt(first.sh.shape[1]) - 1
         self._cameras = {view: view.camera.seen_from(first.origin) for view in views}
+        self._coarse_camera = cache(lambda camera: camera.resized(_halved(camera.width), _halved(camera.height)))
+        self._buffers = lasting_buffers(supply.device)
         self._photos = supply.photos()
         self._coarse_photos = supply.photos(_halved)
 
@@ -130,7 +133,7 @@ class Trainer:
     def _render(self, view: View, step: int, *, is_coarse: bool = False, **wanted: bool) -> TablePass:
         camera: Camera = self._cameras[view]
         if is_coarse:
-            camera = camera.resized(_halved(camera.width), _halved(camera.height))
+            camera = self._coarse_camera(camera)
         opacity_penalty, scale_penalty = self.strategy.penalties(step)
         options = FrameOptions(
             near=self._like.near,
@@ -145,7 +148,8 @@ class Trainer:
         return self._new_pass(camera, options, **wanted)
 
     def _new_pass(self, camera: Camera, options: FrameOptions, **wanted: bool) -> TablePass:
-        return TablePass(self.table, camera, options, self._background, **wanted)
+        buffers = None if wanted.get("keep_weights") else self._buffers
+        return TablePass(self.table, camera, options, self._background, buffers=buffers, **wanted)
 
     def _add_features(self, distiller: Distiller) -> None:
         start = self.table.count, self.plan.feature_dim, self.settings.speedup, self.settings.seed

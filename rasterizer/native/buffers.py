@@ -22,12 +22,12 @@ class Buffers(dict[str, Tensor]):
     share one. In debug mode and under compute-sanitizer each has its own, so that an overrun meets no neighbour.
     """
 
-    def __init__(self, struct: Any, backend: Backend) -> None:
-        self._backend, self._struct_words, self._places = (
-            backend,
-            memoryview(struct).cast("B").cast("q"),
-            _places(type(struct)),
-        )
+    def __init__(self, struct: Any, backend: Backend, *, lasting: bool = False) -> None:
+        """Lasting buffers serve one call after another, and keep a group for as long as it fits."""
+        self.struct, self.backend, self.lasting = struct, backend, lasting
+        self.sizes: dict[str, Any] = {}
+        struct_type: Any = type(struct)
+        self._struct_words, self._places = memoryview(struct).cast("B").cast("q"), _places(struct_type)
         self._fields: dict[str, list[tuple[str, int, int]]] = {}  # per shared tensor: name, offset and length in words
 
     def __missing__(self, name: str) -> Tensor:
@@ -49,16 +49,22 @@ class Buffers(dict[str, Tensor]):
 
     def allocate(self, group: str, **words: int) -> None:
         """Uninitialised fields, each of so many four-byte words, to be released under the name `group`."""
+        self.pop(group, None)  # first, so that its memory can serve again
         fields = self._fields[group] = []
         total = 0
         for name, count in words.items():
             fields.append((name, total, count))
             total += count + -count % _ALIGNMENT_WORDS
-        if self._backend.checked or _SANITIZING:
+        if self.backend.checked or _SANITIZING:
             for name, count in words.items():
-                self.bind(name, self._backend.empty(count, torch.int32))
+                self.bind(name, self.backend.empty(count, torch.int32))
         else:
-            self._share(group, self._backend.empty(total, torch.int32))
+            self._share(group, self.backend.empty(total, torch.int32))
+
+    def must_allocate(self, group: str, size: Any) -> bool:
+        """False if the group was last allocated for this size."""
+        is_new, self.sizes[group] = self.sizes.get(group) != size, size
+        return is_new
 
     def release(self, *groups: str) -> None:
         for group in groups:

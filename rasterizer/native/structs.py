@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import struct
 from typing import Any
 
 from .build import SOURCE_FOLDER
@@ -32,6 +33,11 @@ def _read_structs(header: str) -> dict[str, Any]:
 
 def _read_constants(header: str) -> dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"constexpr int (\w+) = (\d+);", header)}
+
+
+def packer(struct_type: Any) -> struct.Struct:
+    """Writes a struct of scalars and Spans from flat values, several times faster than ctypes does."""
+    return struct.Struct("".join("Pq" if kind is Span else kind._type_ for _, kind in struct_type._fields_) + "0P")
 
 
 STRUCTS = _read_structs((SOURCE_FOLDER / "interface.h").read_text(encoding="utf-8"))

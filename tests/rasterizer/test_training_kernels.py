@@ -3,6 +3,7 @@ import torch
 from torch.nn import functional
 
 from rasterizer.adam import AdamColumn, adam_step, unpack_moments
+from rasterizer.frame import Frame, FrameOptions, Gaussians, lasting_buffers
 from rasterizer.losses import feature_loss_, photo_loss
 from rasterizer.resample import resample
 from rendering.metrics import ssim
@@ -111,3 +112,17 @@ def test_nothing_non_finite_reaches_the_values(device):
     gradient[0], gradient[1], gradient[2] = float("nan"), float("inf"), 1e30
     adam_step([AdamColumn(values, moments, gradient, 1, 0.1)])
     assert torch.equal(values[:3], before[:3]) and (values[3:] < before[3:]).all()
+
+
+def test_lasting_buffers_give_the_same_bits_through_changes_of_size(make_case, device):
+    buffers = lasting_buffers(torch.device(device))
+    for count, width, channels, size in [(50, 33, 5, 0.02), (50, 33, 0, 0.5), (50, 33, 5, 0.3), (400, 17, 40, 0.1)]:
+        case = make_case(count=count, width=width, channels=channels, size=size)
+        gaussians = Gaussians(**{name: tensor.to(device) for name, tensor in case.tensors.items()})
+        results = []
+        for given in (buffers, None):
+            frame = Frame(gaussians, case.camera, FrameOptions(), given)
+            (rgb,) = frame.blend(with_depth=False)
+            results.append([rgb, *([frame.blend_features()] if channels else []), *frame.backward(rgb)])
+            frame.release_features()
+        assert all(torch.equal(kept, fresh) for kept, fresh in zip(*results, strict=True))
