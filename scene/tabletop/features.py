@@ -11,6 +11,7 @@ NEGATIVES = ("object", "things", "stuff", "texture")
 ABSENT = ("giraffe", "fire hydrant", "bicycle")  # for trying a query that should find nothing
 OBJECT_NOISE = 0.25  # the length of the error on a whole object in one view, and of the error that varies across it
 LOCAL_NOISE = 0.25
+LOOKS = 1.0  # the length of the part of a feature that no phrase names, beside a named part of length 1
 
 
 def phrase_table() -> dict[str, np.ndarray]:
@@ -31,14 +32,26 @@ def feature_map(labels: np.ndarray, random: np.random.RandomState) -> np.ndarray
         return random.standard_normal((*shape, CHANNELS)).astype(np.float32) / CHANNELS**0.5
 
     directions = _directions()
-    embeddings = (directions[0] + directions[1 : 1 + len(LABELS)]) / 2**0.5 + OBJECT_NOISE * noise(len(LABELS))
+    named = (directions[0] + directions[1 : 1 + len(LABELS)]) / 2**0.5
+    embeddings = named + LOOKS * _looks() @ directions[-3:] + OBJECT_NOISE * noise(len(LABELS))
     size = labels.shape[1] // CELL_PX, labels.shape[0] // CELL_PX
     coverage = cv2.resize(np.eye(len(LABELS), dtype=np.float32)[labels], size, interpolation=cv2.INTER_AREA)
     blotches = cv2.resize(noise(9, 12), size, interpolation=cv2.INTER_CUBIC)
     return (np.einsum("yxl,lc->yxc", coverage, embeddings) + LOCAL_NOISE * blotches).astype(np.float16)
 
 
+def _looks() -> np.ndarray:
+    """[labels, 3], spread evenly over a sphere. A picture of three principal components tells objects apart by these.
+
+    All are equally long and lie across every phrase, so they change no comparison between phrases.
+    """
+    index = np.arange(len(LABELS))
+    heights, angles = 1 - (2 * index + 1) / len(LABELS), np.pi * (3 - 5**0.5) * index
+    rings = (1 - heights**2) ** 0.5
+    return np.stack([rings * np.cos(angles), rings * np.sin(angles), heights], axis=1).astype(np.float32)
+
+
 def _directions() -> np.ndarray:
-    """Orthonormal rows, from the cosine transform: one that all features share, then one for each phrase."""
+    """Orthonormal rows, from the cosine transform: one that all share, one for each phrase, and three for looks."""
     index = np.arange(CHANNELS) + 0.5
     return (np.cos(np.pi / CHANNELS * np.outer(index, index)) * (2 / CHANNELS) ** 0.5).astype(np.float32)
