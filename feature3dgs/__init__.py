@@ -1,1 +1,28 @@
-"""The installed package. The wheel holds the project's other folders inside it."""
+"""Feature 3D Gaussian splatting. The wheel holds the project's other folders inside this package.
+
+import feature3dgs
+
+scene = feature3dgs.load("outputs/figurines/first")
+rgb = scene.render(scene.cameras["frame_00001.jpg"]).rgb
+center = scene.query("red apple").center
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from feature3dgs.interface import Camera, Match, Rendering, TrainedScene, UserError, load
+
+__all__ = ["Camera", "Match", "Rendering", "TrainedScene", "UserError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that `feature3dgs --help` does not wait for PyTorch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'feature3dgs' has no attribute '{name}'")
+    from importlib import import_module
+
+    return getattr(import_module(".interface", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

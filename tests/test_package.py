@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -6,9 +7,15 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import torch
 from hatchling.builders.wheel import WheelBuilder
 
+from feature3dgs import UserError, load
+from rasterizer import BuildError
+from rasterizer.native import toolchain
 from runs.save import save_model
+from scripts import command_files
+from tests.blob_run import blob_run
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,10 +28,18 @@ def installed(tmp_path_factory):
     return folder / "site"
 
 
-def feature3dgs(installed, cwd, *arguments):
-    command = [sys.executable, "-m", "feature3dgs", *arguments]
+@pytest.fixture
+def blobs(tmp_path, ring_cameras):
+    return blob_run(tmp_path / "run", ring_cameras)
+
+
+def python(installed, cwd, *arguments):
     environment = os.environ | {"PYTHONPATH": str(installed)}
-    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    return subprocess.run([sys.executable, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def feature3dgs(installed, cwd, *arguments):
+    return python(installed, cwd, "-m", "feature3dgs", *arguments)
 
 
 def test_the_wheel_is_one_package_with_configs_and_kernel_sources(installed):
@@ -46,6 +61,93 @@ def test_the_command_lists_its_subcommands(installed, tmp_path):
     assert re.search(r"render +Render a trained run", feature3dgs(installed, tmp_path).stdout)
     wrong = feature3dgs(installed, tmp_path, "trian")
     assert wrong.returncode == 1 and "train, render" in wrong.stderr
+
+
+def test_every_command_explains_itself_and_refuses_a_wrong_key_in_one_line(installed, tmp_path):
+    script = """
+import contextlib, io, json, sys
+from feature3dgs.__main__ import main
+
+def run(*arguments):
+    sys.argv, said, status = ["feature3dgs", *arguments], io.StringIO(), 0
+    with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    return status, said.getvalue()
+
+print(json.dumps({name: [*run(name, "--help"), *run(name, "no_such_key=1")] for name in sys.argv[1:]}))
+"""
+    result = python(installed, tmp_path, "-c", script, *command_files())
+    assert result.returncode == 0, result.stderr
+    for name, (help_status, help_text, status, error) in json.loads(result.stdout).items():
+        assert help_status == 0 and "Keys, given as key=value" in help_text and not help_text.startswith("Keys"), name
+        assert status == 1 and re.fullmatch(r"error: .*no_such_key.*\n", error), name
+
+
+def test_the_interface_answers_in_a_process_with_its_own_utils_and_scene(installed, tmp_path, blobs):
+    for name in ("utils", "scene"):
+        (tmp_path / f"{name}.py").write_text("OWNER = 'robot'")
+    script = """
+import pickle, sys
+import scene, utils
+import feature3dgs
+
+assert "torch" not in sys.modules
+trained = feature3dgs.load("run", device="cpu")
+match = pickle.loads(pickle.dumps(trained.query("teapot")))
+assert trained.heat_map(match, "0.png").max() > 0.9 and trained.render("0.png").rgb.max() > 0.5
+assert sys.modules["scene"].OWNER == sys.modules["utils"].OWNER == "robot"
+assert not {"rasterizer", "runs", "semantics"} & set(sys.modules)
+print(match.center.tolist())
+"""
+    result = python(installed, tmp_path, "-c", script)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout) == pytest.approx([0, -0.6, 0], abs=0.03)
+
+
+def test_the_interface_gives_tensors(blobs, device):
+    scene = load(blobs.folder, device=device)
+    camera, teapot = scene.cameras["0.png"], scene.query("teapot")
+    assert teapot.rows.nonzero()[:, 0].tolist() == list(range(150))
+    assert (teapot.box[0] < teapot.center).all() and (teapot.center < teapot.box[1]).all()
+    assert torch.allclose(scene.positions[teapot.rows].mean(dim=0), teapot.center, atol=0.01)
+    assert (scene.features(teapot.rows) @ scene.embed("teapot")).min() > 0.9
+
+    y, x = divmod(int(scene.heat_map(teapot, camera).argmax()), camera.width)
+    assert torch.equal(scene.click(camera, x, y).rows, teapot.rows)
+    view = scene.render(camera, features=True)
+    assert view.features.shape == (64, 25, 33) and view.features[:, y, x] @ scene.embed("teapot") > 0.9
+    assert scene.render("0").features is None and torch.equal(scene.render("0").rgb, view.rgb)
+
+    absent = scene.query("giraffe")
+    assert (absent.matched, absent.center, absent.box) == (False, None, None)
+    with pytest.raises(UserError, match="no view 'kitchen'"):
+        scene.render("kitchen")
+
+
+def test_the_interface_decodes_features_and_says_when_there_are_none(tmp_path, random_model, ring_cameras):
+    save_model(tmp_path / "narrow", 1, random_model(stored=5, decoded=9), None, None)
+    save_model(tmp_path / "plain", 1, random_model(stored=0), None, None)
+    camera = ring_cameras()[0]
+    assert load(tmp_path / "narrow").render(camera, features=True).features.shape == (9, 25, 33)
+    with pytest.raises(UserError, match="no features"):
+        load(tmp_path / "plain").render(camera, features=True)
+
+
+def test_a_driver_too_old_for_the_compiler_is_told_what_to_install(tmp_path, monkeypatch):
+    for name, release in (("home", "13.0"), ("path", "12.4")):
+        (tmp_path / name / "bin").mkdir(parents=True)
+        (tmp_path / name / "bin/nvcc").write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {release}, V0'\n")
+        (tmp_path / name / "bin/nvcc").chmod(0o755)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PATH", str(tmp_path / "path/bin"))
+    monkeypatch.setattr(toolchain, "driver_version", lambda: (12, 6))
+    assert toolchain.find_nvcc() == tmp_path / "path/bin/nvcc"
+    monkeypatch.setattr(toolchain, "driver_version", lambda: (9, 2))
+    with pytest.raises(BuildError, match=r"needs a CUDA 13 driver.*install the CUDA 9\.2 toolkit"):
+        toolchain.find_nvcc()
 
 
 def test_import_linter_watches_every_folder():
