@@ -23,7 +23,8 @@ def open_server(host: str, port: int) -> Iterator[viser.ViserServer]:
         server = viser.ViserServer(address, free_port, label="feature3dgs", verbose=False)
     try:
         # Sharing would send the scene through viser's own relay.
-        server.gui.configure_theme(control_layout="collapsible", show_logo=False, show_share_button=False)
+        server.gui.configure_theme(show_logo=False, show_share_button=False)
+        server.gui.main_panel.dock_right()
         taken = f" (port {port} is in use)" if port not in (0, server.get_port()) else ""
         print(f"Viewer: http://{f'[{host}]' if ':' in host else host}:{server.get_port()}{taken}", flush=True)
         if not ipaddress.ip_address(address).is_loopback:

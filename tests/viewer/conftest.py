@@ -1,0 +1,76 @@
+import shutil
+import time
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.blob_run import blob_run
+
+PATIENCE_SECONDS = 120
+QUIET_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture
+def blobs(tmp_path, ring_cameras):
+    return blob_run(tmp_path / "run", ring_cameras)
+
+
+class Tab:
+    """The viewer's page, as a user sees it."""
+
+    def __init__(self, browser, url):
+        self.page = browser.new_page(viewport={"width": 900, "height": 760})
+        self.page.set_default_timeout(1000 * PATIENCE_SECONDS)
+        self.page.goto(url)
+        self.page.add_style_tag(content="[role=alert] { display: none }")  # viser's warning of software WebGL
+
+    def picture(self):
+        """RGB, left of the controls."""
+        shot = self.page.screenshot(clip={"x": 0, "y": 0, "width": 560, "height": 760})
+        return cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_COLOR)[..., ::-1].astype(int)
+
+    def find(self, color):
+        """The rows and columns that show about this colour."""
+        return np.nonzero((np.abs(self.picture() - 255 * np.array(color)) < 35).all(axis=2))
+
+    def wait_until(self, is_so):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not is_so():
+            assert time.monotonic() < deadline, f"the page says: {self.page.get_by_role('status').all_inner_texts()}"
+            self.page.wait_for_timeout(100)
+
+    def shows(self, color):
+        self.wait_until(lambda: len(self.find(color)[0]) > 2000)
+
+    def lacks(self, color):
+        self.wait_until(lambda: len(self.find(color)[0]) < 200)
+
+    def says(self, text):
+        self.page.get_by_text(text).wait_for()
+
+    def press(self, label):
+        self.page.get_by_role("button", name=label, exact=True).click()
+
+    def ask(self, phrase):
+        box = self.page.get_by_role("textbox").first
+        box.fill(phrase)
+        box.press("Enter")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader", *QUIET_FLAGS])
+
+
+@pytest.fixture
+def open_tab(browser):
+    yield lambda url: Tab(browser, url)
+    for context in browser.contexts:
+        context.close()
