@@ -16,7 +16,7 @@ from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, gather
 from semantics.kmeans import sum_by
 from semantics.parts import Parts, group
-from semantics.selection import Selection
+from semantics.selection import INSIDE, Selection
 from teachers.phrases import embed_phrases
 from utils.user_error import UserError
 
@@ -68,15 +68,7 @@ class FeatureField:
 
     def match(self, embedding: Tensor, threshold: float = THRESHOLD) -> Selection:
         """From a phrase's unit-length embedding [C]. It reads no Gaussian's feature, and nothing back to the host."""
-        cosines = self.parts.features @ embedding
-        margins = cosines - self._negative_cosines
-        # The usual cosine leaves out the matching parts, which can be most of the scene.
-        usual = cosines.masked_fill(margins > 0, torch.nan).nanmedian(dim=0).values.nan_to_num(0)
-        heights = cosines - usual
-        peaks = (self._nearby_solids * heights).amax(dim=1)
-        shares = heights / peaks.clamp_min(LEAST_PEAK * peaks.max() + 1e-12)
-        is_present = (margins * self.parts.is_solid).max() > LEAST_MARGIN
-        return Selection((_scores(shares, threshold) * is_present)[self.parts.of_gaussian])
+        return Selection(self._part_scores(embedding, threshold)[self.parts.of_gaussian])
 
     def click(self, camera: Camera, x: int, y: int, threshold: float = THRESHOLD) -> Selection:
         """What resembles the part that shows most in column x and row y; nothing where the pixel is mostly empty."""
@@ -99,10 +91,11 @@ class FeatureField:
         """The whole way from a phrase's embedding [C], on the model's device, to its heat map [H, W]."""
         return self.heat_map(self.match(embedding), camera)
 
-    def label(self, phrases: Sequence[str]) -> Tensor:
-        """int64 [N]: the number of the phrase that suits each Gaussian best, or -1 where none suits it."""
-        best, labels = (self.parts.features @ self.embed(phrases).T).max(dim=1)
-        return labels.masked_fill(best <= self._negative_cosines, -1)[self.parts.of_gaussian]
+    def label(self, phrases: Sequence[str], threshold: float = THRESHOLD) -> Tensor:
+        """int64 [N]: the number of the phrase that selects each Gaussian most strongly, or -1 where none does."""
+        scores = torch.stack([self._part_scores(embedding, threshold) for embedding in self.embed(phrases)])
+        best, labels = scores.max(dim=0)
+        return labels.masked_fill(best <= INSIDE, -1)[self.parts.of_gaussian]
 
     def label_map(self, labels: Tensor, camera: Camera) -> Tensor:
         """int64 [H, W]: the label that shows most in each pixel, or -1. Empty space counts for -1."""
@@ -119,6 +112,17 @@ class FeatureField:
         """[M, P], of stored or rendered features [M, D] once decoded. By default each Gaussian's own, ungrouped."""
         chunks = (self.features if features is None else features).split(_ROWS_PER_CHUNK)
         return torch.cat([F.normalize(self.model.decode(rows), dim=1) @ embeddings.T for rows in chunks])
+
+    def _part_scores(self, embedding: Tensor, threshold: float) -> Tensor:
+        cosines = self.parts.features @ embedding
+        margins = cosines - self._negative_cosines
+        # The usual cosine leaves out the matching parts, which can be most of the scene.
+        usual = cosines.masked_fill(margins > 0, torch.nan).nanmedian(dim=0).values.nan_to_num(0)
+        heights = cosines - usual
+        peaks = (self._nearby_solids * heights).amax(dim=1)
+        shares = heights / peaks.clamp_min(LEAST_PEAK * peaks.max() + 1e-12)
+        is_present = (margins * self.parts.is_solid).max() > LEAST_MARGIN
+        return _scores(shares, threshold) * is_present
 
     @cached_property
     def parts(self) -> Parts:

@@ -64,10 +64,8 @@ def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
         found = f"{answers[-1]['gaussians']:,} Gaussians, in {folder}" if selection.matched else "nothing matched"
         print(f"{text}: {found}")
     if settings.labels:
-        labels, folder = (
-            feature_field.label(settings.labels),
-            output / folder_name("labels " + ",".join(settings.labels)),
-        )
+        labels = feature_field.label(settings.labels, settings.threshold)
+        folder = output / folder_name("labels " + ",".join(settings.labels))
         shown = _best_views(run, labels >= 0) if views is None else views
         answers.append(_write_labels(folder, feature_field, settings.labels, labels, shown))
         print(f"labels: {int((labels >= 0).sum()):,} of {len(labels):,} Gaussians have one, in {folder}")

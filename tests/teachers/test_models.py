@@ -82,7 +82,7 @@ def test_a_patchs_embedding_is_the_pooling_heads_answer_for_that_patch_alone(tin
 
 def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeypatch):
     monkeypatch.setattr(sam_decoder, "MIN_STABILITY", -1)
-    monkeypatch.setattr(sam_masks, "MAX_OVERLAP", 2)
+    monkeypatch.setattr(sam_decoder, "MAX_OVERLAP", 2)
     photo = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     finder = sam_masks.MaskFinder(tiny_models["sam"], 64, 2, CPU)
     points = torch.tensor([[15.5, 15.5], [47.5, 15.5], [15.5, 47.5], [47.5, 47.5]]).view(1, 4, 1, 2)
