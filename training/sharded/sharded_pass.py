@@ -55,6 +55,12 @@ class ShardedPass(TablePass):
         projections = exchange.projections[:views]
         touched = exchange.to_owners(frame.touched() if loss is None else frame.touched() & loss[0].isfinite())
         sums = _Sums(table, [projection.rows for projection in projections], touched[:views], weight)
+        if any(exchange.feature_viewers[:views]):
+            own = self.gradients.columns.pop(FEATURES, None)
+            own = table[FEATURES][:0] if own is None else frame.by_splat(own)
+            d_features = exchange.to_owners(own.to(exchange.ranks.feature_dtype), exchange.feature_viewers)
+            for view in filter(exchange.feature_viewers.__getitem__, range(views)):
+                sums.add(FEATURES, view, d_features[view])
         if self._d_splats is not None:
             d_splats = exchange.to_owners(frame.by_splat(self._d_splats))
             statistics = table[STATISTICS] if with_statistics else None
@@ -62,12 +68,6 @@ class ShardedPass(TablePass):
                 gradients = projection.gradients(d_splats[view], touched[view], statistics)
                 for name, gradient in zip(GEOMETRY, gradients, strict=True):
                     sums.add(name, view, gradient)
-        if any(exchange.feature_viewers[:views]):
-            own = self.gradients.columns.pop(FEATURES, None)
-            own = table[FEATURES][:0] if own is None else frame.by_splat(own)
-            d_features = exchange.to_owners(own.to(exchange.ranks.feature_dtype), exchange.feature_viewers)
-            for view in filter(exchange.feature_viewers.__getitem__, range(views)):
-                sums.add(FEATURES, view, d_features[view])
         return sums.gradients
 
 
