@@ -32,7 +32,7 @@ def main(config: ViewConfig) -> None:
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     with open_server(config.host, config.port) as server:
-        session = Session(server, run, config.up)
+        session = Session(server, run, config.up, config.run)
         print("Ctrl-C ends it.", flush=True)
         while True:
             session.serve()

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,7 @@ import torch
 from gaussian_model.model import GaussianModel
 from rasterizer.debug import debug_mode
 from runs.palette import FeaturePalette, spread_rows
-from runs.run import RunCamera
+from runs.run import Run, RunCamera
 from runs.save import new_run_folder, refuse_used_folder, save_description, save_metrics, save_model
 from scene.capture import Capture
 from scene.open_scene import open_scene
@@ -40,8 +40,12 @@ PREVIEW_VIEWS = 4
 MOST_STEPS_BETWEEN_PREVIEWS = 10_000
 CHECKPOINT_SECONDS = 120.0
 
+# Called between steps, and free to block. It gets the number of steps in all, and two ways to ask: for the run as it
+# is now, and whether training was told to stop.
+StepHook = Callable[[int, Callable[[], Run], Callable[[], bool]], None]
 
-def train(settings: TrainSettings) -> tuple[Path, dict[str, Any]]:
+
+def train(settings: TrainSettings, hook: StepHook | None = None) -> tuple[Path, dict[str, Any]]:
     """The run's folder and its metrics."""
     device = pick_device(settings.device)
     capture = open_scene(settings.scene)
@@ -50,7 +54,7 @@ def train(settings: TrainSettings) -> tuple[Path, dict[str, Any]]:
         debug_mode(settings.debug, folder),
         explained_failures(folder, device),
     ):
-        return folder, _train_in(folder, settings, capture, device)
+        return folder, _train_in(folder, settings, capture, device, hook)
 
 
 @contextmanager
@@ -98,11 +102,12 @@ def new_record(settings: TrainSettings, inputs: Inputs) -> Record:
 
 def describe_run(folder: Path, settings: TrainSettings, record: Record, capture: Capture) -> None:
     record.save(folder)  # first, since a folder with a config.yaml counts as a run
-    cameras = [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
-    save_description(folder, asdict(resolved(settings, record.plan)), cameras)
+    save_description(folder, asdict(resolved(settings, record.plan)), _cameras_of(capture))
 
 
-def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: torch.device) -> dict[str, Any]:
+def _train_in(
+    folder: Path, settings: TrainSettings, capture: Capture, device: torch.device, hook: StepHook | None
+) -> dict[str, Any]:
     record, metrics = earlier_work(folder, settings)
     if metrics:
         return metrics
@@ -119,7 +124,7 @@ def _train_in(folder: Path, settings: TrainSettings, capture: Capture, device: t
         with deferred_stop() as stop:
             with closing(Monitor(folder, trainer.step, record.plan.iterations, device, health)) as monitor:
                 job = Job(folder, record, capture, inputs.targets, trainer, monitor, seconds)
-                if job.run_steps(stop):
+                if job.run_steps(stop, hook):
                     return job.finish()
             print(f"Saved step {trainer.step:,}. To go on, add: {resume_keys(folder)}", file=sys.stderr)
             raise stop.exception()
@@ -143,7 +148,7 @@ class Job:
         self._checkpointed_at = time.perf_counter()
         self._began = self._checkpointed_at - earlier_seconds
 
-    def run_steps(self, stop: StopRequest) -> bool:
+    def run_steps(self, stop: StopRequest, hook: StepHook | None = None) -> bool:
         """False if it was asked to stop, and has left a checkpoint."""
         trainer, monitor, iterations = self._trainer, self._monitor, self._trainer.plan.iterations
         preview_every = min(iterations // PREVIEWS + 1, MOST_STEPS_BETWEEN_PREVIEWS)
@@ -158,6 +163,8 @@ class Job:
                 self._show(trainer.model(), PREVIEW_VIEWS)
             if step in save_at:
                 self._save()
+            if hook:
+                hook(iterations, self._run_now, lambda: bool(stop.signal))
             if stop.signal:
                 self._checkpoint()
                 return False
@@ -183,6 +190,10 @@ class Job:
         tidy_checkpoints(self._checkpoints, self._record)
         return metrics
 
+    def _run_now(self) -> Run:
+        model, teacher = self._trainer.model(), self._targets.identity if self._targets else None
+        return Run(self._folder, self._trainer.step, model, _cameras_of(self._capture), {}, palette_of(model), teacher)
+
     def _checkpoint_is_old(self) -> bool:
         return time.perf_counter() - self._checkpointed_at >= CHECKPOINT_SECONDS
 
@@ -203,6 +214,10 @@ class Job:
         palette = palette_of(model)
         save_model(self._folder, self._trainer.step, model, palette, self._targets.identity if self._targets else None)
         return model, palette
+
+
+def _cameras_of(capture: Capture) -> list[RunCamera]:
+    return [RunCamera(view.name, view.camera, view.held_out) for view in capture.views]
 
 
 def _restore(trainer: Trainer, checkpoints: Checkpoints) -> float:

@@ -77,6 +77,9 @@ class TrainSettings:
     debug: bool = False  # check every index and value, and keep the inputs of a view that fails
     device: str = "auto"  # auto, cuda, cuda:K or cpu
     seed: int = 0
+    viewer: bool = False  # watch the training in a browser
+    viewer_host: str = "127.0.0.1"  # 0.0.0.0 lets other machines in, with no password
+    viewer_port: int = 8080  # or the next free one; 0 takes any
 
     def __post_init__(self) -> None:
         _check_numbers("", self, positive=("iterations", "effort", "sh_every"))

@@ -13,7 +13,7 @@ from viewer.server import open_server
 from viewer.session import Session
 
 REFRESH_SECONDS = 1.0  # between two looks at the changing model
-TIME_SHARE = 0.25  # the most that the viewer takes from training
+TIME_SHARE = 0.25  # of training time, at most, for pictures that no control asked for
 
 
 class LiveViewer:
@@ -24,8 +24,12 @@ class LiveViewer:
         self._session: Session | None = None
         self._is_paused = False
         self._serve_at = self._refresh_at = 0.0
+        with server.gui.add_folder("Training"):
+            self._step = server.gui.add_markdown("Waiting for the first step.")
+            self._bar = server.gui.add_progress_bar(0)
+            self._pause = server.gui.add_button("Pause", disabled=True)
 
-    def __call__(self, step: int, steps: int, run_now: Callable[[], Run], should_stop: Callable[[], bool]) -> None:
+    def __call__(self, steps: int, run_now: Callable[[], Run], should_stop: Callable[[], bool]) -> None:
         began = time.perf_counter()
         if self._session is None:
             self._session = self._start(run_now())
@@ -33,7 +37,7 @@ class LiveViewer:
         if not session.is_watched:
             self._let_go(session)
             return
-        if began < self._serve_at:
+        if began < self._serve_at and not session.has_requests:
             return
         if began >= self._refresh_at:
             self._show(session, run_now(), steps)
@@ -49,13 +53,9 @@ class LiveViewer:
         self._serve_at = began + (time.perf_counter() - began) / TIME_SHARE
 
     def _start(self, run: Run) -> Session:
-        gui = self._server.gui
-        with gui.add_folder("Training"):
-            self._step = gui.add_markdown("")
-            self._bar = gui.add_progress_bar(0)
-            self._pause = gui.add_button("Pause")
         session = Session(self._server, run)
         self._pause.on_click(session.later(self._toggle))
+        self._pause.disabled = False
         return session
 
     def _let_go(self, session: Session) -> None:
@@ -71,7 +71,7 @@ class LiveViewer:
     def _show(self, session: Session, run: Run, steps: int) -> None:
         session.show(run, is_live=not self._is_paused)
         self._step.content = f"Step {run.iteration:,} of {steps:,}, {len(run.model):,} Gaussians"
-        self._bar.value = 100 * run.iteration / steps
+        self._bar.value = 100 * run.iteration / steps  # type: ignore[misc]  # mypy misses viser's setter
         self._pause.label = "Resume" if self._is_paused else "Pause"
         self._refresh_at = time.perf_counter() + REFRESH_SECONDS
 

@@ -35,10 +35,11 @@ class Panel:
         self,
         server: viser.ViserServer,
         workspace: Workspace,
+        source: str,
         later: Callable[[Action], Callable[[Any], Any]],  # an action as a callback that queues it
         camera_of: Callable[[viser.ClientHandle], Camera],
     ) -> None:
-        self.workspace, self._camera_of = workspace, camera_of
+        self.workspace, self._source, self._camera_of = workspace, source, camera_of
         self._keyframes: list[Camera] = []
         self._is_live, self._hint = False, ""
         gui = server.gui
@@ -126,7 +127,7 @@ class Panel:
             x, y = min(int(across * camera.width), camera.width - 1), min(int(down * camera.height), camera.height - 1)
             self.say("Looking for what resembles that ...")
             self.workspace.click(camera, x, y)
-            self._phrase.value = ""
+            self._phrase.value = ""  # type: ignore[misc]  # mypy misses viser's setter
             self._report()
 
     def _set_threshold(self) -> None:
@@ -181,8 +182,7 @@ class Panel:
             file, outcome = Path(file.name), "The run's folder cannot be written to, so the path was downloaded."
             _send(event.client, file.name, lambda path: write_cameras(path, cameras))
         frames = _FRAMES_PER_KEYFRAME * (len(cameras) - 1)
-        source = run.folder if run.iteration or self._is_live else "FILE.ply"
-        message = f"{outcome} Render it with: {command_line('render', run=source, path=file, frames=frames)}"
+        message = f"{outcome} Render it with: {command_line('render', run=self._source, path=file, frames=frames)}"
         print(message, flush=True)
         self.say(message)
 

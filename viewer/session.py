@@ -28,21 +28,29 @@ _JPEG_QUALITY = 88
 
 
 class Session:
-    def __init__(self, server: viser.ViserServer, run: Run, up: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, server: viser.ViserServer, run: Run, up: Sequence[float] | None = None, source: str | None = None
+    ) -> None:
+        """`source` is the run as the user named it, for the commands that are suggested."""
         self._server, self._stage = server, Stage(run, up)
         self._actions: deque[tuple[Action, Any]] = deque()
         self._screens: dict[int, Screen] = {}
         self._version = 0
         self._wake = threading.Event()
-        start = server.initial_camera
-        start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
-        start.fov = self._stage.start_fov_y
-        self.panel = Panel(server, Workspace(run), self.later, self._camera_of)
+        early: list[viser.CameraHandle] = [client.camera for client in server.get_clients().values()]
+        for start in (server.initial_camera, *early):
+            start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
+            start.fov = self._stage.start_fov_y
+        self.panel = Panel(server, Workspace(run), source or str(run.folder), self.later, self._camera_of)
         server.on_client_connect(self._greet)
 
     @property
     def is_watched(self) -> bool:
         return bool(self._server.get_clients())
+
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._actions)
 
     def later(self, action: Action) -> Callable[[Any], Coroutine[None, None, None]]:
         """A callback for viser. Coroutines are called in the order of their events, and functions are not."""

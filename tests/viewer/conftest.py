@@ -1,5 +1,9 @@
+import re
 import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +18,22 @@ QUIET_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-c
 @pytest.fixture
 def blobs(tmp_path, ring_cameras):
     return blob_run(tmp_path / "run", ring_cameras)
+
+
+@pytest.fixture
+def start():
+    """Starts a command, and gives its process and the address that it prints."""
+    processes = []
+
+    def start_command(*arguments):
+        command, root = [sys.executable, *arguments, "device=cpu"], Path(__file__).parents[2]
+        processes.append(process := subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True))
+        return process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
+
+    yield start_command
+    for process in processes:
+        process.kill()
+        process.communicate()
 
 
 class Tab:

@@ -1,6 +1,3 @@
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,13 +14,8 @@ DIM_GREEN = (0.05, 0.45, 0.05)
 
 
 @pytest.fixture
-def url(blobs):
-    command = [sys.executable, "-m", "scripts.view", f"run={blobs.folder}", "port=0", "device=cpu"]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
-        finally:
-            process.kill()
+def url(start, blobs):
+    return start("-m", "scripts.view", f"run={blobs.folder}", "port=0")[1]
 
 
 def test_a_phrase_changes_the_picture_and_its_object_can_be_edited_and_downloaded(url, open_tab, blobs):

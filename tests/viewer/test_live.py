@@ -1,0 +1,66 @@
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scene.tabletop.generate import write_capture
+from training.checkpoints import Checkpoints
+from training.job import train
+from training.settings import TrainSettings
+from viewer.live import live_viewer
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("live") / "capture"
+    write_capture(folder, views=4, width=48, height=36)
+    return folder
+
+
+def test_training_shows_progress_pauses_for_a_phrase_and_stops_while_paused(start, open_tab, capture, tmp_path):
+    keys = [f"scene.path={capture}", f"output={tmp_path}/run", "iterations=1000000", "features.start=5"]
+    process, url = start("train.py", *keys, "viewer=true", "viewer_port=0")
+
+    def step(tab):
+        return int(re.sub(r"\D", "", tab.page.get_by_text("of 1,000,000").inner_text().partition(" of ")[0]))
+
+    tab = open_tab(url)
+    tab.says("Pause to select")
+    tab.press("Pause")
+    tab.says("Resume")
+    paused_at = step(tab)
+    tab.ask("table")
+    tab.says(re.compile(r"table: [\d,]+ Gaussians"))
+    tab.press("Hide")
+    tab.says(re.compile(r"Hid [\d,]+ Gaussians"))
+    assert step(tab) == paused_at
+    tab.page.context.close()
+
+    tab = open_tab(url)  # training went on when the last browser left
+    tab.wait_until(lambda: step(tab) > paused_at)
+    tab.press("Pause")
+    tab.says("Resume")
+    paused_at = step(tab)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(120) == 130
+    assert max(Checkpoints(tmp_path / "run").steps()) == paused_at
+    assert "viewer: false" in (tmp_path / "run/config.yaml").read_text()
+
+
+def test_with_nobody_connected_it_looks_once_and_renders_nothing(capture, tmp_path, monkeypatch):
+    settings, looks = TrainSettings(output=str(tmp_path / "run"), iterations=12, device="cpu"), []
+    settings.scene.path = str(capture)
+    monkeypatch.setattr("viewer.session.Session.serve", lambda _: pytest.fail("it served nobody"))
+    with live_viewer("127.0.0.1", 0) as viewer:
+        train(settings, lambda steps, run_now, stop: viewer(steps, lambda: looks.append(steps) or run_now(), stop))
+    assert looks == [12]
+
+
+def test_training_does_not_import_the_viewer_unless_asked():
+    script = "import sys, train; assert not {'viewer', 'viser'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
