@@ -141,7 +141,7 @@ def test_odd_paths_work_and_the_last_lines_give_the_metrics_and_the_next_command
 
 def test_a_sweep_gives_each_job_a_folder(train_py, capture, tmp_path):
     assert train_py("-m", f"scene.path={capture}", "output=sweep", "features.dim=2,5", *BRIEF)[0] == 0
-    assert [open_run(job, CPU).model.features.shape[1] for job in sorted((tmp_path / "sweep").iterdir())] == [2, 5]
+    assert [open_run(job, CPU).model.features.shape[1] for job in sorted(tmp_path.glob("sweep/*dim=*"))] == [2, 5]
 
 
 def test_resume_without_an_output_takes_the_scenes_newest_run(train_py, capture, tmp_path):
