@@ -16,7 +16,7 @@ from semantics.edit_file import EditFile, apply_edit_file, read_edit_file
 from semantics.edits import delete, extract, recolor
 from semantics.field import THRESHOLD, FeatureField
 from semantics.files import folder_name
-from semantics.views import is_click, read_click
+from semantics.views import is_click, read_click, rejoin_clicks
 from teachers.phrases import CACHE_PATTERN
 from utils.user_error import UserError
 
@@ -54,7 +54,7 @@ def read_step(text: str) -> Step | EditFile:
 
 def edit_run(run: Run, steps: Sequence[str], threshold: float = THRESHOLD) -> Run:
     """The run with each step applied in turn. Nothing is written but the phrases' embeddings."""
-    for text, step in [(text, read_step(text)) for text in steps]:
+    for text, step in [(text, read_step(text)) for text in rejoin_clicks(steps)]:
         if isinstance(step, EditFile):
             model, count = apply_edit_file(FeatureField.of(run), step)
         else:

@@ -17,7 +17,7 @@ from semantics.field import THRESHOLD, FeatureField, check_threshold
 from semantics.files import by_file_name, folder_name, write_json, write_npy
 from semantics.pictures import heat_picture, label_overlay, legend, mask_overlay
 from semantics.selection import INSIDE, Selection
-from semantics.views import find_views, read_click
+from semantics.views import find_views, read_click, rejoin_clicks
 from utils.user_error import UserError
 
 SHOWN_VIEWS = 3
@@ -50,7 +50,7 @@ def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
     feature_field = FeatureField.of(run)
     output = Path(settings.output).expanduser() if settings.output else run.folder / "queries"
     views = None if settings.views is None else find_views(run, settings.views)
-    clicks = {text: read_click(run, text) for text in settings.click}
+    clicks = {text: read_click(run, text) for text in rejoin_clicks(settings.click)}
     if settings.text or settings.labels:
         feature_field.embed([*settings.text, *settings.labels])  # refuses before anything is written
 

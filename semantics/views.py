@@ -67,6 +67,17 @@ def is_click(text: str) -> bool:
     return _CLICK.fullmatch(text) is not None
 
 
+def rejoin_clicks(items: Sequence[str]) -> list[str]:
+    """A list that was typed without quotes arrives cut at the comma of each VIEW@X,Y."""
+    joined: list[str] = []
+    for item in items:
+        if joined and re.search(r"@\s*-?\d+$", joined[-1]) and re.match(r"-?\d+\b", item):
+            joined[-1] += f",{item}"
+        else:
+            joined.append(item)
+    return joined
+
+
 def read_click(run: Run, text: str) -> tuple[Camera, int, int]:
     """VIEW@X,Y as the view's camera, a column and a row."""
     found = _CLICK.fullmatch(text)

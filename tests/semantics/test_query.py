@@ -32,10 +32,17 @@ def test_a_phrase_gives_pictures_gaussians_and_a_box_in_the_captures_frame(saved
 
 def test_the_command_takes_phrases_clicks_and_labels_and_says_when_nothing_matched(saved_run, command, capsys):
     run = saved_run()
-    keys = "text=[apple,fire hydrant]", "click=front@48,32", "labels=books,apple", "views=[test,orbit:3]", "output=out"
+    keys = (
+        "text=[apple,fire hydrant]",
+        "click=[front@48,32,far@2,2]",
+        "labels=books,apple",
+        "views=[test,orbit:3]",
+        "output=out",
+    )
     command("query", f"run={run.folder}", *keys)
     printed, out = capsys.readouterr().out, run.folder.parent / "out"
     assert "fire hydrant: nothing matched" in printed and "front@48,32: 60 Gaussians" in printed
+    assert "far@2,2: nothing matched" in printed
     assert not (out / "fire_hydrant/selection.ply").exists() and (out / "apple/heat/orbit_00003.png").exists()
     labelled = out / "labels_books,apple"
     assert np.load(labelled / "labels.npy")[::60].tolist() == [1, -1, 0]
