@@ -23,7 +23,8 @@ from utils.user_error import UserError
 SHOWN_VIEWS = 3
 _TRIED_VIEWS = 18
 _TRIAL_WIDTH_PX = 96
-_STRAY_SHARE = 0.01  # of the selected Gaussians, left outside the box at each end of each axis
+_FAR_OFF = 2  # times the radius that holds three quarters of a selection; the box leaves out what lies beyond
+_STRAY_SHARE = 0.01  # of the rest, left outside the box at each end of each axis
 
 
 @dataclass
@@ -75,9 +76,11 @@ def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
 def extent_of(model: GaussianModel, rows: Tensor) -> dict[str, Any]:
     """The centre and the axis-aligned box of the Gaussians in `rows`, in the capture's frame, less a few strays."""
     points = model.means[rows].cpu().double()
-    points = points[points.isfinite().all(dim=1)].sort(dim=0).values + points.new_tensor(model.origin)
+    points = points[points.isfinite().all(dim=1)] + points.new_tensor(model.origin)
     if len(points) == 0:
         return {"center": None, "box": None}
+    distances = (points - points.median(dim=0).values).norm(dim=1)
+    points = points[distances <= _FAR_OFF * distances.sort().values[3 * len(points) // 4]].sort(dim=0).values
     strays = int(_STRAY_SHARE * len(points))
     points = points[strays : len(points) - strays]
     return {"center": points.mean(dim=0).tolist(), "box": {"min": points[0].tolist(), "max": points[-1].tolist()}}

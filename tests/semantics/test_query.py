@@ -8,7 +8,7 @@ from PIL import Image
 from runs.ply import read_ply
 from runs.run import RunCamera
 from semantics.files import folder_name
-from semantics.query import QuerySettings, answer
+from semantics.query import QuerySettings, answer, extent_of
 from semantics.views import find_view, find_views, named_views
 from utils.user_error import UserError
 
@@ -28,6 +28,12 @@ def test_a_phrase_gives_pictures_gaussians_and_a_box_in_the_captures_frame(saved
     )
     assert mask[32, 78] == 255 and not mask[:, :60].any()
     assert heat.shape == overlay.shape == (64, 96, 3) and heat[32, 78].sum() > heat[32, 18].sum() + 300
+
+
+def test_a_few_far_off_gaussians_do_not_stretch_the_box(still_life, rows_of):
+    model = still_life()
+    model.means[:5] += 50
+    assert max(extent_of(model, rows_of("apple"))["box"]["max"]) < 0.21
 
 
 def test_the_command_takes_phrases_clicks_and_labels_and_says_when_nothing_matched(saved_run, command, capsys):
