@@ -37,8 +37,8 @@ class Session:
         self._screens: dict[int, Screen] = {}
         self._version = 0
         self._wake = threading.Event()
-        early: list[viser.CameraHandle] = [client.camera for client in server.get_clients().values()]
-        for start in (server.initial_camera, *early):
+        starts: list[Any] = [server.initial_camera, *(client.camera for client in server.get_clients().values())]
+        for start in starts:
             start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
             start.fov = self._stage.start_fov_y
         self.panel = Panel(server, Workspace(run), source or str(run.folder), self.later, self._camera_of)
