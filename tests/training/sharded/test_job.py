@@ -117,6 +117,8 @@ def three(on_ranks, settings_of, tmp_path_factory):
     calls["finished"] = workers.train, replace(calls["mcmc"][1], resume=True)
     calls["extracted"] = workers.extracted_photos, settings_of("teacher=dinov2"), root / "cache"
     calls["lift"] = workers.lift_error, settings_of()
+    for strategy in ("budget", "mcmc"):
+        calls[f"{strategy} penalties"] = workers.penalties, settings_of(f"densify.strategy={strategy}")
     calls["balance"] = (workers.balanced_rows,)
     return root, on_ranks(3, workers.in_turn, calls)
 
@@ -126,6 +128,12 @@ def test_the_cap_is_the_whole_models_and_shares_are_even(three, strategy):
     metrics = three[1][0][strategy]
     assert 230 < metrics["gaussians"] <= 250
     assert max(metrics["gaussians_by_rank"]) - min(metrics["gaussians_by_rank"]) <= 3
+
+
+@pytest.mark.parametrize("strategy", ["budget", "mcmc"])
+def test_a_gaussian_is_charged_as_on_one_process(three, strategy):
+    for shared, alone in (each[f"{strategy} penalties"] for each in three[1]):
+        assert shared == pytest.approx(alone, rel=0.03) and alone[0] > 0
 
 
 def test_the_run_folder_is_the_ordinary_one_with_one_log(three, metrics_of, curves_of):

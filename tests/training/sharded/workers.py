@@ -29,6 +29,7 @@ from training.sharded.trainer import ShardedTrainer
 from training.supply import Supply
 
 CHANNELS = 37
+in_small_pieces = patch("training.sharded.saving.PIECE_BYTES", 10_001)
 GRADIENT_CASES = (
     "two views",
     "features move geometry",
@@ -61,6 +62,7 @@ def uses_nccl(ranks):
     return ranks.nccl_group is not None
 
 
+@in_small_pieces
 def train(ranks, settings, stop_from=None):
     """The metrics; or, if the last rank gets SIGTERM once it has done step `stop_from`, the exit status."""
     usual = ShardedTrainer.train_step
@@ -190,6 +192,7 @@ def memory_use(ranks, settings, count):
     return use
 
 
+@in_small_pieces
 def loaded_means(ranks, settings):
     state, _ = ShardedCheckpoints(Path(settings.output), ranks, keep_order=False).load_newest(ranks.device)
     return state["table/inherit/means"].tolist()
@@ -223,6 +226,12 @@ def lift_error(ranks, settings):
     with open_trainer(ranks, settings) as trainer:
         share, whole = lifted(trainer), lifted(prepare(settings, trainer.supply)[2])
     return _relative_error(torch.stack(list(share.values())), torch.stack([whole[place] for place in share]))
+
+
+def penalties(ranks, settings):
+    """This rank's, and those of one process."""
+    with open_trainer(ranks, settings) as trainer:
+        return [each.strategy.penalties(1) for each in (trainer, prepare(settings, trainer.supply)[2])]
 
 
 def balanced_rows(ranks):
