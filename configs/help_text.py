@@ -8,6 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from configs.schema_keys import Key
+from utils.command_line import as_installed
 
 _KEY_COLUMNS = 38
 _LINE_COLUMNS = 120
@@ -19,7 +20,7 @@ _HYDRA_FLAGS = """Hydra's flags:
 
 def help_text(description: str, config: DictConfig, keys: Mapping[str, Key], groups: Mapping[str, list[str]]) -> str:
     """The command's description, its groups, and each key with its value in `config` and its comment."""
-    sections = [description.strip()]
+    sections = [as_installed(description.strip())]
     if groups:
         sections.append("\n".join(["Groups:", *(f"  {name}={'|'.join(options)}" for name, options in groups.items())]))
     lines = ["Keys, given as key=value:"]

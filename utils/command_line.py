@@ -1,6 +1,7 @@
 """Commands to suggest, spelt the way this copy of the project is run."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -13,6 +14,14 @@ def command_line(command: str, **keys: object) -> str:
     """`command_line("render", run=folder)` is `python render.py run=...`, or `feature3dgs render run=...`."""
     overrides = [f"{key}={shlex.quote(str(value))}" for key, value in keys.items()]
     return " ".join([shlex.join(_program(command)), *overrides])
+
+
+def as_installed(text: str) -> str:
+    """In the installed package, a checkout's commands in `text` become `feature3dgs ...`."""
+    if not __name__.startswith("feature3dgs."):
+        return text
+    text = re.sub(r"python (?:(?:scripts/)?(\w+)\.py|-m scripts\.(\w+))", r"feature3dgs \1\2", text)
+    return re.sub(r"(torchrun .*?) train\.py", r"\1 -m feature3dgs train", text)
 
 
 def _program(command: str) -> list[str]:

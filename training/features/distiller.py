@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from gaussian_model.decoder import Decoder
 from gaussian_model.table_pass import TablePass
@@ -92,7 +93,7 @@ class Distiller:
         return lift(self._observations(self.views, weigh), count, dim, self._supply.device)
 
     def _observations(self, views: list[View], weigh: Callable[[View], TablePass]) -> Iterator[tuple[TablePass, Cells]]:
-        for index, view in enumerate(views):
+        for index, view in enumerate(tqdm(views, desc="Lifting features", unit="view", leave=False, delay=2)):
             cells = self._cells.get(view, views[index + 1 :])
             yield weigh(view), cells if self._squared else cells.encoded(self.decoder)
 
