@@ -46,13 +46,18 @@ class Splats(NamedTuple):
 
 
 def compare_with_reference(
-    tensors: Mapping[str, Tensor], camera: Camera, *, precision: str = "auto", **options: Any
+    tensors: Mapping[str, Tensor],
+    camera: Camera,
+    *,
+    precision: str = "auto",
+    reference_device: str | None = None,  # by default the tensors' own
+    **options: Any,
 ) -> Comparison:
     """Under a fixed random loss. `tensors` and `options` are the arguments of `rasterize`, by name."""
     means = tensors["means"]
-    clear = _clear_pixels(seen_splats(tensors, camera, **options), means, camera)
+    doubles = {name: tensor.to(reference_device or means.device, torch.float64) for name, tensor in tensors.items()}
+    clear = _clear_pixels(seen_splats(doubles, camera, **options), doubles["means"], camera)
     ours = _results(rasterize, tensors, camera, clear, precision=precision, **options)
-    doubles = {name: tensor.double() for name, tensor in tensors.items()}
     exact = _results(reference.rasterize_reference, doubles, camera, clear, **options)
     sizes = _sizes(exact, doubles)
     errors = torch.stack([(ours[name] - exact[name]).norm() / sizes[name].clamp_min(1e-30) for name in exact])
@@ -126,9 +131,10 @@ def _results(
     leaves = {name: tensor.detach().requires_grad_() for name, tensor in tensors.items()}
     rendering = render(**leaves, camera=camera, **options)
     images = {name: getattr(rendering, name) for name in ("rgb", "features", "depth", "alpha")}
-    images = {name: image * clear for name, image in images.items() if image is not None}
+    images = {name: image.to(clear.device) * clear for name, image in images.items() if image is not None}
     generator = torch.Generator(clear.device).manual_seed(0)
     slopes = [torch.randn(image.shape, generator=generator, device=clear.device) + 0.5 for image in images.values()]
-    torch.autograd.backward(list(images.values()), [slope.to(rendering.rgb) for slope in slopes])
+    torch.autograd.backward(list(images.values()), [slope.to(rendering.rgb.dtype) for slope in slopes])
     gradients = {name: torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for name, leaf in leaves.items()}
-    return {name: image.detach() for name, image in images.items()} | {f"d_{k}": v for k, v in gradients.items()}
+    results = images | {f"d_{name}": gradient for name, gradient in gradients.items()}
+    return {name: result.detach().to(clear.device) for name, result in results.items()}

@@ -14,6 +14,8 @@ from rasterizer.compare import compare_with_reference
 from rasterizer.reference import rotation_matrices
 
 CASES = int(os.environ.get("FEATURE3DGS_RANDOM_CASES", "40"))
+# Under a sanitizer the reference runs on the CPU: initcheck reports PyTorch's own float64 sums.
+REFERENCE_DEVICE = "cpu" if os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") else None
 BATCH = 20
 MOST_PAIRS = 400_000  # of a Gaussian and a pixel
 
@@ -90,7 +92,7 @@ def test_random_cases_match_the_reference(device, first):
         on_side_stream = device == "cuda" and seed % 3 == 0
         with torch.cuda.stream(torch.cuda.Stream()) if on_side_stream else nullcontext():
             tensors, camera, options = random_case(seed, device)
-            comparisons[seed] = compare_with_reference(tensors, camera, **options)
+            comparisons[seed] = compare_with_reference(tensors, camera, reference_device=REFERENCE_DEVICE, **options)
     assert not {seed: found.failures for seed, found in comparisons.items() if found.failures}
     assert sum(found.pixel_share for found in comparisons.values()) > 0.97 * len(comparisons)
 
