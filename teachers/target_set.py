@@ -10,7 +10,7 @@ from scene.tabletop import FEATURE_FOLDER
 from teachers.cache import read_target, target_files, teacher_folder
 from teachers.extraction import extract, load_teacher, model_identity
 from teachers.settings import DEFAULT_MODELS, Identity, TeacherSettings
-from teachers.targets import Loader, Target
+from teachers.targets import Loader, RegionTarget, Target
 from teachers.user_files import open_files
 from teachers.weights_stamp import check_weights
 
@@ -21,7 +21,8 @@ class TargetSet:
     def __init__(self, identity: Identity, folder: Path, loaders: dict[str, Loader]) -> None:
         self.identity = identity
         self.folder = folder
-        self.channels = next(iter(loaders.values()))().channels
+        first = next(iter(loaders.values()))()
+        self.channels, self.are_regions = first.channels, isinstance(first, RegionTarget)
         self._loaders = loaders
 
     def has(self, view: View) -> bool:

@@ -8,11 +8,11 @@ from training.settings import TrainSettings
 FINAL_FEATURE_SHARE = 0.1  # of the L2 rate
 
 
-def rates_at(step: int, settings: TrainSettings, plan: Plan, feature_size: float) -> dict[str, float]:
+def rates_at(step: int, settings: TrainSettings, plan: Plan, rate_unit: float) -> dict[str, float]:
     """By column. Every decay is geometric."""
     given, features = settings.optimizer, settings.features
     share = given.final_share ** _progress(step, plan.densify.stop, plan.iterations)
-    feature_share = feature_size * FINAL_FEATURE_SHARE ** _progress(step, plan.feature_start, plan.iterations)
+    feature_share = rate_unit * FINAL_FEATURE_SHARE ** _progress(step, plan.feature_start, plan.iterations)
     return {
         "means": means_rate_at(step, settings, plan),
         "quats": share * given.rotation_rate,

@@ -32,7 +32,7 @@ class FeatureSettings:
     dim: int | None = None  # channels stored per Gaussian; null is a quarter of the teacher's
     start: int | None = None  # the step after which features join in; null is a few passes before the end
     loss: str = "l2"  # l2: on the teacher's principal components; l1: the original's, with a trained decoder
-    rate: float = 0.12  # l2: a share of the features' size, which then decays; l1: absolute and constant
+    rate: float = 0.12  # l2: a decaying share of the features' size (for regions, of a sixth of it); l1: absolute
     decoder_rate: float = 1e-4  # l1 only
     move_geometry: bool = False  # let the feature loss move the Gaussians too
 

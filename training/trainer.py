@@ -127,7 +127,7 @@ class Trainer:
         return StepReport(totals, shares, rendering.frame.visible)
 
     def _update(self, step: int, rendering: TablePass, totals: Tensor | None) -> None:
-        rates = rates_at(step, self.settings, self.plan, self.distiller.feature_size if self.distiller else 1.0)
+        rates = rates_at(step, self.settings, self.plan, self.distiller.rate_unit if self.distiller else 1.0)
         self.optimizer.step(rendering.gradients, rates, totals)
 
     def _render(self, view: View, step: int, *, is_coarse: bool = False, **wanted: bool) -> TablePass:

@@ -77,7 +77,10 @@ def _tiny_sam(hf):
     }
     prompts = {"hidden_size": 32, "image_size": 64, "patch_size": 8}
     decoder = {"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 2, "iou_head_hidden_dim": 16}
-    model = hf.SamModel(hf.SamConfig(vision_config=vision, prompt_encoder_config=prompts, mask_decoder_config=decoder))
+    config = hf.SamConfig(vision_config=vision, prompt_encoder_config=prompts, mask_decoder_config=decoder)
+    model_class = hf.SamModel  # imported on first use, which may draw random numbers
+    torch.manual_seed(0)
+    model = model_class(config)
     with torch.no_grad():
         for parameter in model.parameters():  # the default start is so near zero that every mask is empty
             parameter.normal_(0, 0.5)

@@ -88,8 +88,10 @@ def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeyp
     points = torch.tensor([[15.5, 15.5], [47.5, 15.5], [15.5, 47.5], [47.5, 47.5]]).view(1, 4, 1, 2)
     plain = finder._model(model_input(photo, (64, 64), IMAGENET_MEAN_STD), input_points=points)
     (found,) = finder(photo)
-    assert len(found) == 12
-    distances = (found[:, None] - plain.pred_masks.flatten(0, 2)).abs().amax((2, 3))
+    expected = plain.pred_masks.flatten(0, 2)
+    expected = expected[(expected > -1).flatten(1).any(dim=1)]  # an empty mask is never kept
+    assert len(found) == len(expected) >= 3
+    distances = (found[:, None] - expected).abs().amax((2, 3))
     assert distances.amin(0).max() < 1e-3 * found.abs().max()
 
 

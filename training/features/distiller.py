@@ -25,6 +25,7 @@ from utils.user_error import UserError
 SAMPLED_VIEWS = 48
 SAMPLED_CELLS = 32_768
 DECODER_EPSILON = 1e-8
+REGION_RATE_SHARE = 1 / 6  # masks differ from view to view, and a faster fit paints each view's own onto the Gaussians
 
 
 class Distiller:
@@ -39,11 +40,16 @@ class Distiller:
         if not self.views:
             raise UserError("no training view has a feature target; check teacher.path, or use teacher=none.")
         self.decoder: Decoder | None = None
-        self.feature_size = 1.0  # the root mean square of the stored channels, which the L2 rate is a share of
+        self.feature_size = 1.0  # the root mean square of the stored channels
         self._squared = settings.loss == "l2"
         self._decoder_moments: list[Tensor] = []
         self._decoder_steps = 0
         self._cells = supply.cache(targets.load, self._to_cells)
+
+    @property
+    def rate_unit(self) -> float:
+        """What the L2 rate is a share of."""
+        return self.feature_size * (REGION_RATE_SHARE if self.targets.are_regions else 1)
 
     def start_from_zero(self, count: int, dim: int, speedup: bool, seed: int) -> Tensor:
         """The first features, [count, dim], with a random decoder."""

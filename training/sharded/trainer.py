@@ -104,7 +104,7 @@ class ShardedTrainer(Trainer):
         rendering, distiller, views = cast(ShardedPass, rendering), self.distiller, len(self.batch)
         root, with_statistics = math.sqrt(views), self.strategy.wants_statistics(self.batch[0])
         gradients = rendering.owned_gradients(views, 1 / root, loss=totals, with_statistics=with_statistics)
-        rates = rates_at(self.step, self.settings, self.plan, distiller.feature_size if distiller else 1.0)
+        rates = rates_at(self.step, self.settings, self.plan, distiller.rate_unit if distiller else 1.0)
         self.optimizer.step(gradients, {name: root * rate for name, rate in rates.items()}, views=views)
         if distiller and FEATURES in gradients.columns:
             distiller.step_decoder(1 / root if self.ranks.rank < views else 0.0)
