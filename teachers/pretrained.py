@@ -15,8 +15,13 @@ IMAGENET_MEAN_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def load_config(source: str, model_types: tuple[str, ...], key: str = "teacher.model") -> Any:
     """The checkpoint's config, which must be of one of `model_types`. `key` is the setting that named it."""
-    from transformers import AutoConfig
+    from transformers import AutoConfig, is_torch_available
 
+    if not is_torch_available():
+        raise UserError(
+            f"the installed transformers needs a newer PyTorch than {torch.__version__}. "
+            "Upgrade PyTorch, or run: pip install 'transformers<5.6'"
+        )
     with loading(source, key):
         config = AutoConfig.from_pretrained(_location(source))
     if config.model_type not in model_types:

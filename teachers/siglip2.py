@@ -19,6 +19,7 @@ class Siglip2Teacher:
     def __init__(self, source: str, tiles: int, device: torch.device) -> None:
         config = load_config(source, ("siglip",)).vision_config
         self._model = load_model(SiglipVisionModel, source, config, device)
+        self._head = getattr(self._model, "vision_model", self._model).head  # older transformers wrap the tower
         self._tiles = tiles
 
     def __call__(self, photos: Tensor) -> list[Record]:
@@ -45,7 +46,7 @@ class Siglip2Teacher:
 
     def embed(self, tokens: Tensor) -> Tensor:
         """Patch tokens, or means of them, to unit-length embeddings: [..., C] to [..., C]."""
-        head = self._model.head
+        head = self._head
         attention = head.attention
         values = F.linear(tokens, attention.in_proj_weight.chunk(3)[2], attention.in_proj_bias.chunk(3)[2])
         pooled = attention.out_proj(values)

@@ -5,13 +5,14 @@ import torch.nn.functional as F
 from PIL import Image
 
 from teachers import sam_decoder, sam_masks
-from teachers.pretrained import IMAGENET_MEAN_STD, model_input
+from teachers.pretrained import IMAGENET_MEAN_STD, load_config, model_input
 from teachers.records import region_record, to_target
 from teachers.regions import intersect_masks
 from teachers.settings import TeacherSettings
 from teachers.siglip2 import Siglip2Teacher
 from teachers.target_set import prepare_targets
 from teachers.targets import RegionTarget
+from utils.user_error import UserError
 
 CPU = torch.device("cpu")
 
@@ -77,7 +78,7 @@ def test_a_batch_gives_what_single_photos_do(make_capture, tiny_models, monkeypa
 
 def test_a_patchs_embedding_is_the_pooling_heads_answer_for_that_patch_alone(tiny_models):
     teacher, tokens = Siglip2Teacher(tiny_models["siglip"], 1, CPU), torch.randn(5, 16)
-    torch.testing.assert_close(teacher.embed(tokens), F.normalize(teacher._model.head(tokens[:, None])))
+    torch.testing.assert_close(teacher.embed(tokens), F.normalize(teacher._head(tokens[:, None])))
 
 
 def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeypatch):
@@ -122,3 +123,9 @@ def test_regions_is_the_default_and_a_photo_without_masks_has_no_valid_cell(make
     assert isinstance(target, RegionTarget)
     assert (target.size, target.channels) == ((32, 48), 16)
     assert not target.dense().valid.any()
+
+
+def test_a_transformers_that_refuses_this_pytorch_is_explained(monkeypatch):
+    monkeypatch.setattr("transformers.is_torch_available", lambda: False)
+    with pytest.raises(UserError, match="needs a newer PyTorch"):
+        load_config("any", ("sam",))
