@@ -12,6 +12,7 @@ from scene.open_scene import open_scene
 from scene.settings import SceneSettings
 from teachers.settings import TeacherSettings
 from teachers.target_set import prepare_targets
+from utils.command_line import command_line
 from utils.pick_device import pick_device
 from utils.user_error import UserError
 
@@ -31,7 +32,7 @@ def extract(config: ExtractConfig) -> None:
     if targets is None:
         raise UserError("teacher=none has nothing to extract; choose another, such as teacher=regions.")
     print(targets.summary())
-    print("Next: run train.py with the same scene and teacher keys.")
+    print(f"Next: {command_line('train')}, with the same scene and teacher keys")
 
 
 def main() -> None:

@@ -5,20 +5,19 @@
 The source is left as it is.
 """
 
-import shlex
-
 from configs.command import run_command
 from scene.open_scene import open_scene
 from scene.prepare.make_capture import make_capture
 from scene.prepare.settings import PrepareSettings
 from scene.settings import SceneSettings
+from utils.command_line import command_line
 
 
 def prepare(settings: PrepareSettings) -> None:
     registered, total = make_capture(settings)
     print(f"Registered {registered} of {total} photos.")
     print(open_scene(SceneSettings(path=settings.output)).summary())
-    print(f"Next: python train.py scene.path={shlex.quote(settings.output)}")
+    print(f"Next: {command_line('train', **{'scene.path': settings.output})}")
 
 
 def main() -> None:

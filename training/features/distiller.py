@@ -14,8 +14,8 @@ from rasterizer.resample import resample
 from scene.capture import View
 from teachers.target_set import TargetSet
 from teachers.targets import Target
-from training.decoded_loss import decoded_loss
 from training.features.cells import Cells
+from training.features.decoded_loss import decoded_loss
 from training.features.first_decoder import principal_decoder, random_decoder
 from training.features.lift import lift
 from training.settings import FeatureSettings
