@@ -1,4 +1,4 @@
-"""Opening a run folder, a model folder of the original Feature 3DGS, or a bare 3DGS PLY."""
+"""Opening a run folder, a model folder of the original Feature 3DGS, or a bare PLY, `.splat` or `.spz`."""
 
 import re
 from pathlib import Path
@@ -26,18 +26,21 @@ from runs.run import (
     RunCamera,
     iteration_folder,
 )
+from runs.splat import read_splat
+from runs.spz import read_spz
 from utils.user_error import UserError
 
 _SAVED_MODELS = f"{MODELS_FOLDER}/iteration_*/{PLY_FILE}"
+_READERS = {".splat": read_splat, ".spz": read_spz}
 
 
 def open_run(folder: Path | str | None, device: torch.device, iteration: int | None = None) -> Run:
-    """`folder` is a run, one of its iteration folders or a PLY; None is the newest run. By default the last save."""
+    """`folder` is a run, one of its iteration folders or a model file; None is the newest run, at its last save."""
     path = newest_run() if folder is None else Path(folder).expanduser()
     root, iteration, ply = _locate(path, iteration)
     config = read_config(root) if iteration is not None and (root / CONFIG_FILE).is_file() else {}
     cameras = [] if iteration is None else _read_run_cameras(root)
-    model, palette, teacher = read_ply(ply), None, None
+    model, palette, teacher = _READERS.get(ply.suffix.lower(), read_ply)(ply), None, None
     if ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
         model, palette, teacher = read_features(ply.with_name(FEATURES_FILE), model)
     if iteration is not None and not config and (root / ORIGINAL_CONFIG_FILE).is_file():
@@ -82,8 +85,6 @@ def _locate(path: Path, wanted: int | None) -> tuple[Path, int | None, Path]:
     """The run folder, the iteration (None for a PLY outside any run) and the PLY."""
     if not path.exists():
         raise UserError(f"run '{path}' does not exist. Give the folder that training wrote, or a PLY file.")
-    if path.is_file() and path.suffix.lower() in (".splat", ".spz"):
-        raise UserError(f"run '{path}' is in a viewer's format, which is written but not read. Give the model's PLY.")
     ply = path if path.is_file() else path / PLY_FILE
     if ply.is_file():
         saved_at = _iteration_of(ply.absolute())

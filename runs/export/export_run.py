@@ -13,10 +13,10 @@ from runs.chunks import write_rows
 from runs.export.colors import label_colors, painted, read_labels
 from runs.export.original import write_original
 from runs.export.settings import VIEWER_FORMATS, ExportSettings
-from runs.export.splat import write_splat
-from runs.export.spz import write_spz
 from runs.ply import write_ply
 from runs.run import Run
+from runs.splat import write_splat
+from runs.spz import write_spz
 from utils.atomic_write import atomic_write
 from utils.user_error import UserError
 

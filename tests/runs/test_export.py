@@ -1,7 +1,6 @@
 import argparse
 import ast
 import gzip
-import struct
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +8,15 @@ import pytest
 import torch
 from plyfile import PlyData
 
-from gaussian_model.model import SH_DC, GaussianModel
+from gaussian_model.model import SH_DC
 from runs.export.export_run import export_run
 from runs.export.settings import ExportSettings
 from runs.open import open_run
 from runs.palette import FeaturePalette
 from runs.ply import read_ply
 from runs.run import Run, RunCamera
+from runs.splat import read_splat
+from runs.spz import read_spz
 from utils.user_error import UserError
 
 CPU = torch.device("cpu")
@@ -33,34 +34,19 @@ def export(run, **settings):
     return export_run(run, ExportSettings(**settings))
 
 
-def read_spz(path):
-    """The model in the file's own axes."""
-    data = gzip.decompress(path.read_bytes())
-    _, _, count, degree, bits, _ = struct.unpack_from("<4sIIBBB", data)
-    planes = np.split(np.frombuffer(data[16:], np.uint8), count * np.cumsum([9, 1, 3, 3, 4]))
-    means = [int.from_bytes(triple.tobytes(), "little", signed=True) / 2**bits for triple in planes[0].reshape(-1, 3)]
-    quats = []
-    for word in planes[4].view("<u4").tolist():
-        xyzw = [(-1) ** (word >> shift + 9 & 1) * (word >> shift & 511) / 511 / 2**0.5 for shift in (20, 10, 0)]
-        xyzw.insert(word >> 30, (1 - sum(value**2 for value in xyzw)) ** 0.5)
-        quats.append([xyzw[3], *xyzw[:3]])
-    alpha, color, scale, rest = (torch.tensor(planes[index]).float().reshape(count, -1) for index in (1, 2, 3, 5))
-    sh = torch.cat([(color / 255 - 0.5) / 0.15, rest / 128 - 1], dim=1).reshape(count, (degree + 1) ** 2, 3)
-    means, quats = torch.tensor(means).reshape(-1, 3), torch.tensor(quats)
-    return dict(means=means, quats=quats, log_scales=scale / 16 - 10, opacity_logits=(alpha[:, 0] / 255).logit(), sh=sh)
-
-
-def test_spz_renders_the_same_picture_in_its_own_axes(run):
+@pytest.mark.parametrize("name", ["spz", "splat"])
+def test_a_viewers_file_opens_and_renders_the_same_picture(run, name):
+    model = run.model if name == "spz" else replace(run.model, sh=run.model.sh[:, :1].clamp(-1.7, 1.7))
+    opened = open_run(export(replace(run, model=model), format=name), CPU).model
+    opened = replace(opened, background=model.background, near=model.near, antialiased=model.antialiased)
     camera = run.cameras[1].camera
-    flipped = replace(camera, world_to_camera=camera.world_to_camera * torch.tensor([1, -1, -1, 1]))
-    decoded = replace(run.model, **read_spz(export(run, format="spz")))
-    assert (decoded.render(flipped).rgb - run.model.render(camera).rgb).abs().max() < 0.08
+    assert (opened.render(camera).rgb - model.render(camera).rgb).abs().max() < 0.08
 
 
 def test_spz_widens_its_range_or_refuses(run):
     large = replace(run.model, means=run.model.means * 1e4, log_scales=run.model.log_scales + 6)
-    means = read_spz(export(replace(run, model=large), format="spz"))["means"]
-    assert (means * torch.tensor([1, -1, -1]) - large.means).abs().max() < 0.01
+    means = read_spz(export(replace(run, model=large), format="spz")).means
+    assert (means - large.means).abs().max() < 0.01
     with pytest.raises(UserError, match="format=ply"):
         export(replace(run, model=replace(run.model, means=run.model.means + 5e6)), format="spz")
 
@@ -78,17 +64,9 @@ def test_spz_and_splat_match_another_tools_files(test_data, tmp_path):
 
 def test_spz_and_splat_match_a_second_tools_files(test_data, run):
     theirs = test_data / "samples/splat_fixtures"
-    record = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
-    splat = {name: torch.tensor(np.fromfile(theirs / "minimal.splat", record)[name].tolist()) for name in record.names}
-    model = GaussianModel(
-        means=splat["mean"],
-        quats=splat["quat"] / 128 - 1,
-        log_scales=splat["scale"].log(),
-        opacity_logits=(splat["rgba"][:, 3] / 255).logit(),
-        sh=(splat["rgba"][:, None, :3] / 255 - 0.5) / SH_DC,
-    )
-    written = np.fromfile(export(replace(run, model=model), format="splat"), record)
-    assert all(np.allclose(written[name], splat[name].numpy(), rtol=1e-6) for name in record.names)
+    model = read_splat(theirs / "minimal.splat")
+    written = read_splat(export(replace(run, model=model), format="splat"))
+    assert torch.equal(written.means, model.means) and torch.equal(written.sh, model.sh)
     unrotated = replace(model, quats=torch.tensor([[1.0, 0, 0, 0]] * 4))
     ours = export(replace(run, model=unrotated), format="spz")
     assert gzip.decompress(ours.read_bytes()) == gzip.decompress((theirs / "minimal-v3.spz").read_bytes())
@@ -101,7 +79,7 @@ def test_every_format_leaves_out_the_same_broken_gaussians(run):
     vertices = PlyData.read(export(run))["vertex"]
     assert len(vertices.properties) == 62 and vertices["x"].tolist() == kept.means[:, 0].tolist()
     assert np.fromfile(export(run, format="splat"), "<f4")[::8].tolist() == kept.means[:, 0].tolist()
-    assert len(read_spz(export(run, format="spz"))["means"]) == 36
+    assert len(read_spz(export(run, format="spz"))) == 36
     assert np.load(export(run, format="npy")) == pytest.approx(kept.decode(kept.features).numpy())
 
 

@@ -135,12 +135,9 @@ def test_a_ply_that_is_no_splat_is_explained(tmp_path, random_model, old, new, w
         read_ply(tmp_path / "b.ply")
 
 
-def test_other_tools_points_and_viewer_files_are_explained(test_data):
+def test_other_tools_points_are_explained(test_data):
     with pytest.raises(UserError, match="not an uncompressed 3D Gaussian splat"):
         open_run(test_data / "samples/brush_test_dataset/init.ply", CPU)
-    for path in (test_data / "samples/splat_fixtures").iterdir():
-        with pytest.raises(UserError, match="written but not read"):
-            open_run(path, CPU)
 
 
 def test_a_ply_of_degree_zero_from_another_tool_opens(test_data):

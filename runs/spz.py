@@ -1,8 +1,7 @@
-"""Niantic's `.spz`, version 3: one gzip stream of quantised attributes, in right-up-back axes."""
+"""Niantic's `.spz`: quantised attributes in right-up-back axes. Version 3 is written, and 2 to 4 are read."""
 
 import gzip
 import math
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,8 @@ import torch
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
-from runs.export.splat import quantized
+from runs.splat import logits_of_bytes, quantized
+from runs.spz_container import HEADER, MAGIC, unpack_spz
 from utils.atomic_write import atomic_write
 from utils.user_error import UserError
 
@@ -39,13 +39,32 @@ def write_spz(path: Path, model: GaussianModel) -> None:
         _smallest_three(model.quats),
         quantized(higher_sh.div_(steps).add_(0.5).floor_().mul_(steps)),
     ]
-    header = struct.pack(
-        "<4sIIBBBx", b"NGSP", _VERSION, len(model), math.isqrt(terms), fraction_bits, model.antialiased
-    )
+    header = HEADER.pack(MAGIC, _VERSION, len(model), math.isqrt(terms), fraction_bits, model.antialiased, 0)
     with atomic_write(path) as partial, partial.open("wb") as file, gzip.GzipFile("", "wb", 6, file, 0) as stream:
         stream.write(header)
         for plane in planes:
             stream.write(plane.tobytes())
+
+
+def read_spz(path: Path) -> GaussianModel:
+    """In a PLY's axes."""
+    packed = unpack_spz(path)
+    positions, alphas, colors, scales, rotations, higher_sh = map(torch.from_numpy, packed.planes)
+    low, middle, high = positions.unflatten(1, (3, 3)).unbind(dim=2)
+    fixed = low + 256.0 * middle + 65536.0 * high.to(torch.int8)
+    if higher_sh.shape[1] > 3 * len(_SH_SIGNS):
+        print(f"'{path}' has SH above degree 3; those bands are left out.")
+    terms = min(higher_sh.shape[1] // 3, len(_SH_SIGNS))
+    higher_sh = (higher_sh[:, : 3 * terms].unflatten(1, (terms, 3)) / 128 - 1) * _SH_SIGNS[:terms, None]
+    xyzw = _unpack_rotations(rotations, packed.version)
+    return GaussianModel(
+        means=fixed * _AXIS_SIGNS / 2.0**packed.fraction_bits,
+        quats=torch.column_stack([xyzw[:, 3], xyzw[:, :3] * _AXIS_SIGNS]),
+        log_scales=scales / 16 + _SMALLEST_LOG_SCALE,
+        opacity_logits=logits_of_bytes(alphas[:, 0]),
+        sh=torch.cat([(colors[:, None] / 255 - 0.5) / _COLOR_SCALE, higher_sh], dim=1),
+        antialiased=packed.antialiased,
+    )
 
 
 def _fraction_bits(model: GaussianModel) -> int:
@@ -71,3 +90,15 @@ def _smallest_three(quats: Tensor) -> np.ndarray:
     others = (xyzw * xyzw.gather(1, largest).sign())[torch.arange(4) != largest].reshape(-1, 3)
     fields = (others < 0) * 512 + (others.abs() * math.sqrt(2) * 511).round().clamp(max=511).long()
     return ((largest[:, 0] << 30) + (fields << torch.tensor([20, 10, 0])).sum(dim=1)).numpy().astype("<u4")
+
+
+def _unpack_rotations(plane: Tensor, version: int) -> Tensor:
+    """[N, 4] as x, y, z, w. One is left out and is positive: w in version 2, and later the largest."""
+    if version == 2:
+        stored, left_out = plane / 127.5 - 1, torch.full((len(plane), 1), 3)
+    else:
+        words = (plane.long() << torch.tensor([0, 8, 16, 24])).sum(dim=1, keepdim=True)
+        fields = words >> torch.tensor([20, 10, 0])
+        stored, left_out = (fields & 511) * (1 - (fields >> 8 & 2)) / (511 * math.sqrt(2)), words >> 30
+    xyzw = (1 - stored.square().sum(dim=1, keepdim=True)).clamp_min(0).sqrt().repeat(1, 4)
+    return xyzw.masked_scatter(torch.arange(4) != left_out, stored)

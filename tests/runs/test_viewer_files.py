@@ -1,0 +1,111 @@
+import gzip
+import random
+import struct
+from dataclasses import replace
+
+import pytest
+import torch
+import zstandard
+
+from runs.open import open_run
+from runs.splat import write_splat
+from runs.spz import write_spz
+from utils.user_error import UserError
+
+
+def opened(path, data=None):
+    if data is not None:
+        path.write_bytes(data)
+    return open_run(path, torch.device("cpu")).model
+
+
+def turns_agree(a, b):
+    return (torch.cosine_similarity(a.quats, b.quats).abs() > 0.999).all()
+
+
+@pytest.fixture
+def spz_bytes(tmp_path, random_model):
+    """Version 3, without its gzip."""
+    write_spz(tmp_path / "clean.spz", replace(random_model(), antialiased=True))
+    return gzip.decompress((tmp_path / "clean.spz").read_bytes())
+
+
+def as_version_4(data):
+    header = data[:4] + struct.pack("<I", 4) + data[8:15] + struct.pack("<BI12x", 2, 32)
+    return header + bytes(32) + zstandard.compress(data[16:376]) + zstandard.compress(data[376:])
+
+
+@pytest.mark.parametrize("suffix", ["splat", "spz"])
+def test_another_tools_file_gives_the_gaussians_of_its_ply(test_data, suffix):
+    stem = test_data / "samples/metalsplatter_3points/test-splat.3-points-from-train"
+    expected, model = opened(stem.with_name(f"{stem.name}.ply")), opened(stem.with_name(f"{stem.name}.{suffix}"))
+    assert (model.means - expected.means).abs().max() < 2e-4 and turns_agree(model, expected)
+    assert (model.log_scales - expected.log_scales).abs().max() < 0.04
+    assert (model.opacity_logits.sigmoid() - expected.opacity_logits.sigmoid()).abs().max() < 0.005
+    assert model.sh.shape[1] == {"splat": 1, "spz": 16}[suffix]
+    assert (model.sh - expected.sh[:, : model.sh.shape[1]]).abs().max() < 0.07
+
+
+@pytest.mark.parametrize(
+    ("name", "z"), [(".splat", -1), ("-raw.spz", 1), ("-v2.spz", 1), ("-v3.spz", -1), ("-v4.spz", -1)]
+)
+def test_each_version_of_a_second_tools_file_opens(test_data, name, z):
+    """Its version 2 files hold the .splat's positions as they are, in the format's own axes."""
+    model = opened(test_data / f"samples/splat_fixtures/minimal{name}")
+    assert model.means.tolist() == [[-1, 0, z], [0, 0, z], [-1, 0, 0], [0, 0, 0]]
+    assert (model.log_scales.exp() - 0.1).abs().max() < 0.002
+    assert (model.opacity_logits.sigmoid() - 0.9).abs().max() < 0.005
+    assert model.quats.abs().amax(dim=1).min() > 0.99
+
+
+def test_version_4_gives_the_model_of_version_3(tmp_path, spz_bytes):
+    old, new = opened(tmp_path / "a.spz", spz_bytes), opened(tmp_path / "b.SPZ", as_version_4(spz_bytes))
+    assert torch.equal(old.means, new.means) and torch.equal(old.sh, new.sh) and new.antialiased
+
+
+def test_version_2_rebuilds_w_and_degree_4_is_cut(tmp_path, capsys):
+    header = struct.pack("<4sIIBBBx", b"NGSP", 2, 1, 4, 12, 2)
+    model = opened(tmp_path / "a.spz", header + bytes(16) + bytes([191, 191, 64]) + bytes(72))
+    assert model.quats[0].tolist() == pytest.approx([0.5, 0.5, -0.5, 0.5], abs=0.01)
+    assert model.sh.shape == (1, 16, 3) and model.opacity_logits.isfinite().all()
+    said = capsys.readouterr().out
+    assert "above degree 3" in said and "extensions" in said
+
+
+@pytest.mark.parametrize(("suffix", "write"), [("splat", write_splat), ("spz", write_spz)])
+def test_an_empty_model_opens(tmp_path, random_model, suffix, write):
+    write(tmp_path / f"a.{suffix}", random_model(0))
+    assert len(opened(tmp_path / f"a.{suffix}")) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "words"),
+    [
+        ("a.spz", lambda data: data[:-1], "cut short"),
+        ("a.spz", lambda data: as_version_4(data)[:-9], "cut short"),
+        ("a.spz", lambda data: gzip.compress(data)[:-8] + bytes(8), "damaged"),
+        ("a.spz", lambda data: b"ply\n" + data[4:], "does not begin"),
+        ("a.spz", lambda data: data[:4] + b"\x09" + data[5:], "version 9"),
+        ("a.spz", lambda data: data[:8] + struct.pack("<I", 99_000_000) + data[12:], "cut short"),
+        ("a.spz", lambda data: data[:8] + b"\xff" * 4 + data[12:], "claims"),
+        ("a.splat", lambda data: data[:33], "whole number"),
+        ("a.splat", lambda data: struct.pack("<8f", *[-1] * 8), "negative sizes"),
+    ],
+)
+def test_a_damaged_file_is_explained(tmp_path, spz_bytes, name, damage, words):
+    with pytest.raises(UserError, match=words):
+        opened(tmp_path / name, damage(spz_bytes))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, as_version_4])
+def test_random_damage_gives_a_finite_model_or_a_refusal_by_name(tmp_path, spz_bytes, pack):
+    draws = random.Random(0)
+    for _ in range(200):
+        data = bytearray(pack(spz_bytes))
+        data[draws.randrange(draws.choice([24, len(data)]))] = draws.randrange(256)
+        try:
+            model = opened(tmp_path / "a.spz", data)
+        except UserError as error:
+            assert "a.spz" in str(error)
+        else:
+            assert all(column.isfinite().all() for column in (model.means, model.quats, model.opacity_logits))
