@@ -33,6 +33,21 @@ def transformed(model: GaussianModel, similarity: Tensor) -> GaussianModel:
     )
 
 
+def moved(model: GaussianModel, rows: Tensor, similarity: Tensor) -> GaussianModel:
+    """Only the Gaussians in `rows`, bool [N], under a float64 [4, 4] similarity of the capture's frame."""
+    origin, local = similarity.new_tensor(model.origin), similarity.clone()
+    local[:3, 3] = 0
+    names = "means", "quats", "log_scales", "sh"
+    bare = GaussianModel(**{name: getattr(model, name)[rows] for name in (*names, "opacity_logits")})
+    turned = transformed(bare, local)
+    shift = similarity[:3, :3] @ origin + similarity[:3, 3] - origin
+    turned = replace(turned, means=turned.means + shift.to(turned.means))
+    columns = {name: getattr(model, name).clone() for name in names}
+    for name, column in columns.items():
+        column[rows] = getattr(turned, name)
+    return replace(model, **columns)
+
+
 def _quaternion_turn(rotation: Tensor) -> Tensor:
     """[4, 4]: multiplies a quaternion from the left by the rotation's."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()

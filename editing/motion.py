@@ -1,0 +1,63 @@
+"""How a thing is moved, turned and scaled."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from gaussian_model.model import GaussianModel
+from runs.run import Run
+from scene.camera_paths import Layout
+from semantics.objects.boxes import Box, surface_points, upright_box
+from utils.user_error import UserError
+
+Vector = tuple[float, float, float]
+MOST_SCALE = 1000
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Scaled about the middle of its base, turned about its centre, then shifted. All in the capture's frame."""
+
+    shift: Vector = (0.0, 0.0, 0.0)
+    degrees: float = 0.0  # anticlockwise, seen from the axis's tip
+    axis: Vector | None = None  # by default up
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not all(abs(value) < 1e12 for value in (*self.shift, self.degrees)):
+            raise UserError(f"the shift is {list(self.shift)} and the angle {self.degrees:g}; give finite numbers.")
+        if self.axis is not None and not 0 < math.hypot(*self.axis) < math.inf:
+            raise UserError(f"the axis is {list(self.axis)}; give a direction, such as [0,0,1].")
+        if not 1 / MOST_SCALE <= self.scale <= MOST_SCALE:
+            raise UserError(f"the scale is {self.scale:g}; give a factor from {1 / MOST_SCALE:g} to {MOST_SCALE}.")
+
+    def matrix(self, box: Box) -> Tensor:
+        """Float64 [4, 4] on the CPU, for the thing in `box`."""
+        up = box.rotation[:, 2]
+        axis = up if self.axis is None else up.new_tensor(self.axis) / math.hypot(*self.axis)
+        cross = torch.linalg.cross(torch.eye(3, dtype=torch.float64), axis.expand(3, 3))
+        angle = math.radians(self.degrees % 360)
+        turn = torch.eye(3, dtype=torch.float64) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
+        center = box.center + (self.scale - 1) * box.size[2] / 2 * up
+        matrix = torch.eye(4, dtype=torch.float64)
+        matrix[:3, :3] = self.scale * turn
+        matrix[:3, 3] = center + up.new_tensor(self.shift) - matrix[:3, :3] @ box.center
+        return matrix
+
+
+def up_of(run: Run) -> Tensor:
+    """Float64 [3] on the CPU: the objects' own, or else the cameras'."""
+    if run.model.objects is not None:
+        return torch.nn.functional.normalize(run.model.objects.up.cpu().double(), dim=0)
+    means = run.model.means[:: len(run.model) // 10_000 + 1].cpu().double()
+    points = means[means.isfinite().all(dim=1)].numpy() + run.model.origin
+    return torch.tensor(Layout.of([named.camera for named in run.cameras], points).up, dtype=torch.float64)
+
+
+def box_of(model: GaussianModel, rows: Tensor, up: Tensor) -> Box:
+    """The upright box about the Gaussians in `rows`, bool [N], on the CPU and in the capture's frame."""
+    weights = model.opacity_logits.sigmoid() if model.objects is None else model.objects.weights
+    points = surface_points(model.means[rows].nan_to_num(0, 0, 0), weights[rows].nan_to_num(0))
+    return upright_box(points + torch.tensor(model.origin, dtype=torch.float64), up)
