@@ -8,13 +8,14 @@ python render.py run=DIR edit="delete red bicycle" an edit, which is shown but n
 
 from configs.command import run_command
 from configs.render_schema import RenderConfig
-from editing.edit_steps import edit_run, edited_frames_folder
-from rendering.sequence import VIDEO_FILE, render_sequence
-from runs.open import open_run
-from utils.pick_device import pick_device
 
 
 def main(config: RenderConfig) -> None:
+    from editing.edit_steps import edit_run, edited_frames_folder
+    from rendering.sequence import VIDEO_FILE, render_sequence
+    from runs.open import open_run
+    from utils.pick_device import pick_device
+
     device = pick_device(config.device)
     run = open_run(config.run, device, config.iteration)
     print(f"{run.summary()}, on {device}")

@@ -17,16 +17,16 @@ import sys
 from typing import Any
 
 from configs.command import run_command
-from feature3dgs.training_interface import run_training
-from training.placement.launch import is_under_torchrun
-from training.refinement import describe_refinement
-from training.results_table import report_sweep
 from training.settings import TrainSettings
 from utils.command_line import command_line
 from utils.user_error import UserError
 
 
 def main(settings: TrainSettings) -> dict[str, Any] | None:
+    from feature3dgs.training_interface import run_training
+    from training.placement.launch import is_under_torchrun
+    from training.refinement import describe_refinement
+
     try:
         folder, metrics = run_training(settings)
     except UserError as error:
@@ -52,5 +52,11 @@ def main(settings: TrainSettings) -> dict[str, Any] | None:
     return metrics | {"run": str(folder)}
 
 
+def report(jobs: list[tuple[dict[str, str], Any]]) -> None:
+    from training.results_table import report_sweep
+
+    report_sweep(jobs)
+
+
 if __name__ == "__main__":
-    run_command("train", TrainSettings, main, report_sweep)
+    run_command("train", TrainSettings, main, report)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from benchmark.settings import TARGET_SHAPE
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.open import open_run
@@ -18,7 +19,6 @@ from scene.settings import SceneSettings
 from utils.user_error import UserError
 
 VIEWS = 12
-TARGET_SHAPE = (360, 480, 512)  # LSeg's
 WARM_UP_CALLS = 12
 SHORTEST_SECONDS = 0.3
 

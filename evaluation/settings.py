@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from semantics.field import THRESHOLD, check_threshold
+from semantics.settings import THRESHOLD, check_threshold
 from utils.user_error import UserError
 
 PROTOCOLS = {

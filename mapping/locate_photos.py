@@ -1,10 +1,10 @@
 """What scripts/locate.py does: photos to printed poses and a file of cameras."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from mapping.locator import Location, Locator
+from mapping.settings import LocateSettings
 from runs.cameras_file import write_cameras
 from runs.run import Run, RunCamera
 from scene.photo_file import PHOTO_SUFFIXES, is_depth_map
@@ -12,17 +12,6 @@ from utils.result_folder import ResultFolder
 from utils.user_error import UserError
 
 FILE = "located.json"
-
-
-@dataclass
-class LocateSettings:
-    image: str | None = None  # a photo, or a folder of them
-    intrinsics: list[float] | None = None  # [fx,fy,cx,cy] in the photo's pixels; by default the run's, if they fit
-    output: str | None = None  # the folder for located.json; by default located/ in the run
-
-    def __post_init__(self) -> None:
-        if not self.image:
-            raise UserError("image is missing; give image=FILE, or a folder of photos.")
 
 
 def locate_photos(run: Run, settings: LocateSettings) -> Path:

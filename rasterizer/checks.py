@@ -8,11 +8,7 @@ from torch import Tensor
 
 from .camera import Camera
 from .frame import Gaussians
-
-MAX_GAUSSIANS = 2**30 - 1
-MAX_CHANNELS = 4096
-SH_COUNTS = (1, 4, 9, 16)
-PRECISIONS = ("auto", "fp32")
+from .limits import MAX_CHANNELS, MAX_GAUSSIANS, PRECISIONS, SH_COUNTS
 
 
 def check_gaussians(gaussians: Gaussians) -> None:

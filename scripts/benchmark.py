@@ -7,28 +7,17 @@ It needs the run's capture, for the photos. The results also go to benchmark.jso
 
 import json
 import sys
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import torch
 
 # Python looks first in a script's own folder, where this file would hide the package of the same name.
 if sys.path[0] == str(Path(__file__).resolve().parent):
     del sys.path[0]
 
-from benchmark.suite import run_suite
-from benchmark.workload import TARGET_SHAPE, Workload, measure, open_workload
+from benchmark.settings import TARGET_SHAPE
 from configs.command import run_command
-from gaussian_model.decoder import Decoder
-from runs.open import newest_run
-from runs.save import write_text
-from runs.unrecorded import json_result
-from semantics.field import NEGATIVES, FeatureField
-from utils.pick_device import pick_device
 from utils.user_error import UserError
 
-QUERY_CHANNELS = (192, 768)  # stored and decoded
 _RESULT_KEYS = ("device", "torch", "counts", "rows")
 
 
@@ -49,6 +38,14 @@ class BenchmarkConfig:
 
 
 def benchmark(config: BenchmarkConfig) -> None:
+    from benchmark.query import time_query
+    from benchmark.suite import run_suite
+    from benchmark.workload import open_workload
+    from runs.open import newest_run
+    from runs.save import write_text
+    from runs.unrecorded import json_result
+    from utils.pick_device import pick_device
+
     run = config.run or str(newest_run())
     default = Path(run).expanduser() / "benchmark.json"
     output = Path(config.output).expanduser() if config.output else default
@@ -61,24 +58,6 @@ def benchmark(config: BenchmarkConfig) -> None:
     with result.writing() as stage:
         write_text(stage / output.name, json.dumps(results, indent=2) + "\n")
     print(f"\nResults: {output}")
-
-
-def time_query(workload: Workload) -> dict[str, float]:
-    """On random features of the regions teacher's usual widths. The first answer also groups the Gaussians."""
-    stored, channels = QUERY_CHANNELS
-    decoder = Decoder(workload.random(channels, stored), workload.random(channels))
-    model = replace(workload.model.to(workload.device), features=workload.random(len(workload.model), stored))
-    embeddings = torch.nn.functional.normalize(workload.random(len(NEGATIVES) + 1, channels), dim=1)
-    features, views = FeatureField(replace(model, decoder=decoder), None, negatives=embeddings[1:]), workload.views
-
-    def answer(call: int) -> torch.Tensor:
-        return features.phrase_heat_map(embeddings[0], views[call % len(views)].camera)
-
-    began = time.perf_counter()
-    answer(0).cpu()
-    first_seconds, ms = time.perf_counter() - began, measure(lambda: answer, workload.device).ms
-    print(f"\nFrom a phrase's embedding to its heat map: {ms:.2f} ms; the first took {first_seconds:.1f} s")
-    return {"ms": ms, "first_seconds": first_seconds}
 
 
 def main() -> None:

@@ -8,8 +8,6 @@ Each line that starts with FAIL says how to mend it.
 from dataclasses import dataclass
 
 from configs.command import run_command
-from rasterizer.debug.doctor import findings
-from utils.pick_device import pick_device
 from utils.user_error import UserError
 
 
@@ -19,6 +17,9 @@ class DoctorConfig:
 
 
 def doctor(config: DoctorConfig) -> None:
+    from rasterizer.debug.doctor import findings
+    from utils.pick_device import pick_device
+
     failed = []
     for subject, is_sound, text in findings(pick_device(config.device), wants_gpu=config.device != "cpu"):
         print(f"{'ok' if is_sound else 'FAIL':<6}{subject:<15}{text}", flush=True)

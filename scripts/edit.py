@@ -10,13 +10,9 @@ from dataclasses import dataclass, field, replace
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from editing.edit_steps import check_output, edit_run, save_edited
-from runs.open import open_run
-from semantics.field import THRESHOLD
-from teachers.custom import chosen_teacher, with_teacher
+from semantics.settings import THRESHOLD
 from teachers.settings import TeacherChoice
 from utils.command_line import command_line
-from utils.pick_device import pick_device
 from utils.user_error import UserError
 
 
@@ -32,6 +28,11 @@ class EditConfig(RunChoice):
 
 
 def main(config: EditConfig) -> None:
+    from editing.edit_steps import check_output, edit_run, save_edited
+    from runs.open import open_run
+    from teachers.custom import chosen_teacher, with_teacher
+    from utils.pick_device import pick_device
+
     if not config.edit:
         raise UserError('there is nothing to do; give an edit, such as edit="delete red bicycle".')
     check_output(config.output)

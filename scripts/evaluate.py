@@ -14,17 +14,8 @@ from typing import Any
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from evaluation.describe import describe
-from evaluation.report import EVALUATION_FILE, evaluate
 from evaluation.settings import EvaluateSettings
-from evaluation.several_runs import find_runs, summarise, table
-from runs.open import open_run
-from runs.unrecorded import json_result
-from semantics.files import write_json
-from teachers.custom import chosen_teacher, is_taught_by, with_teacher
 from teachers.settings import TeacherChoice
-from utils.pick_device import pick_device
-from utils.result_folder import ResultFolder
 from utils.user_error import UserError
 
 _RESULT_KEYS = ("iteration", "miou", "psnr", "notes", "pairs")
@@ -44,6 +35,12 @@ class EvaluateConfig(EvaluateSettings, RunChoice):
 
 
 def main(config: EvaluateConfig) -> None:
+    from evaluation.describe import describe
+    from evaluation.report import evaluate
+    from runs.open import open_run
+    from teachers.custom import chosen_teacher, with_teacher
+    from utils.pick_device import pick_device
+
     if config.runs:
         _score_several(config)
         return
@@ -58,6 +55,12 @@ def main(config: EvaluateConfig) -> None:
 
 def _score_several(config: EvaluateConfig) -> None:
     """A run that fails does not stop the others."""
+    from evaluation.report import EVALUATION_FILE, evaluate
+    from evaluation.several_runs import find_runs, summarise, table
+    from runs.open import open_run
+    from teachers.custom import chosen_teacher, is_taught_by, with_teacher
+    from utils.pick_device import pick_device
+
     folders, device, teacher = find_runs(config.runs), pick_device(config.device), chosen_teacher(config.teacher)
     write_all = _writer(config.output) if config.output else None
     results: list[dict[str, Any]] = []
@@ -84,6 +87,11 @@ def _score_several(config: EvaluateConfig) -> None:
 
 def _writer(folder: str | Path, run: Path | None = None) -> Callable[[dict[str, Any]], Path]:
     """Refuses now, before the work, if another's file is in the way."""
+    from evaluation.report import EVALUATION_FILE
+    from runs.unrecorded import json_result
+    from semantics.files import write_json
+    from utils.result_folder import ResultFolder
+
     file = Path(folder).expanduser() / EVALUATION_FILE
     place = json_result(file, run / file.name, _RESULT_KEYS) if run else ResultFolder(file.parent, file.name)
     place.check([file.name])

@@ -9,16 +9,17 @@ python scripts/export.py run=DIR format=original output=DIR2
 
 from pathlib import Path
 
-import torch
-
 from configs.command import run_command
 from configs.export_schema import ExportConfig
-from runs.export.export_run import export_run
-from runs.open import open_run
-from utils.pick_device import pick_device
 
 
 def main(config: ExportConfig) -> None:
+    import torch
+
+    from runs.export.export_run import export_run
+    from runs.open import open_run
+    from utils.pick_device import pick_device
+
     run = open_run(config.run, pick_device(config.device) if config.is_map else torch.device("cpu"), config.iteration)
     print(run.summary())
     inputs = [Path(given).expanduser() for given in (config.run, config.labels) if given]

@@ -9,13 +9,9 @@ An interrupted extraction goes on where it stopped.
 from dataclasses import dataclass, field
 
 from configs.command import run_command
-from scene.open_scene import open_scene
 from scene.settings import SceneSettings
-from teachers.custom import chosen_teacher, settings_for
 from teachers.settings import TeacherSettings
-from teachers.target_set import prepare_targets
 from utils.command_line import command_line
-from utils.pick_device import pick_device
 from utils.user_error import UserError
 
 
@@ -27,6 +23,11 @@ class ExtractConfig:
 
 
 def extract(config: ExtractConfig) -> None:
+    from scene.open_scene import open_scene
+    from teachers.custom import chosen_teacher, settings_for
+    from teachers.target_set import prepare_targets
+    from utils.pick_device import pick_device
+
     device, custom = pick_device(config.device), chosen_teacher(config.teacher)
     settings = settings_for(custom, config.teacher)
     capture = open_scene(config.scene)

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from mapping.locate_photos import LocateSettings, locate_photos
-from runs.open import open_run
-from utils.pick_device import pick_device
+from mapping.settings import LocateSettings
 
 
 @dataclass
@@ -19,6 +17,10 @@ class LocateConfig(LocateSettings, RunChoice):
 
 
 def main(config: LocateConfig) -> None:
+    from mapping.locate_photos import locate_photos
+    from runs.open import open_run
+    from utils.pick_device import pick_device
+
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     print(f"Wrote {locate_photos(run, config)}")

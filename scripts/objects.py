@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from runs.open import open_run
-from semantics.objects.listing import ListingSettings, list_objects
-from utils.pick_device import pick_device
+from semantics.settings import ListingSettings
 
 
 @dataclass
@@ -20,6 +18,10 @@ class ObjectsConfig(ListingSettings, RunChoice):
 
 
 def main(config: ObjectsConfig) -> None:
+    from runs.open import open_run
+    from semantics.objects.listing import list_objects
+    from utils.pick_device import pick_device
+
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     print(f"Wrote {list_objects(run, config)}")

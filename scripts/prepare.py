@@ -6,14 +6,15 @@ The source is left as it is.
 """
 
 from configs.command import run_command
-from scene.open_scene import open_scene
-from scene.prepare.make_capture import make_capture
 from scene.prepare.settings import PrepareSettings
 from scene.settings import SceneSettings
 from utils.command_line import command_line
 
 
 def prepare(settings: PrepareSettings) -> None:
+    from scene.open_scene import open_scene
+    from scene.prepare.make_capture import make_capture
+
     registered, total = make_capture(settings)
     print(f"Registered {registered} of {total} photos.")
     print(open_scene(SceneSettings(path=settings.output)).summary())

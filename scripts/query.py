@@ -13,11 +13,8 @@ from dataclasses import dataclass, field, replace
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from runs.open import open_run
-from semantics.query import QuerySettings, answer
-from teachers.custom import chosen_teacher, with_teacher
+from semantics.settings import QuerySettings
 from teachers.settings import TeacherChoice
-from utils.pick_device import pick_device
 
 
 @dataclass
@@ -27,6 +24,11 @@ class QueryConfig(QuerySettings, RunChoice):
 
 
 def main(config: QueryConfig) -> None:
+    from runs.open import open_run
+    from semantics.query import answer
+    from teachers.custom import chosen_teacher, with_teacher
+    from utils.pick_device import pick_device
+
     run = open_run(config.run, pick_device(config.device), config.iteration)
     run = replace(run, teacher=with_teacher(run.teacher, chosen_teacher(config.teacher)))
     print(run.summary())

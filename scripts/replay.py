@@ -15,10 +15,6 @@ from omegaconf import MISSING
 from configs.command import run_command
 from configs.overrides import is_override
 from rasterizer import BuildError
-from rasterizer.debug.checked_frame import FrameError
-from rasterizer.debug.replay import compare_crop, rerun
-from rasterizer.debug.snapshot import Snapshot
-from utils.pick_device import pick_device
 from utils.user_error import UserError
 
 
@@ -29,6 +25,11 @@ class ReplayConfig:
 
 
 def replay(config: ReplayConfig) -> None:
+    from rasterizer.debug.checked_frame import FrameError
+    from rasterizer.debug.replay import compare_crop, rerun
+    from rasterizer.debug.snapshot import Snapshot
+    from utils.pick_device import pick_device
+
     device = pick_device(config.device)
     try:
         snapshot = Snapshot.load(Path(config.snapshot).expanduser())

@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
-from runs.open import open_run
-from semantics.segment import SegmentSettings, segment
-from utils.pick_device import pick_device
+from semantics.settings import SegmentSettings
 
 
 @dataclass
@@ -20,6 +18,10 @@ class SegmentConfig(SegmentSettings, RunChoice):
 
 
 def main(config: SegmentConfig) -> None:
+    from runs.open import open_run
+    from semantics.segment import segment
+    from utils.pick_device import pick_device
+
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     print(f"Wrote {segment(run, config)}")

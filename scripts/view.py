@@ -11,10 +11,6 @@ from dataclasses import dataclass
 from configs.command import run_command
 from configs.run_schema import RunChoice
 from rendering.settings import RenderSettings
-from runs.open import open_run
-from utils.pick_device import pick_device
-from viewer.server import open_server
-from viewer.session import Session
 
 
 @dataclass
@@ -29,6 +25,11 @@ class ViewConfig(RunChoice):
 
 
 def main(config: ViewConfig) -> None:
+    from runs.open import open_run
+    from utils.pick_device import pick_device
+    from viewer.server import open_server
+    from viewer.session import Session
+
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     with open_server(config.host, config.port) as server:

@@ -18,13 +18,13 @@ from semantics.kmeans import sum_by
 from semantics.objects.search import Chosen, ObjectSearch
 from semantics.parts import Parts, group
 from semantics.selection import INSIDE, Selection
+from semantics.settings import THRESHOLD, check_threshold
 from teachers.phrases import embed_phrases
 from teachers.vocabulary import vocabulary_of
 from utils.command_line import as_installed
 from utils.user_error import UserError
 
 NEGATIVES = ("object", "things", "stuff", "texture")  # LERF's
-THRESHOLD = 0.7  # of the way from the scene's usual cosine to the best one nearby
 LEAST_MARGIN = 0.005  # of cosine over the negatives, somewhere in the scene, for a phrase to match at all
 NEARBY = 1.0  # in contracted units: about the radius that holds half of the Gaussians
 LEAST_PEAK = 0.75  # of the scene's best; weaker surroundings are still measured against this
@@ -178,11 +178,6 @@ class FeatureField:
     def _nearby_solids(self) -> Tensor:
         """[K, K]: 1 where the column's part is solid and near the row's, else 0."""
         return ((torch.cdist(self.parts.places, self.parts.places) < NEARBY) & self.parts.is_solid).float()
-
-
-def check_threshold(threshold: float) -> None:
-    if not 0 < threshold < 1:
-        raise UserError(f"threshold is {threshold:g}; give a value between 0 and 1. Lower values select more.")
 
 
 def _strictness(threshold: float) -> float:

@@ -1,7 +1,6 @@
 """Answering phrases, clicks and label lists about a run, in files."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,49 +16,22 @@ from runs.run import Run, RunCamera
 from semantics.answer_folders import QUERIES_FOLDER, AnswerFolders
 from semantics.asking import Query, ask, embedding_of, sentence_of
 from semantics.blend import blend
-from semantics.field import THRESHOLD, FeatureField, check_threshold
+from semantics.field import FeatureField
 from semantics.files import by_file_name, write_json, write_npy
 from semantics.objects.listing import PLACE_HEADING, describe, place_line
 from semantics.pictures import heat_picture, label_overlay, legend, mask_overlay
 from semantics.selection import INSIDE, Selection
+from semantics.settings import QuerySettings
 from semantics.views import find_views, is_click, read_click, rejoin_clicks
 from teachers.array_file import read_array
 from teachers.pictures import embed_picture
 from utils.command_line import as_installed
-from utils.user_error import UserError
 
 SHOWN_VIEWS = 3
 _TRIED_VIEWS = 18
 _TRIAL_WIDTH_PX = 96
 _FAR_OFF = 2  # times the radius that holds three quarters of a selection; the box leaves out what lies beyond
 _STRAY_SHARE = 0.01  # of the rest, left outside the box at each end of each axis
-
-
-@dataclass
-class QuerySettings:
-    text: list[str] = field(default_factory=list)  # a phrase, or a list such as [rug,"red bicycle"]
-    click: list[str] = field(default_factory=list)  # VIEW@X,Y: select what resembles that pixel, with any teacher
-    image: list[str] = field(default_factory=list)  # a picture of the thing to find, or a list
-    embedding: list[str] = field(default_factory=list)  # a .npy file with one embedding in the teacher's channels
-    pick: list[str] = field(default_factory=list)  # VIEW@X,Y: select the one object at that pixel
-    on_top_of: str | None = None  # a phrase or VIEW@X,Y: keep the instances that lie on that
-    nearest_to: str | None = None  # a phrase or VIEW@X,Y: keep the instance that is nearest to that
-    labels: list[str] = field(default_factory=list)  # a list of phrases; each Gaussian takes the one that suits it
-    # Photo names, test, train, or a path's frame such as orbit:12. By default three that show the answer well.
-    views: list[str] | None = None
-    threshold: float = THRESHOLD  # between 0 and 1; lower values select more
-    output: str | None = None  # each answer gets a folder in it; by default queries/ in the run
-
-    def __post_init__(self) -> None:
-        check_threshold(self.threshold)
-        if not (self.text or self.image or self.embedding or self.click or self.pick or self.labels):
-            raise UserError(
-                'there is nothing to look for; give text="red bicycle", image=FILE, pick=VIEW@X,Y or labels=[a,b].'
-            )
-        if (self.on_top_of or self.nearest_to) and not (self.text or self.image or self.embedding):
-            raise UserError("on_top_of and nearest_to choose among instances; give text, image or embedding too.")
-        if len(self.labels) == 1:  # labels=a,b arrives as one item
-            self.labels = [label.strip() for label in self.labels[0].split(",")]
 
 
 @torch.no_grad()

@@ -1,6 +1,5 @@
 """SAM's masks for a point, a box or everything in some views, in files."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -11,27 +10,12 @@ from runs.unrecorded import head_holds, view_files
 from semantics.files import by_file_name, write_npy
 from semantics.pictures import label_overlay, mask_overlay
 from semantics.sam_prompts import SamPrompter
+from semantics.settings import SegmentSettings
 from semantics.views import find_views
 from utils.result_folder import ResultFolder
-from utils.user_error import UserError
 
 _VIEW_FILES = ["masks/{}.npy", "overlay/{}.png"]
 _PROMPT_FILE = "mask/{}.png"
-
-
-@dataclass
-class SegmentSettings:
-    views: list[str] = field(default_factory=lambda: ["auto:0"])  # photo names, test, train, or frames such as orbit:12
-    point: list[int] | None = None  # [X,Y], in pixels from the top left
-    box: list[int] | None = None  # [X1,Y1,X2,Y2]; with neither this nor a point, everything is segmented
-    output: str | None = None  # by default segments/<prompt> in the run
-
-    def __post_init__(self) -> None:
-        for key, numbers, form in (("point", self.point, "[X,Y]"), ("box", self.box, "[X1,Y1,X2,Y2]")):
-            if numbers is not None and len(numbers) != form.count(",") + 1:
-                raise UserError(f"{key} is {numbers}; give it as {form}, in pixels.")
-        if not self.views:
-            raise UserError("views is empty; give a photo's name, or a path's frame such as orbit:12.")
 
 
 @torch.no_grad()

@@ -65,7 +65,7 @@ def test_the_command_lists_its_subcommands(installed, tmp_path):
     assert wrong.returncode == 1 and "train, render" in wrong.stderr
 
 
-def test_every_command_explains_itself_and_refuses_a_wrong_key_in_one_line(installed, tmp_path):
+def test_every_command_explains_itself_and_refuses_a_wrong_key_without_torch(installed, tmp_path):
     script = """
 import contextlib, io, json, sys
 from feature3dgs.__main__ import main
@@ -80,6 +80,8 @@ def run(*arguments):
     return status, said.getvalue()
 
 print(json.dumps({name: [*run(name, "--help"), *run(name, "no_such_key=1")] for name in sys.argv[1:]}))
+heavy = {"torch", "numpy", "cv2", "PIL", "transformers"} & set(sys.modules)
+assert not heavy, f"{heavy} came with a command's keys; import what does the work inside its main"
 """
     result = python(installed, tmp_path, "-c", script, *command_files())
     assert result.returncode == 0, result.stderr

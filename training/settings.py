@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gaussian_model.densify.settings import DensifySettings
-from rasterizer.checks import MAX_CHANNELS, PRECISIONS
+from rasterizer.limits import MAX_CHANNELS, PRECISIONS
 from scene.settings import SceneSettings
 from teachers.settings import TeacherSettings
 from utils.user_error import UserError

@@ -12,11 +12,9 @@ from pathlib import Path
 
 import torch
 
+from ..build_error import BuildError
+
 OLDEST_ARCHITECTURE = 70
-
-
-class BuildError(RuntimeError):
-    """The native code cannot be built on this machine. Its one line says what to install, or what failed."""
 
 
 @dataclass(frozen=True)

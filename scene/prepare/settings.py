@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from scene.distortion import COLMAP_MODELS
 from scene.limits import MAX_VIEWS
 from utils.user_error import UserError
 
@@ -18,6 +17,8 @@ class PrepareSettings:
     mapper: str = "global"  # global: solve all poses at once; incremental: add one photo at a time
 
     def __post_init__(self) -> None:
+        from scene.distortion import COLMAP_MODELS  # with NumPy, which --help does without
+
         for key in ("source", "output"):
             if not getattr(self, key):
                 raise UserError(f"{key} is empty; give a path.")

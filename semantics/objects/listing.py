@@ -1,6 +1,5 @@
 """A run's objects as a table, as objects.json and as a contact sheet."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +11,13 @@ from semantics.field import FeatureField
 from semantics.files import write_json, write_npy
 from semantics.objects.catalog import Catalog, SceneObject
 from semantics.objects.contact_sheet import contact_sheet
+from semantics.settings import ListingSettings
 from utils.result_folder import ResultFolder
 from utils.text_file import open_text, readable
 from utils.user_error import UserError
 
 MOST_WORDS = 20_000
 FILES = ("objects.json", "objects.png", "objects.npy")
-
-
-@dataclass
-class ListingSettings:
-    # Words to name objects from, or a text file with one on each line. By default a thousand everyday nouns.
-    vocabulary: list[str] = field(default_factory=list)
-    most: int = 60  # objects in the table and on the contact sheet; objects.json has them all
-    output: str | None = None  # a folder; by default objects/ in the run
-
-    def __post_init__(self) -> None:
-        if self.most < 1:
-            raise UserError(f"most is {self.most}; give a whole number of 1 or more.")
 
 
 @torch.no_grad()

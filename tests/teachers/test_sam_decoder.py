@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from runs.run import Run, RunCamera
-from semantics.segment import SegmentSettings, segment
+from semantics.segment import segment
+from semantics.settings import SegmentSettings
 from teachers.sam_decoder import MaskDecoder
 from utils.user_error import UserError
 
