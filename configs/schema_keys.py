@@ -3,6 +3,7 @@
 import inspect
 import re
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -17,7 +18,7 @@ class Key:
         """The comment lines above the field and the one beside it."""
         declaring = next(base for base in self.owner.__mro__ if self.field in inspect.get_annotations(base))
         declaration = rf"^((?: {{4}}#.*\n)*) {{4}}{self.field}:(.*\n(?: {{5,}}.*\n| {{4}}\).*\n)*)"
-        found = re.search(declaration, inspect.getsource(declaring), re.MULTILINE)
+        found = re.search(declaration, _source(declaring), re.MULTILINE)
         return " ".join(re.findall(r"(?:^|\s)# (.*)", found[1] + found[2])) if found else ""
 
 
@@ -32,6 +33,11 @@ def schema_keys(schema: type, prefix: str = "") -> dict[str, Key]:
         else:
             keys[prefix + field.name] = Key(kind, schema, field.name)
     return keys
+
+
+@cache
+def _source(owner: type) -> str:
+    return inspect.getsource(owner)
 
 
 def _without_none(kind: Any) -> Any:

@@ -3,7 +3,7 @@
 
 namespace {
 
-constexpr int kRun = 16;  // channels at a time
+constexpr int kRun = kRegisterFloats;  // channels at a time
 constexpr int kPartialChannels = kPartialBytes / sizeof(float);
 typedef float Run __attribute__((vector_size(kRun * sizeof(float))));
 
@@ -59,17 +59,23 @@ void blend_tile_features(const Frame& f, int tile) {
 
 void tile_features_backward(const Frame& f, int tile, int first_channel, int width) {
   const int64_t start = f.tile_starts[tile], end = start + f.tile_hits[tile];
-  for (int offset = 0; offset < width; offset += kRun) {
-    Run gradients[kTilePixels];
-    load_map_gradients(f, tile, first_channel + offset, gradients);
-    for (int64_t hit = start; hit < end; ++hit) {
-      const float* weights = weights_of(f, hit);
-      Run sums[4] = {};
+  Run gradients[kPartialChannels / kRun][kTilePixels];
+  for (int r = 0; r < width / kRun; ++r) load_map_gradients(f, tile, first_channel + r * kRun, gradients[r]);
+  for (int64_t hit = start; hit < end; hit += 2) {  // two hits use each gradient that is loaded
+    const int64_t hits[2] = {hit, std::min(hit + 1, end - 1)};
+    const float* weights[2] = {weights_of(f, hits[0]), weights_of(f, hits[1])};
+    for (int r = 0; r < width / kRun; ++r) {
+      Run sums[2][4] = {};
       for (int p = 0; p < kTilePixels; p += 4) {
-        UNROLL for (int i = 0; i < 4; ++i) sums[i] += weights[p + i] * gradients[p + i];
+        UNROLL for (int i = 0; i < 4; ++i) {
+          UNROLL for (int h = 0; h < 2; ++h) sums[h][i] += weights[h][p + i] * gradients[r][p + i];
+        }
       }
-      const Run sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-      memcpy(f.feature_partials.as<float>().at(int64_t(f.hit_slots[hit]) * width + offset, kRun), &sum, sizeof(sum));
+      UNROLL for (int h = 0; h < 2; ++h) {
+        const Run sum = (sums[h][0] + sums[h][1]) + (sums[h][2] + sums[h][3]);
+        const int64_t place = int64_t(f.hit_slots[hits[h]]) * width + r * kRun;
+        memcpy(f.feature_partials.as<float>().at(place, kRun), &sum, sizeof(sum));
+      }
     }
   }
 }
@@ -77,16 +83,19 @@ void tile_features_backward(const Frame& f, int tile, int first_channel, int wid
 void tile_weights_backward(const Frame& f, int tile) {
   const int64_t start = f.tile_starts[tile], end = start + f.tile_hits[tile];
   for (int first = 0; first < f.channels; first += kRun) {
-    Run gradients[kTilePixels], features;
-    float planes[kRun][kTilePixels];
+    Run gradients[kTilePixels], features, planes[kRun][kTilePixels / kRun];  // in a plane, lanes own pixels
     load_map_gradients(f, tile, first, gradients);
-    for (int i = 0; i < kRun * kTilePixels; ++i) planes[i % kRun][i / kRun] = gradients[i / kRun][i % kRun];
+    for (int p = 0; p < kTilePixels; ++p) {
+      for (int c = 0; c < kRun; ++c) planes[c][p / kRun][p % kRun] = gradients[p][c];
+    }
     for (int64_t hit = start; hit < end; ++hit) {
-      float* sums = f.d_weights.at(hit * kTilePixels, kTilePixels);
-      if (first == 0) std::fill_n(sums, kTilePixels, 0.0f);
+      float* d_weights = f.d_weights.at(hit * kTilePixels, kTilePixels);
       load_features(f, hit, first, features);
-      for (int c = 0; c < kRun; ++c) {
-        VECTORISED for (int p = 0; p < kTilePixels; ++p) sums[p] += features[c] * planes[c][p];
+      UNROLL for (int p = 0; p < kTilePixels; p += kRun) {
+        Run sum = {};
+        if (first > 0) memcpy(&sum, d_weights + p, sizeof(sum));
+        UNROLL for (int c = 0; c < kRun; ++c) sum += features[c] * planes[c][p / kRun];
+        memcpy(d_weights + p, &sum, sizeof(sum));
       }
     }
   }

@@ -12,6 +12,15 @@
 
 #define VECTORISED _Pragma("omp simd")
 
+// A vector type must be no wider than this: GCC keeps a wider one in memory, which is many times slower.
+#if defined(__AVX512F__)
+constexpr int kRegisterFloats = 16;
+#elif defined(__AVX__)
+constexpr int kRegisterFloats = 8;
+#else
+constexpr int kRegisterFloats = 4;
+#endif
+
 constexpr int kLookAhead = 6;  // splats lie scattered in memory, so they are asked for this early
 
 // Runs `work()`, and reports what went wrong.
