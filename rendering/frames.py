@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from rasterizer import Camera
-from rendering.pictures import depth_picture, find_depth_range, surface_depth, surface_depths, to_bytes
+from rendering.pictures import as_uint8, depth_picture, find_depth_range, surface_depth, surface_depths
 from rendering.strips import decoded_channels, render_strips
 from runs.run import Run
 from utils.atomic_write import atomic_write
 
+_GPU_FRACTION = 1 / 8  # of its memory, for one strip
 _PROBE_VIEWS = 8
 _PROBE_WIDTH_PX = 160
 
@@ -28,23 +30,26 @@ class FramePainter:
             self._shown = replace(self._shown, features=run.model.features @ to_color.weight.T)
             self._color_bias = to_color.bias
         self._depth_range = self._probe_depth_range(cameras) if "depth" in panels else None
+        device = run.model.means.device
+        self._strip_bytes = None
+        if device.type == "cuda":  # where each strip costs more in launches than in work
+            self._strip_bytes = int(_GPU_FRACTION * torch.cuda.get_device_properties(device).total_memory)
 
-    def paint(self, camera: Camera) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """The panels as uint8 [H, W, 3], then the raw depth and alpha as float32 [H, W]."""
-        size = camera.height, camera.width
-        panels = {name: np.empty((*size, 3), np.uint8) for name in self._panels}
-        raw = {name: np.empty(size, np.float32) for name in self._raw if name != "features"}
-        for strip in render_strips(self._shown, camera):
+    def paint(self, camera: Camera) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """On the model's device: the panels as uint8 [H, W, 3], then the raw depth and alpha as float32 [H, W]."""
+        size, empty = (camera.height, camera.width), self._model.means.new_empty
+        panels = {name: empty((*size, 3), dtype=torch.uint8) for name in self._panels}
+        raw = {name: empty(size) for name in self._raw if name != "features"}
+        for strip in render_strips(self._shown, camera, self._strip_bytes):
             pictures = {"rgb": strip.rgb.permute(1, 2, 0)}
             if strip.features is not None:
                 pictures["features"] = (strip.features + self._color_bias).clamp(0, 1) * strip.alpha[..., None]
             if self._depth_range is not None:
                 pictures["depth"] = depth_picture(strip.depth, strip.alpha, self._depth_range)
-            maps = {"depth": surface_depth(strip.depth, strip.alpha), "alpha": strip.alpha}
             for name, panel in panels.items():
-                panel[strip.rows] = to_bytes(pictures[name])
+                panel[strip.rows] = as_uint8(pictures[name])
             for name, values in raw.items():
-                values[strip.rows] = maps[name].cpu().numpy()
+                values[strip.rows] = strip.alpha if name == "alpha" else surface_depth(strip.depth, strip.alpha)
         return panels, raw
 
     def save_features(self, path: Path, camera: Camera) -> None:

@@ -19,7 +19,7 @@ def depth_picture(depth: Tensor, alpha: Tensor, depth_range: tuple[float, float]
     near, far = depth_range or find_depth_range(surface_depths(depth, alpha))
     distance = surface_depth(depth, alpha).clamp(near, far)
     nearness = ((far / distance).log() / max(np.log(far / near), 1e-6)).nan_to_num()  # logarithmic: any scale reads
-    return _turbo().to(depth.device)[(nearness * 255).round().clamp(0, 255).long()] * alpha.clamp(0, 1)[..., None]
+    return _turbo(depth.device)[(nearness * 255).round().clamp(0, 255).long()] * alpha.clamp(0, 1)[..., None]
 
 
 def surface_depth(depth: Tensor, alpha: Tensor) -> Tensor:
@@ -41,9 +41,14 @@ def find_depth_range(depths: Tensor) -> tuple[float, float]:
     return float(near), float(far)
 
 
+def as_uint8(picture: Tensor) -> Tensor:
+    """From values in 0..1."""
+    return picture.detach().clamp(0, 1).mul_(255).round_().to(torch.uint8)
+
+
 def to_bytes(picture: Tensor) -> np.ndarray:
     """[H, W, 3] in 0..1, on any device, to a uint8 array."""
-    return (picture.detach().clamp(0, 1) * 255).round().to(torch.uint8).contiguous().cpu().numpy()
+    return as_uint8(picture).contiguous().cpu().numpy()
 
 
 def save_png(path: Path, picture: np.ndarray) -> None:
@@ -54,6 +59,6 @@ def save_png(path: Path, picture: np.ndarray) -> None:
 
 
 @cache
-def _turbo() -> Tensor:
+def _turbo(device: torch.device) -> Tensor:
     bgr = cv2.applyColorMap(np.linspace(12, 243, 256).astype(np.uint8)[:, None], cv2.COLORMAP_TURBO)
-    return torch.from_numpy(bgr[:, 0]).flip(1) / 255
+    return (torch.from_numpy(bgr[:, 0]).flip(1) / 255).to(device)

@@ -2,19 +2,20 @@
 
 import shutil
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
+from rendering.fast_png import png_rows, save_png_rows
+from rendering.frame_writers import frame_writers
 from rendering.frames import FramePainter
-from rendering.pictures import save_png
 from rendering.settings import PANELS, RAW_MAPS, RenderSettings
 from rendering.shots import SPLITS, frame_names, plan_shots
 from rendering.strips import decoded_channels
-from rendering.video import write_video
+from rendering.video import video_frame, video_size, write_video
 from runs.cameras_file import read_cameras, write_cameras
 from runs.run import Run, RunCamera
 from runs.unrecorded import is_directly_in
@@ -56,24 +57,20 @@ def _write_frames(
     folder: Path, run: Run, name: str, shots: Sequence[RunCamera], panels: Sequence[str], settings: RenderSettings
 ) -> None:
     painter = FramePainter(run, [shot.camera for shot in shots], panels, settings.raw)
-    first = shots[0].camera
+    size = video_size(shots[0].camera.width * len(panels), shots[0].camera.height)
     fps = settings.fps or (_SPLIT_FPS if settings.path in SPLITS else _PATH_FPS)
-    with (
-        write_video(folder / VIDEO_FILE, first.width * len(panels), first.height, fps) as append,
-        ThreadPoolExecutor(len(panels) + 1) as writers,
-    ):
-        writing: list[Future[None]] = []
+    with write_video(folder / VIDEO_FILE, *size, fps) as append, frame_writers(append) as write_frame:
         for shot in tqdm(shots, desc=f"Rendering {name}", unit="frame"):
             pictures, maps = painter.paint(shot.camera)
-            _finish(writing)  # the previous frame was written meanwhile
-            writing = [writers.submit(append, np.hstack(list(pictures.values())))]
-            for panel, picture in pictures.items():
-                writing.append(writers.submit(save_png, folder / _frame_file(panel, shot.name), picture))
+            files = [
+                (partial(save_png_rows, folder / _frame_file(panel, shot.name)), png_rows(picture))
+                for panel, picture in pictures.items()
+            ]
             for kind, values in maps.items():
-                writing.append(writers.submit(_save_npy, folder / _frame_file(f"raw_{kind}", shot.name), values))
+                files.append((partial(_save_npy, folder / _frame_file(f"raw_{kind}", shot.name)), values))
+            write_frame(video_frame(torch.cat(list(pictures.values()), dim=1), *size), files)
             if "features" in settings.raw:
                 painter.save_features(folder / _frame_file("raw_features", shot.name), shot.camera)
-        _finish(writing)
 
 
 def _panels(run: Run, settings: RenderSettings) -> list[str]:
@@ -114,10 +111,5 @@ def _check_room_for_features(folder: Path, run: Run, shots: Sequence[RunCamera])
 
 
 def _save_npy(path: Path, values: np.ndarray) -> None:
-    with atomic_write(path) as partial:
-        np.save(partial, values)
-
-
-def _finish(writing: Sequence[Future[None]]) -> None:
-    for job in writing:
-        job.result()
+    with atomic_write(path) as unfinished:
+        np.save(unfinished, values)

@@ -26,15 +26,20 @@ class Strip(NamedTuple):
 
 
 @torch.no_grad()
-def render_strips(model: GaussianModel, camera: Camera) -> Iterator[Strip]:
-    """`model.render(camera)` from top to bottom, in about STRIP_BYTES at a time.
+def render_strips(model: GaussianModel, camera: Camera, strip_bytes: int | None = None) -> Iterator[Strip]:
+    """`model.render(camera)` from top to bottom, in about `strip_bytes` at a time, by default STRIP_BYTES.
 
     The Gaussians are projected once, for the whole frame. A camera for each strip would leave seams, because a splat's
     shape depends on how far outside the image its centre lies.
     """
     stored = 0 if model.features is None else model.features.shape[1]
     bytes_per_row = camera.width * (_WEIGHT_BYTES_PER_PIXEL + 4 * (stored + decoded_channels(model)))
-    height = max(1, STRIP_BYTES // (bytes_per_row * TILE_SIDE)) * TILE_SIDE
+    height = max(1, (strip_bytes or STRIP_BYTES) // (bytes_per_row * TILE_SIDE)) * TILE_SIDE
+    if height >= camera.height:
+        view = model.render(camera)
+        features = None if view.features is None else model.decode(view.features.permute(1, 2, 0))
+        yield Strip(slice(0, camera.height), view.rgb, view.depth, view.alpha, features)
+        return
     options, camera = FrameOptions(model.near, antialiased=model.antialiased), camera.seen_from(model.origin)
     columns = model.means, model.quats, model.log_scales.exp(), model.opacity_logits.sigmoid(), model.sh
     projection = Projection(Gaussians(*(column.contiguous() for column in columns)), camera, options)

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from rendering.fast_png import png_rows, save_png_rows
+from rendering.frame_writers import frame_writers
 from rendering.sequence import render_sequence
 from rendering.settings import RenderSettings
 from rendering.shots import frame_names
-from rendering.video import write_video
+from rendering.video import video_frame, video_size, write_video
 from runs.open import open_run
 from runs.run import RunCamera
 from runs.save import save_description, save_model
@@ -60,13 +62,48 @@ def test_the_video_shows_the_panels_side_by_side(run):
     assert np.abs(video[2] - frame).mean() < 0.03
 
 
-def test_video_keeps_colours_at_odd_and_mixed_sizes(tmp_path):
-    with write_video(tmp_path / "v.mp4", 33, 17, 30) as append:
-        append(np.full((17, 33, 3), (200, 30, 90), np.uint8))
-        append(np.full((90, 90, 3), (10, 220, 40), np.uint8))
+def test_video_keeps_colours_at_odd_and_mixed_sizes(tmp_path, device):
+    size, colors = video_size(33, 17), [(200, 30, 90), (10, 220, 40), (255, 255, 255), (0, 0, 255)]
+    with write_video(tmp_path / "v.mp4", *size, 30) as append:
+        for color, shape in zip(colors, [(17, 33), (90, 90), (9, 11), (2000, 4000)], strict=True):
+            picture = torch.tensor(color, dtype=torch.uint8, device=device).expand(*shape, 3)
+            append(video_frame(picture, *size).cpu().numpy())
     video = 255 * read_video(tmp_path / "v.mp4")
-    assert video.shape == (2, 18, 34, 3)
-    assert video[:, 8, 16] == pytest.approx(np.array([(200, 30, 90), (10, 220, 40)]), abs=6)
+    assert video.shape == (4, 18, 34, 3)
+    assert video[:, 8, 16] == pytest.approx(np.array(colors), abs=6)
+    assert video[1, :, :4].max() < 20
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 1), (40, 53)])
+def test_a_png_holds_every_byte(tmp_path, device, shape, monkeypatch):
+    monkeypatch.setattr("rendering.fast_png._CHUNK_BYTES", 1000)
+    picture = torch.randint(256, (*shape, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    save_png_rows(tmp_path / "a.png", png_rows(picture.to(device)).cpu().numpy())
+    assert np.array_equal(read_png(tmp_path / "a.png"), picture.numpy() / 255)
+
+
+def test_frames_reach_the_video_in_order_and_few_wait(monkeypatch, device):
+    monkeypatch.setattr("rendering.frame_writers.WAITING_BYTES", 30)
+    video, files = [], []
+    with frame_writers(lambda planes: video.append(int(planes[0]))) as write_frame:
+        for number in range(50):
+            frame = torch.full((5,), number, dtype=torch.uint8, device=device)
+            write_frame(frame, [(lambda values: files.append(int(values[0])), frame)])
+            assert min(len(video), len(files)) >= number - 2
+    assert video == sorted(files) == list(range(50))
+
+
+def test_a_frame_that_cannot_be_written_leaves_the_earlier_render(run, monkeypatch):
+    folder = render_sequence(run, RenderSettings(frames=1))
+
+    def fail_last(path, rows):
+        if path.stem == "00002":
+            raise UserError("the disk is full")
+
+    monkeypatch.setattr("rendering.sequence.save_png_rows", fail_last)
+    with pytest.raises(UserError, match="disk is full"):
+        render_sequence(run, RenderSettings(frames=3))
+    assert len(read_video(folder / "video.mp4")) == 1
 
 
 def test_a_written_path_renders_again_and_serves_as_keyframes(run, tmp_path):
