@@ -29,16 +29,9 @@ _ROWS_PER_CHUNK = 16_384
 def export_run(run: Run, settings: ExportSettings, inputs: Sequence[Path] = ()) -> Path:
     """Write a run that is on the CPU, less its non-finite Gaussians, and return the file or folder."""
     name = f"{'features' if settings.format == 'npy' else settings.color}.{settings.format}"
-    model, target = run.model, export_target(run, settings, name)
-    if model.features is None and (settings.color == "features" or settings.format == "npy"):
-        raise UserError(f"run '{run.folder}' has no features to export. Train it with a teacher.")
-    usable = _usable_rows(model)
-    if settings.labels is not None:
-        model = painted(model, label_colors(read_labels(Path(settings.labels).expanduser(), len(model))))
-    elif settings.color == "features" and model.features is not None and run.palette is not None:
-        model = painted(model, run.palette.colorize(model.features, model.decoder))
+    target = export_target(run, settings, name)
+    model, usable = in_chosen_colors(run, settings), usable_rows(run.model)
     if not usable.all():
-        print(f"Left out {(~usable).sum():,} of {len(model):,} Gaussians, which hold NaN, infinity or no rotation.")
         model = model.select(usable)
     if any(model.origin) and settings.format in VIEWER_FORMATS:
         print(f"The scene is far from the origin, so positions are measured from {list(model.origin)}.")
@@ -50,9 +43,21 @@ def export_run(run: Run, settings: ExportSettings, inputs: Sequence[Path] = ()) 
     return target
 
 
+def in_chosen_colors(run: Run, settings: ExportSettings) -> GaussianModel:
+    model = run.model
+    if model.features is None and (settings.color == "features" or settings.format == "npy"):
+        raise UserError(f"run '{run.folder}' has no features to export. Train it with a teacher.")
+    if settings.labels is not None:
+        return painted(model, label_colors(read_labels(Path(settings.labels).expanduser(), len(model))))
+    if settings.color == "features" and model.features is not None and run.palette is not None:
+        return painted(model, run.palette.colorize(model.features, model.decoder))
+    return model
+
+
 def file_result(run: Run, settings: ExportSettings, file: Path, inputs: Sequence[Path]) -> ResultFolder:
     def unrecorded() -> list[str]:
-        return [file.name] if file.parent.resolve() == (run.folder / "exports").resolve() and is_export(file) else []
+        in_default_place = file.parent.resolve() == (run.folder / "exports").resolve()
+        return [file.name] if in_default_place and not settings.is_page and is_export(file) else []
 
     result = ResultFolder(file.parent, file.name, inputs, unrecorded, is_replaceable=not settings.output_suffix())
     result.check([file.name])
@@ -70,13 +75,15 @@ def export_target(run: Run, settings: ExportSettings, default_name: str) -> Path
     return output
 
 
-def _usable_rows(model: GaussianModel) -> Tensor:
+def usable_rows(model: GaussianModel) -> Tensor:
     """The same rows in every format, so that row i of the .npy is Gaussian i of the others."""
     columns = [model.means, model.quats, model.log_scales, model.log_scales.exp(), model.opacity_logits[:, None]]
     columns += [model.sh.flatten(1)] + ([] if model.features is None else [model.features])
     usable = model.quats.norm(dim=1) > 0
     for column in columns:
         usable &= torch.cat([rows.isfinite().all(dim=1) for rows in column.split(_ROWS_PER_CHUNK)])
+    if not usable.all():
+        print(f"Left out {(~usable).sum():,} of {len(model):,} Gaussians, which hold NaN, infinity or no rotation.")
     return usable
 
 

@@ -1,23 +1,25 @@
 """What scripts/export.py writes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from utils.user_error import UserError
 
-VIEWER_FORMATS = ("ply", "splat", "spz")
+VIEWER_FORMATS = ("ply", "splat", "spz", "html")
 FILE_FORMATS = (*VIEWER_FORMATS, "npy")
 MAP_FORMATS = ("points", "mesh")
 MAP_SUFFIXES = ("ply", "glb")
 FORMATS = (*FILE_FORMATS, *MAP_FORMATS, "original")
 MAP_VIEWS = 150
+PAGE_MEGABYTES = 25.0  # what mail servers commonly take
+MOST_PHRASES = 2000
 
 
 @dataclass
 class ExportSettings:
-    # ply, splat or spz for viewers; npy for the features; original for the original's model folder; points or mesh
-    # for a planner, as .ply or .glb. By default the suffix of output, or ply.
+    # ply, splat or spz for viewers; html for a page to share; npy for the features; original for the original's model
+    # folder; points or mesh for a planner, as .ply or .glb. By default the suffix of output, or ply.
     format: str | None = None
     color: str = "rgb"  # rgb, features (their PCA colours) or labels
     labels: str | None = None  # for color=labels: a .npy file of one whole number per Gaussian; below 0 is grey
@@ -26,6 +28,12 @@ class ExportSettings:
     voxel: float | None = None  # points and mesh: their spacing, in the capture's unit; by default two pixels' width
     max_depth: float | None = None  # points and mesh: how far a camera counts; by default 4 times the median depth
     views: int = MAP_VIEWS  # points and mesh: fuse at most this many training views
+    phrases: list[str] = field(default_factory=list)  # html: more for its search to know, such as ["red bicycle",rug]
+    title: str | None = None  # html: by default the scene's name
+    start: str | None = None  # html: the photo, or frame such as orbit:12, that it opens at; by default a telling one
+    up: list[float] | None = None  # html: the scene's up direction, such as [0,0,1]; by default found from the cameras
+    megabytes: float = PAGE_MEGABYTES  # html: the harmonics are made coarser until the file is no larger
+    sh_degree: int | None = None  # html: keep the harmonics up to this degree, whatever the size
 
     def __post_init__(self) -> None:
         self.format = self.format or ("mesh" if self.output_suffix() == "glb" else self.output_suffix()) or "ply"
@@ -49,10 +57,15 @@ class ExportSettings:
         if (self.color == "labels") != (self.labels is not None):
             raise UserError("color=labels and labels=FILE.npy go together; give both or neither.")
         self._check_map_keys()
+        self._check_page_keys()
 
     @property
     def is_map(self) -> bool:
         return self.format in MAP_FORMATS
+
+    @property
+    def is_page(self) -> bool:
+        return self.format == "html"
 
     def output_suffix(self) -> str | None:
         """The format that `output` names, or None when it is a folder."""
@@ -68,3 +81,19 @@ class ExportSettings:
                 raise UserError(f"{key} is {length:g}; give a length above 0, in the capture's unit.")
         if self.views < 1:
             raise UserError(f"views is {self.views}; give a whole number of 1 or more.")
+
+    def _check_page_keys(self) -> None:
+        unset = {"phrases": [], "megabytes": PAGE_MEGABYTES} | dict.fromkeys(["title", "start", "up", "sh_degree"])
+        for key, default in unset.items():
+            if getattr(self, key) != default and not self.is_page:
+                raise UserError(f"{key} is {getattr(self, key)}, which needs format=html or output=NAME.html.")
+        if len(self.phrases) == 1:  # phrases=a,b arrives as one item
+            self.phrases = self.phrases[0].split(",")
+        if len(self.phrases) > MOST_PHRASES:
+            raise UserError(f"phrases has {len(self.phrases):,} items; give {MOST_PHRASES:,} at most.")
+        if self.up is not None and not (len(self.up) == 3 and 0 < math.hypot(*self.up) < math.inf):
+            raise UserError(f"up is {self.up}; give a direction as three numbers, such as [0,0,1].")
+        if not self.megabytes > 0:
+            raise UserError(f"megabytes is {self.megabytes:g}; give a size above 0, such as 10.")
+        if self.sh_degree not in (None, 0, 1, 2, 3):
+            raise UserError(f"sh_degree is {self.sh_degree}; give 0, 1, 2 or 3.")
