@@ -1,6 +1,7 @@
-"""Export a run for splat viewers, for a planner, for NumPy or for the original Feature 3DGS.
+"""Export a run for splat viewers, as a page to share, for a planner, for NumPy or for the original Feature 3DGS.
 
 python scripts/export.py run=DIR output=scene.spz
+python scripts/export.py run=DIR output=scene.html phrases=["red bicycle"]
 python scripts/export.py run=DIR format=ply color=features
 python scripts/export.py run=DIR format=mesh output=scene.glb
 python scripts/export.py run=DIR format=points object="red chair"
@@ -27,6 +28,10 @@ def main(config: ExportConfig) -> None:
         from mapping.export_map import export_map  # whose libraries take a second to import
 
         print(f"Wrote {export_map(run, config, inputs)}")
+    elif config.is_page:
+        from page.export_page import export_page
+
+        print(f"Wrote {export_page(run, config, inputs)}")
     else:
         print(f"Wrote {export_run(run, config, inputs)}")
 

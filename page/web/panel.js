@@ -17,7 +17,7 @@ export class Panel {
     Object.assign(this, { scene, highlight, visit, words: new Words(scene.words), box: byId("search") });
     this.rows = new Map(scene.listed.map((index) => [scene.objects[index], this.newRow(scene.objects[index])]));
     byId("list").append(...this.rows.values());
-    byId("objects").open = matchMedia("(min-width: 601px) and (min-height: 500px)").matches;
+    byId("objects").open = matchMedia("(min-width: 1100px) and (min-height: 500px)").matches;
     byId("objects").hidden = byId("pick-hint").hidden = !scene.objects.length;
     byId("missing").textContent = scene.missing;
 
