@@ -9,8 +9,10 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import TeacherIdentity
-from teachers.pretrained import fitted_size, load_config, load_model
+from teachers.checkpoint import Checkpoint
+from teachers.pretrained import fitted_size
 from teachers.sam_decoder import MaskDecoder
+from teachers.sam_encoder import square_of
 from teachers.sam_prompts import Prompts
 from teachers.settings import DEFAULT_MODELS, FILE_MODELS
 from utils.user_error import UserError
@@ -27,17 +29,13 @@ class SamPrompter:
                 f"SAM's masks need SAM's features, but this model has teacher={name}; train with teacher=sam, "
                 "or select with query's click key."
             )
-        from transformers import SamModel
-
         source = str(teacher.get("model") or (DEFAULT_MODELS | FILE_MODELS)[name])
-        config = load_config(source, ("sam",))
-        channels, expected = model.decode(model.features[:0]).shape[1], config.mask_decoder_config.hidden_size
+        checkpoint = Checkpoint.open(source, ("sam",))
+        self._model, self._grid = model, square_of(checkpoint)[0]
+        self._decoder = MaskDecoder(checkpoint, checkpoint.weights(model.means.device), self._grid)
+        channels, expected = model.decode(model.features[:0]).shape[1], self._decoder.channels
         if channels != expected:
             raise UserError(f"the features have {channels} channels, but '{source}' takes {expected}; train again.")
-        sam = load_model(SamModel, source, config, torch.device("cpu"))
-        del sam.vision_encoder
-        self._model, self._grid = model, config.vision_config.image_size // config.vision_config.patch_size
-        self._decoder = MaskDecoder(sam.to(model.means.device), self._grid)
 
     def prompted(self, camera: Camera, point: Sequence[float] | None, box: Sequence[float] | None) -> Tensor:
         """bool [1, H, W], for a pixel (x, y), a box (x1, y1, x2, y2) or both."""

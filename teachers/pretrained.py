@@ -8,12 +8,16 @@ from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
+from teachers.layers import sent
 from utils.machine_errors import explain_machine_error
 from utils.user_error import UserError
 
 IMAGENET_MEAN_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_GELU_KINDS = {"gelu": "none", "gelu_pytorch_tanh": "tanh", "gelu_new": "tanh"}
+_MODEL_FILES = "config.json and the weights"
 _TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
 
 
@@ -34,11 +38,24 @@ def load_config(source: str, model_types: tuple[str, ...], key: str = "teacher.m
     check_transformers()
     with loading(source, key):
         config = AutoConfig.from_pretrained(_location(source, ["config.json"]))
-    if config.model_type not in model_types:
-        raise UserError(
-            f"{key} is '{source}', a '{config.model_type}' model; give one of type {' or '.join(model_types)}."
-        )
+    check_type(source, key, config.model_type, model_types)
     return config
+
+
+def check_type(source: str, key: str, model_type: object, wanted: tuple[str, ...]) -> None:
+    if model_type not in wanted:
+        raise UserError(f"{key} is '{source}', a '{model_type}' model; give one of type {' or '.join(wanted)}.")
+
+
+def gelu_kind(source: str, key: str, activation: str) -> str:
+    """PyTorch's `approximate` for a config's `hidden_act`."""
+    if activation not in _GELU_KINDS:
+        raise UserError(f"{key} is '{source}', whose activation is '{activation}'; give a model with GELU.")
+    return _GELU_KINDS[activation]
+
+
+def lacking_weights(source: str, key: str, name: str) -> UserError:
+    return UserError(f"{key} is '{source}', which lacks weights such as '{name}'; give a whole checkpoint.")
 
 
 def load_model(model_class: Any, source: str, config: Any, device: torch.device, key: str = "teacher.model") -> Any:
@@ -48,9 +65,7 @@ def load_model(model_class: Any, source: str, config: Any, device: torch.device,
             _location(source, ["model.safetensors"]), config=config, dtype=torch.float32, output_loading_info=True
         )
     if missing := sorted(report["missing_keys"]):
-        raise UserError(f"{key} is '{source}', which lacks weights such as '{missing[0]}'; give a whole checkpoint.")
-    if config.model_type == "siglip_vision_model":
-        _fetch_tokenizer(source)
+        raise lacking_weights(source, key, missing[0])
     return model.requires_grad_(False).eval().to(device)
 
 
@@ -76,13 +91,21 @@ def checkpoint_file(source: str, name: str) -> Path | None:
 
 
 @contextmanager
-def loading(source: str, key: str, files: str = "config.json and the weights") -> Iterator[None]:
-    """Turn a failure to load into one line, and hide transformers' list of the weights that go unused."""
-    from safetensors import SafetensorError
+def loading(source: str, key: str, files: str = _MODEL_FILES) -> Iterator[None]:
+    """For transformers' loaders: also hides its list of the weights that go unused."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
+    try:
+        with one_line_errors(source, key, files):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def one_line_errors(source: str, key: str, files: str = _MODEL_FILES) -> Iterator[None]:
     try:
         yield
     except (OSError, ImportError, ValueError, RuntimeError, SafetensorError, UnpicklingError) as error:
@@ -93,8 +116,6 @@ def loading(source: str, key: str, files: str = "config.json and the weights") -
             f"cannot load '{source}' ({reason}). Set {key} to a Hugging Face name that this machine can reach, "
             f"or to a folder with {files}."
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
 
 
 def fitted_size(height: int, width: int, long_side: int, multiple: int = 1) -> tuple[int, int]:
@@ -107,7 +128,7 @@ def model_input(photos: Tensor, size: tuple[int, int], mean_std: tuple[tuple[flo
     """uint8 [B, H, W, 3] to normalised float32 [B, 3, *size]."""
     pixels = photos.permute(0, 3, 1, 2).float() / 255
     pixels = torch.nn.functional.interpolate(pixels, size, mode="bicubic", antialias=True).clamp_(0, 1)
-    mean, std = pixels.new_tensor(mean_std)[..., None, None]
+    mean, std = sent(mean_std, pixels.device, pixels.dtype)[..., None, None]
     return (pixels - mean) / std
 
 
@@ -126,9 +147,9 @@ def downloaded_file(source: str, name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _fetch_tokenizer(source: str) -> None:
+def fetch_tokenizer(source: str) -> None:
     """Beside the weights, so that the run answers phrases on this machine when it is offline."""
-    if _location(source, _TOKENIZER_FILES) != source or Path(source).is_dir():
+    if local_folder(source, _TOKENIZER_FILES):
         return
     try:
         load_tokenizer(source)
@@ -136,10 +157,15 @@ def _fetch_tokenizer(source: str) -> None:
         print(f"warning: cannot fetch the tokenizer of '{source}'; the first phrase will try again", file=sys.stderr)
 
 
-def _location(source: str, needed: Iterable[str]) -> str:
-    """The folder that has the files, if there is one. Given a name, an offline transformers retries for minutes."""
+def local_folder(source: str, needed: Iterable[str]) -> Path | None:
+    """The folder that `source` is, or the one in this machine's cache that has the files of that repository."""
     folder = Path(source).expanduser()
     if folder.is_dir():
-        return str(folder)
+        return folder
     files = [downloaded_file(source, name) for name in needed]
-    return str(files[0].parent) if files[0] and all(files) else source
+    return files[0].parent if files[0] and all(files) else None
+
+
+def _location(source: str, needed: Iterable[str]) -> str:
+    """Given a name, an offline transformers retries for minutes."""
+    return str(local_folder(source, needed) or source)

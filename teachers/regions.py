@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from teachers.layers import sent
 from teachers.records import Record, region_record
 from teachers.sam_masks import MaskFinder
 from teachers.siglip2 import Siglip2Teacher
@@ -51,6 +52,6 @@ def intersect_masks(masks: Tensor) -> tuple[Tensor, Tensor]:
     cells = masks.flatten(1)
     # Sums of 40-bit keys are exact in float64, and two different sets of masks almost never have the same sum.
     keys = torch.randint(1, 2**40, (len(masks),), generator=torch.Generator().manual_seed(0))
-    sums, ids = (keys.to(masks.device, torch.float64) @ cells.double()).unique(return_inverse=True)
+    sums, ids = (sent(keys, masks.device, torch.float64) @ cells.double()).unique(return_inverse=True)
     a_cell_of = torch.empty_like(sums, dtype=torch.long).scatter_(0, ids, torch.arange(len(ids), device=ids.device))
     return ids.masked_fill(~cells.any(0), -1).view(masks.shape[1:]), cells[:, a_cell_of].T

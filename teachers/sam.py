@@ -3,29 +3,23 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from transformers import SamModel
 
-from teachers.pretrained import (
-    IMAGENET_MEAN_STD,
-    fitted_size,
-    half_precision_on_gpu,
-    load_config,
-    load_model,
-    model_input,
-)
+from teachers.checkpoint import Checkpoint
+from teachers.pretrained import IMAGENET_MEAN_STD, fitted_size, model_input
 from teachers.records import Record, dense_record
+from teachers.sam_encoder import SamEncoder, square_of
 
 
 class SamTeacher:
     def __init__(self, source: str, device: torch.device) -> None:
-        self._model = load_model(SamModel, source, load_config(source, ("sam",)), device)
+        checkpoint = Checkpoint.open(source, ("sam",))
+        self._grid, self._patch_px = square_of(checkpoint)
+        self._encoder = SamEncoder(checkpoint, checkpoint.weights(device), self._grid)
 
     def __call__(self, photos: Tensor) -> list[Record]:
-        config = self._model.config.vision_config
-        side, patch = config.image_size, config.patch_size
+        side, patch = self._grid * self._patch_px, self._patch_px
         # Both sides are whole patches, so cutting the padding off leaves cells that cover exactly the photo.
         height, width = fitted_size(photos.shape[1], photos.shape[2], side, patch)
         pixels = F.pad(model_input(photos, (height, width), IMAGENET_MEAN_STD), (0, side - width, 0, side - height))
-        with half_precision_on_gpu(photos.device):
-            embeddings = self._model.get_image_embeddings(pixels)[..., : height // patch, : width // patch]
+        embeddings = self._encoder(pixels)[..., : height // patch, : width // patch]
         return [dense_record(embedding.permute(1, 2, 0)) for embedding in embeddings]

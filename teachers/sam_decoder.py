@@ -3,21 +3,26 @@
 Masks come back as logits, four cells to the side of an embedding's cell, and are judged and merged at that size.
 """
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from teachers.checkpoint import Checkpoint, Weights
+from teachers.layers import Linear, sent
 from teachers.sam_prompts import cell_centers
-from teachers.sam_transformer import two_way
+from teachers.sam_transformer import TwoWayTransformer
 from utils.first_of_each import first_of_each
 
 MIN_PREDICTED_IOU = 0.7
 MIN_STABILITY = 0.75  # a mask's area at logit +1 over its area at logit -1
 MAX_OVERLAP = 0.7  # of two masks with a higher IoU, the one that SAM rates lower is dropped
 PROMPTS_PER_PASS = {"cuda": 272, "cpu": 4}  # few on the CPU, so that the activations stay in its cache
+_DEFAULTS = {"num_hidden_layers": 2, "num_attention_heads": 8, "layer_norm_eps": 1e-6, "iou_head_depth": 3}
+_SAM2_EPS, _UPSCALE_EPS = 1e-5, 1e-6
+_FILTER_DEPTH = 3
 
 
 class MaskDecoder:
@@ -27,71 +32,131 @@ class MaskDecoder:
     at twice and four times the embedding's size.
     """
 
-    def __init__(self, model: Any, grid: int | None) -> None:
-        self._model, self._grid = model, grid
-        self._dtype = torch.float16 if model.device.type == "cuda" else torch.float32
-        self._decoder = model.mask_decoder.to(self._dtype)
+    def __init__(self, checkpoint: Checkpoint, weights: Weights, grid: int | None) -> None:
+        config, decoder = checkpoint.section("mask_decoder_config", _DEFAULTS), weights / "mask_decoder"
+        self._grid, self._is_sam2 = grid, checkpoint.config["model_type"] != "sam"
+        eps = _SAM2_EPS if self._is_sam2 else config["layer_norm_eps"]
+        layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
+        self._transformer = TwoWayTransformer(decoder / "transformer", layers, heads, eps)
+        names = [*["obj_score_token"] * self._is_sam2, "iou_token", "mask_tokens"]
+        self._outputs = torch.cat([decoder.tensor(f"{name}.weight") for name in names])
+        self._first_mask, self.channels = len(names) - 1, self._outputs.shape[1]
+        masks = range(len(self._outputs) - self._first_mask)
+        self._filters = [_Perceptron(decoder / f"output_hypernetworks_mlps.{each}", _FILTER_DEPTH) for each in masks]
+        self._rate = _Perceptron(decoder / "iou_prediction_head", config["iou_head_depth"])
+        self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), _Upscaler(decoder)
 
     def everything(self, embedding: Tensor, points: Tensor, details: Sequence[Tensor] = ()) -> Tensor:
         """[C, rows, columns] to the logits [K, h, w] of the sound masks at points [P, 2] in 0..1, best first."""
-        kept_logits, kept_scores = [], []
-        for logits, scores in self._decode(embedding, details, points.view(1, -1, 1, 2), None):
-            stable = (logits > 1).count_nonzero(1) > MIN_STABILITY * (logits > -1).count_nonzero(1)
-            sound = (stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
-            kept_logits.append(logits[sound])
-            kept_scores.append(scores[sound])
-        return _as_maps(_drop_duplicates(torch.cat(kept_logits), torch.cat(kept_scores)), embedding)
+        logits, scores = map(torch.cat, zip(*self._decode(embedding, details, points, None), strict=True))
+        is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
+        sound = (is_stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
+        return _as_maps(_drop_duplicates(logits[sound], scores[sound]), embedding)
 
     def prompted(self, embedding: Tensor, point: Tensor | None, box: Tensor | None) -> Tensor:
         """The logits [1, h, w] of the best mask for a point [2], a box's corners [2, 2] or both, as x and y in 0..1."""
-        logits, scores = next(self._decode(embedding, (), None if point is None else point.view(1, 1, 1, 2), box))
+        logits, scores = next(self._decode(embedding, (), None if point is None else point[None], box))
         return _as_maps(logits[scores.argmax()][None], embedding)
 
     def _decode(
         self, embedding: Tensor, details: Sequence[Tensor], points: Tensor | None, box: Tensor | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Logits in nested order and predicted IoUs, some prompts at a time. A point alone gives three masks."""
-        model, decoder, device = self._model, self._decoder, embedding.device
+        device, dtype, first = embedding.device, self._outputs.dtype, self._first_mask
         rows, columns = embedding.shape[1:]
-        extent = torch.tensor([columns / self._grid, rows / self._grid] if self._grid else [1.0, 1.0], device=device)
-        positions = model.shared_image_embedding(cell_centers(rows, columns, device) * extent)
-        side = model.prompt_encoder.input_image_size
-        prompts, no_mask = model.prompt_encoder(
-            None if points is None else points * extent * side - 0.5,
-            None if points is None else torch.ones_like(points[..., 0], dtype=torch.int),
-            None if box is None else (box * extent * side - 0.5).view(1, 1, 4),
-            None,
-        )
-        picture = (embedding.flatten(1).T + no_mask[0, :, 0, 0]).to(self._dtype).contiguous()
-        nested = [_nested(detail.to(self._dtype), rows, columns) for detail in details]
-        names = ("obj_score_token", "iou_token", "mask_tokens")  # only SAM 2 has the first
-        outputs = torch.cat([getattr(decoder, name).weight for name in names if hasattr(decoder, name)])
-        first = len(outputs) - decoder.num_mask_tokens
-        wanted = range(1, decoder.num_mask_tokens) if box is None else range(1)
-        for some in prompts[0].to(self._dtype).split(PROMPTS_PER_PASS[device.type]):
-            some = torch.cat([outputs.expand(len(some), -1, -1), some], dim=1)
-            tokens, cells = two_way(decoder.transformer, some, picture, positions.to(self._dtype))
-            filters = [decoder.output_hypernetworks_mlps[index](tokens[:, first + index]) for index in wanted]
-            logits = torch.stack(filters, dim=1) @ self._upscale(cells, nested).mT
-            scores = decoder.iou_prediction_head(tokens[:, first - 1])[:, wanted.start : wanted.stop]
-            yield logits.flatten(0, 1), scores.flatten()
+        extent = sent([columns / self._grid, rows / self._grid] if self._grid else [1.0, 1.0], device)
+        positions = self._prompts.positions(cell_centers(rows, columns, device) * extent).to(dtype)
+        prompts = self._prompts(None if points is None else points * extent, None if box is None else box * extent)
+        prompts = torch.cat([self._outputs.expand(len(prompts), -1, -1), prompts.to(dtype)], dim=1)
+        picture = (embedding.flatten(1).T + self._prompts.no_mask).to(dtype).contiguous()
+        nested = [_nested(detail.to(dtype), rows, columns) for detail in details]
+        wanted = range(1, len(self._filters)) if box is None else range(1)
+        for some in prompts.split(PROMPTS_PER_PASS[device.type]):
+            tokens, cells = self._transformer(some, picture, positions)
+            filters = torch.stack([self._filters[index](tokens[:, first + index]) for index in wanted], dim=1)
+            scores = self._rate(tokens[:, first - 1])[:, wanted.start : wanted.stop].flatten()
+            cells = self._upscale(cells, nested)
+            logits = (filters @ cells.mT).flatten(0, 1)
+            del cells
+            yield logits, scores.sigmoid() if self._is_sam2 else scores
 
-    def _upscale(self, cells: Tensor, details: list[Tensor]) -> Tensor:
-        """[B, T, C] to [B, 16 T, C / 8]. A 2 x 2 transposed convolution is a matrix product that splits each cell."""
-        first, norm, second = self._decoder.upscale_conv1, self._decoder.upscale_layer_norm, self._decoder.upscale_conv2
+
+class _PromptEncoder:
+    """In float32. Places are x and y in 0..1 of SAM's square."""
+
+    def __init__(self, weights: Weights, is_sam2: bool) -> None:
+        def tensor(name: str) -> Tensor:
+            return weights.tensor(f"prompt_encoder.{name}", torch.float32)
+
+        tied = "shared_embedding.positional_embedding"  # a file of SAM may hold it under either name
+        own, shared = f"prompt_encoder.{tied}", "shared_image_embedding.positional_embedding"
+        self._picture_waves = weights.tensor(shared if shared in weights else own, torch.float32)
+        self._waves = tensor(tied) if is_sam2 else self._picture_waves
+        names = ["point_embed"] if is_sam2 else [f"point_embed.{number}" for number in range(4)]
+        self._kinds = torch.cat([tensor(f"{name}.weight") for name in names])  # outside, inside and a box's corners
+        self._no_point, self.no_mask = tensor("not_a_point_embed.weight"), tensor("no_mask_embed.weight")
+
+    def __call__(self, points: Tensor | None, box: Tensor | None) -> Tensor:
+        """[P, n, C], for points [P, 2], or for a box [2, 2] with one point or none."""
+        inside = [] if points is None else [_waves_at(points[:, None], self._waves) + self._kinds[1]]
+        if box is None:
+            return torch.cat([*inside, self._no_point.expand_as(inside[0])], dim=1)
+        return torch.cat([*inside, _waves_at(box[None], self._waves) + self._kinds[2:]], dim=1)
+
+    def positions(self, places: Tensor) -> Tensor:
+        return _waves_at(places, self._picture_waves)
+
+
+class _Perceptron:
+    def __init__(self, weights: Weights, depth: int) -> None:
+        self._hidden = [weights.linear("proj_in"), *(weights.linear(f"layers.{index}") for index in range(depth - 2))]
+        self._last = weights.linear("proj_out")
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        for layer in self._hidden:
+            rows = layer(rows).relu_()
+        return self._last(rows)
+
+
+class _Upscaler:
+    """A 2 x 2 transposed convolution is a matrix product that splits each cell."""
+
+    def __init__(self, weights: Weights) -> None:
+        def splitting(weight: Tensor, bias: Tensor) -> Linear:
+            dtype = self._norm.weight.dtype
+            return Linear(weight.permute(2, 3, 1, 0).flatten(0, 2).to(dtype).contiguous(), bias.repeat(4).to(dtype))
+
+        self._norm = weights.norm("upscale_layer_norm", _UPSCALE_EPS)
+        (weight, bias), second = (
+            [weights.tensor(f"upscale_conv{number}.{part}", torch.float32) for part in ("weight", "bias")]
+            for number in (1, 2)
+        )
         # PyTorch's layer norm is slow on such short rows, so its centring goes into the weights.
-        weight, bias = first.weight - first.weight.mean(dim=1, keepdim=True), first.bias - first.bias.mean()
-        cells = _split(cells, weight, bias)
+        self._first = splitting(weight - weight.mean(dim=1, keepdim=True), bias - bias.mean())
+        self._second = splitting(*second)
+
+    def __call__(self, cells: Tensor, details: list[Tensor]) -> Tensor:
+        """[B, T, C] to [B, 16 T, C / 8]"""
+        (count, length, _), norm = cells.shape, self._norm
+        cells = self._first(cells).view(count, 4 * length, -1)
         if details:
             cells += details[0] - details[0].mean(dim=1, keepdim=True)
         lengths = torch.linalg.vector_norm(cells, dim=2, keepdim=True).float()
-        cells *= (lengths.square() / len(bias) + norm.eps).rsqrt().to(cells.dtype)
-        cells = _split(F.gelu(torch.addcmul(norm.bias, cells, norm.weight)), second.weight, second.bias)
-        return F.gelu(cells.add_(details[1]) if details else cells)
+        cells *= (lengths.square() / cells.shape[2] + norm.eps).rsqrt().to(cells.dtype)
+        cells = F.gelu(torch.addcmul(norm.bias, cells, norm.weight, out=cells))
+        if details:
+            return F.gelu(self._second(cells).view(count, 16 * length, -1).add_(details[1]))
+        return self._second.with_gelu(cells).view(count, 16 * length, -1)
 
 
-def _split(cells: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return F.linear(cells, weight.permute(2, 3, 1, 0).flatten(0, 2), bias.repeat(4)).view(len(cells), -1, len(bias))
+def _waves_at(places: Tensor, waves: Tensor) -> Tensor:
+    angles = 2 * math.pi * ((2 * places - 1) @ waves)
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def _count(logits: Tensor, level: float) -> Tensor:
+    """Of each row's values above `level`. A sum of booleans would first copy them all to int64."""
+    return torch.gt(logits, level, out=torch.empty_like(logits)).sum(dim=1, dtype=torch.float32)
 
 
 def _nested(detail: Tensor, rows: int, columns: int) -> Tensor:
@@ -113,4 +178,4 @@ def _drop_duplicates(logits: Tensor, scores: Tensor) -> Tensor:
     shared = (masks @ masks.T).float()
     areas = shared.diagonal()
     duplicates = shared > MAX_OVERLAP * (areas[:, None] + areas - shared)
-    return logits[order[first_of_each(duplicates)]]
+    return logits[order[sent(first_of_each(duplicates), order.device, torch.long)]]

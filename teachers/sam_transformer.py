@@ -4,66 +4,77 @@ A prompt has a handful of tokens and the picture thousands. So each attention's 
 side, and the picture's tokens are never projected. Until the first layer changes them, all prompts share one copy.
 """
 
-from typing import Any
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from teachers.checkpoint import Weights
+from teachers.layers import attend
 
-def two_way(transformer: Any, prompts: Tensor, picture: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-    """Prompts [B, n, C], and a picture [T, C] with its positions [T, C], to [B, n, C] and [B, T, C]."""
-    tokens, picture = prompts, picture[None]
-    for layer in transformer.layers:
-        if layer.skip_first_layer_pe:
-            tokens = _among_tokens(layer.self_attn, tokens, tokens)
-        else:
-            tokens = tokens + _among_tokens(layer.self_attn, tokens + prompts, tokens)
-        tokens, placed = layer.layer_norm1(tokens), picture + positions
-        tokens = tokens + _read_picture(layer.cross_attn_token_to_image, tokens + prompts, placed, picture)
-        tokens = layer.layer_norm2(tokens)
-        tokens = layer.layer_norm3(tokens + layer.mlp(tokens))
-        picture = _write_picture(layer.cross_attn_image_to_token, tokens + prompts, tokens, placed, picture)
-        picture = layer.layer_norm4(picture)
-    attention = transformer.final_attn_token_to_image
-    tokens = tokens + _read_picture(attention, tokens + prompts, picture + positions, picture)
-    return transformer.layer_norm_final_attn(tokens), picture
+_FINAL_EPS = 1e-5
 
 
-def _among_tokens(attention: Any, placed: Tensor, tokens: Tensor) -> Tensor:
-    parts = attention.q_proj(placed), attention.k_proj(placed), attention.v_proj(tokens)
-    queries, keys, values = (_by_head(attention, part) for part in parts)
-    mixed = F.scaled_dot_product_attention(queries, keys, values)
-    return _output_layer(attention)(mixed.transpose(1, 2).flatten(2))
+class TwoWayTransformer:
+    def __init__(self, weights: Weights, layers: int, heads: int, eps: float) -> None:
+        self._layers = [_Layer(weights / f"layers.{index}", heads, eps) for index in range(layers)]
+        self._final = _Attention(weights / "final_attn_token_to_image", heads)
+        self._norm = weights.norm("layer_norm_final_attn", _FINAL_EPS)
+
+    def __call__(self, prompts: Tensor, picture: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Prompts [B, n, C], and a picture [T, C] with its positions [T, C], to [B, n, C] and [B, T, C]."""
+        tokens, picture = prompts, picture[None]
+        for layer in self._layers:
+            if layer is self._layers[0]:
+                tokens = layer.among.among_tokens(tokens, tokens)
+            else:
+                tokens = tokens + layer.among.among_tokens(tokens + prompts, tokens)
+            tokens, placed = layer.norms[0](tokens), picture + positions
+            tokens = layer.norms[1](tokens + layer.reading.read_picture(tokens + prompts, placed, picture))
+            tokens = layer.norms[2](tokens + layer.down(layer.up(tokens).relu_()))
+            picture = layer.writing.write_picture(tokens + prompts, tokens, placed, picture)
+            del placed
+            picture = layer.norms[3](picture)
+        return self._norm(tokens + self._final.read_picture(tokens + prompts, picture + positions, picture)), picture
 
 
-def _read_picture(attention: Any, placed_tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
-    queries = _by_head(attention, attention.q_proj(placed_tokens))  # [B, heads, n, d]
-    count, heads, length, width = queries.shape
-    folded = torch.einsum("bhnd,hdc->bhnc", queries, attention.k_proj.weight.unflatten(0, (heads, width)))
-    folded = folded.reshape(len(picture), 1, -1, picture.shape[2])  # the keys' bias cancels in the softmax
-    seen = F.scaled_dot_product_attention(folded, placed[:, None], picture[:, None], scale=width**-0.5)
-    seen = seen.reshape(count, heads, length, -1)
-    values = torch.einsum("bhnc,hdc->bnhd", seen, attention.v_proj.weight.unflatten(0, (heads, width)))
-    return _output_layer(attention)(values.flatten(2) + attention.v_proj.bias)
+class _Layer:
+    def __init__(self, weights: Weights, heads: int, eps: float) -> None:
+        names = "self_attn", "cross_attn_token_to_image", "cross_attn_image_to_token"
+        self.among, self.reading, self.writing = (_Attention(weights / name, heads) for name in names)
+        self.norms = [weights.norm(f"layer_norm{number}", eps) for number in (1, 2, 3, 4)]
+        is_sam2 = "mlp.proj_in.weight" in weights
+        self.up, self.down = map(
+            weights.linear, ("mlp.proj_in", "mlp.proj_out") if is_sam2 else ("mlp.lin1", "mlp.lin2")
+        )
 
 
-def _write_picture(attention: Any, placed_tokens: Tensor, tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
-    """The picture plus what it reads from the tokens."""
-    keys, values = _by_head(attention, attention.k_proj(placed_tokens)), _by_head(attention, attention.v_proj(tokens))
-    count, heads, length, width = keys.shape
-    keys, output = keys * width**-0.5, _output_layer(attention)
-    folded = torch.einsum("bhnd,hdc->bhnc", keys, attention.q_proj.weight.unflatten(0, (heads, width)))
-    offsets = torch.einsum("bhnd,hd->bhn", keys, attention.q_proj.bias.view(heads, width))
-    folded, offsets = folded.reshape(len(placed), -1, placed.shape[2]), offsets.reshape(len(placed), -1, 1)
-    weights = torch.baddbmm(offsets, folded, placed.mT).view(count, heads, length, -1).softmax(dim=2)
-    written = torch.einsum("bhnd,chd->bhnc", values, output.weight.unflatten(1, (heads, width))) + output.bias / heads
-    return torch.baddbmm(picture, weights.flatten(1, 2).mT, written.flatten(1, 2))
+class _Attention:
+    def __init__(self, weights: Weights, heads: int) -> None:
+        self._queries, self._keys, self._values = (weights.linear(f"{name}_proj") for name in "qkv")
+        self._out = weights.linear("o_proj" if "o_proj.weight" in weights else "out_proj")  # SAM 2's name, and SAM's
+        self._heads = heads, len(self._keys.bias) // heads  # their number and their width
 
+    def among_tokens(self, placed: Tensor, tokens: Tensor) -> Tensor:
+        parts = self._queries(placed), self._keys(placed), self._values(tokens)
+        queries, keys, values = (part.unflatten(2, self._heads) for part in parts)
+        return self._out(attend(queries, keys, values).flatten(2))
 
-def _by_head(attention: Any, tokens: Tensor) -> Tensor:
-    return tokens.unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+    def read_picture(self, placed_tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
+        queries = self._queries(placed_tokens).unflatten(2, self._heads)
+        folded = torch.einsum("bnhd,hdc->bhnc", queries, self._keys.weight.unflatten(0, self._heads))
+        rows = folded.reshape(len(picture), -1, 1, picture.shape[2])  # the keys' bias cancels in the softmax
+        seen = attend(rows, placed[:, :, None], picture[:, :, None], self._heads[1] ** -0.5).reshape(folded.shape)
+        values = torch.einsum("bhnc,hdc->bnhd", seen, self._values.weight.unflatten(0, self._heads))
+        return self._out(values.flatten(2) + self._values.bias)
 
-
-def _output_layer(attention: Any) -> Any:
-    return attention.o_proj if hasattr(attention, "o_proj") else attention.out_proj  # SAM 2's name, and SAM's
+    def write_picture(self, placed_tokens: Tensor, tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
+        """The picture plus what it reads from the tokens. A prompt's own picture is changed in place."""
+        (count, length, channels), (heads, width), out = tokens.shape, self._heads, self._out
+        keys = self._keys(placed_tokens).unflatten(2, self._heads) * width**-0.5
+        folded = torch.einsum("bnhd,hdc->bhnc", keys, self._queries.weight.unflatten(0, self._heads))
+        offsets = torch.einsum("bnhd,hd->bhn", keys, self._queries.bias.view(self._heads))
+        folded, offsets = folded.reshape(len(placed), -1, channels), offsets.reshape(len(placed), -1, 1)
+        weights = torch.baddbmm(offsets, folded, placed.mT).view(count, heads, length, -1).softmax(dim=2)
+        values = self._values(tokens).unflatten(2, self._heads)
+        written = torch.einsum("bnhd,chd->bhnc", values, out.weight.unflatten(1, self._heads)) + out.bias / heads
+        add = picture.baddbmm if len(picture) == 1 else picture.baddbmm_
+        return add(weights.flatten(1, 2).mT, written.flatten(1, 2))

@@ -4,13 +4,17 @@ The model's pooling head attends over all patches. Here its attention is replace
 by a uniform mean over a mask for a region.
 """
 
+from itertools import product
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from transformers import SiglipVisionModel
 
-from teachers.pretrained import fitted_size, half_precision_on_gpu, load_config, load_model, model_input
+from teachers.checkpoint import Checkpoint
+from teachers.layers import working_dtype
+from teachers.pretrained import fetch_tokenizer, fitted_size, half_precision_on_gpu, model_input
 from teachers.records import Record, dense_record
+from teachers.siglip_tower import SiglipTower
 
 MEAN_STD = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 CROP_MARGIN = 1.25  # of a mask's longer side
@@ -21,32 +25,30 @@ _MOST_CROPPED_SIDE_PX = 1600
 
 class Siglip2Teacher:
     def __init__(self, source: str, tiles: int, device: torch.device) -> None:
-        config = load_config(source, ("siglip",)).vision_config
-        self._model = load_model(SiglipVisionModel, source, config, device)
-        self._head = getattr(self._model, "vision_model", self._model).head  # older transformers wrap the tower
-        self.tiles = tiles
+        self._tower, self.tiles = SiglipTower(Checkpoint.open(source, ("siglip",)), device), tiles
+        fetch_tokenizer(source)
 
     def __call__(self, photos: Tensor) -> list[Record]:
         return [dense_record(self.embed(tokens)) for tokens in self.patch_tokens(photos, self.tiles)]
 
     def patch_tokens(self, photos: Tensor, tiles: int) -> Tensor:
         """uint8 [B, H, W, 3] to [B, h, w, C]: half-overlapping tiles at the model's own size, averaged."""
-        patch = self._model.config.patch_size
-        tile = self._model.config.image_size // patch  # this and the lengths below count patches
+        patch = self._tower.patch_px
+        tile = self._tower.side_px // patch  # this and the lengths below count patches
         stride = max(1, tile // 2)
         scale = (tile + (tiles - 1) * stride) / max(photos.shape[1:3])
         rows, columns = (tile + max(0, round((side * scale - tile) / stride)) * stride for side in photos.shape[1:3])
-        pixels = model_input(photos, (rows * patch, columns * patch), MEAN_STD)
-        corners = [(y, x) for y in range(0, rows - tile + 1, stride) for x in range(0, columns - tile + 1, stride)]
-        crops = [pixels[..., y * patch : (y + tile) * patch, x * patch : (x + tile) * patch] for y, x in corners]
-        with half_precision_on_gpu(photos.device):
-            passes = torch.cat(crops).split(CROPS_PER_PASS[photos.device.type])
-            tokens = torch.cat([self._model(pixel_values=some).last_hidden_state for some in passes])
-        total = pixels.new_zeros(len(photos), rows, columns, tokens.shape[-1])
-        count = pixels.new_zeros(rows, columns, 1)
-        for (y, x), crop_tokens in zip(corners, tokens.unflatten(1, (tile, tile)).split(len(photos)), strict=True):
-            total[:, y : y + tile, x : x + tile] += crop_tokens
-            count[y : y + tile, x : x + tile] += 1
+        pixels = model_input(photos, (rows * patch, columns * patch), MEAN_STD).to(working_dtype(photos.device))
+        crops = pixels.unfold(2, tile * patch, stride * patch).unfold(3, tile * patch, stride * patch)
+        down, across = crops.shape[2:4]
+        passes = crops.permute(0, 2, 3, 1, 4, 5).flatten(0, 2).split(CROPS_PER_PASS[photos.device.type])
+        tokens = torch.cat([self._tower(some) for some in passes]).view(len(photos), down, across, tile, tile, -1)
+        total = tokens.new_zeros(len(photos), rows, columns, tokens.shape[-1], dtype=torch.float32)
+        count = total.new_zeros(rows, columns, 1)
+        for row, column in product(range(down), range(across)):
+            covered = slice(row * stride, row * stride + tile), slice(column * stride, column * stride + tile)
+            total[:, covered[0], covered[1]].add_(tokens[:, row, column])
+            count[covered].add_(1)
         return total / count
 
     def embed_crops(self, photo: Tensor, masks: Tensor, alone: Tensor) -> Tensor:
@@ -54,7 +56,7 @@ class Siglip2Teacher:
 
         Where `alone`, bool [K], all outside the mask is grey.
         """
-        side = self._model.config.image_size
+        side = self._tower.side_px
         size = fitted_size(photo.shape[0], photo.shape[1], min(max(photo.shape[:2]), _MOST_CROPPED_SIDE_PX))
         pixels, embeddings = model_input(photo[None], size, MEAN_STD), []
         per_pass = CROPS_PER_PASS[photo.device.type]
@@ -66,16 +68,12 @@ class Siglip2Teacher:
             with half_precision_on_gpu(photo.device):
                 inside = _cropped(some[:, None].float(), *window, side)
                 crops = _cropped(pixels, *window, side) * torch.where(is_alone[:, None, None, None], inside, 1)
-                embeddings.append(self._model(pixel_values=crops).pooler_output)
-        return F.normalize(torch.cat(embeddings).float(), dim=1)
+            embeddings.append(self._tower.head(self._tower(crops)))
+        return F.normalize(torch.cat(embeddings), dim=1)
 
     def embed(self, tokens: Tensor) -> Tensor:
         """Patch tokens, or means of them, to unit-length embeddings: [..., C] to [..., C]."""
-        head = self._head
-        attention = head.attention
-        values = F.linear(tokens, attention.in_proj_weight.chunk(3)[2], attention.in_proj_bias.chunk(3)[2])
-        pooled = attention.out_proj(values)
-        return F.normalize(pooled + head.mlp(head.layernorm(pooled)), dim=-1)
+        return F.normalize(self._tower.head.of_each(tokens), dim=-1)
 
 
 def _span(filled: Tensor) -> tuple[Tensor, Tensor]:

@@ -78,17 +78,24 @@ def test_a_batch_gives_what_single_photos_do(make_capture, tiny_models, monkeypa
 
 
 def test_a_patchs_embedding_is_the_pooling_heads_answer_for_that_patch_alone(tiny_models):
+    from transformers import SiglipModel
+
     teacher, tokens = Siglip2Teacher(tiny_models["siglip"], 1, CPU), torch.randn(5, 16)
-    torch.testing.assert_close(teacher.embed(tokens), F.normalize(teacher._head(tokens[:, None])))
+    head = SiglipModel.from_pretrained(tiny_models["siglip"]).vision_model.head
+    torch.testing.assert_close(teacher.embed(tokens), F.normalize(head(tokens[:, None])))
 
 
 def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeypatch):
+    from transformers import SamModel
+
     monkeypatch.setattr(sam_decoder, "MIN_STABILITY", -1)
     monkeypatch.setattr(sam_decoder, "MAX_OVERLAP", 2)
     photo = torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     finder = sam_masks.load_mask_finder(tiny_models["sam"], 64, Prompts(2), CPU)
     points = torch.tensor([[15.5, 15.5], [47.5, 15.5], [15.5, 47.5], [47.5, 47.5]]).view(1, 4, 1, 2)
-    plain = finder._model(model_input(photo, (64, 64), IMAGENET_MEAN_STD), input_points=points)
+    plain = SamModel.from_pretrained(tiny_models["sam"])(
+        model_input(photo, (64, 64), IMAGENET_MEAN_STD), input_points=points
+    )
     (found,) = finder(photo)
     expected = plain.pred_masks.flatten(0, 2)
     expected = expected[(expected > -1).flatten(1).any(dim=1)]  # an empty mask is never kept

@@ -5,6 +5,7 @@ import torch
 from runs.run import Run, RunCamera
 from semantics.segment import segment
 from semantics.settings import SegmentSettings
+from teachers.checkpoint import Checkpoint
 from teachers.sam_decoder import MaskDecoder
 from utils.user_error import UserError
 
@@ -23,7 +24,8 @@ def test_prompts_on_a_square_picture_give_sams_own_masks(tiny_models, point, box
         multimask_output=box is None,
     )
     point, box = None if point is None else (point + 0.5) / 64, None if box is None else (box.view(2, 2) + 0.5) / 64
-    ours = MaskDecoder(model, 8).prompted(embedding, point, box)
+    checkpoint = Checkpoint.open(tiny_models["sam"], ("sam",))
+    ours = MaskDecoder(checkpoint, checkpoint.weights(torch.device("cpu")), 8).prompted(embedding, point, box)
     assert torch.allclose(ours[0], theirs.pred_masks[0, 0, theirs.iou_scores.argmax()], atol=1e-3)
 
 
@@ -31,7 +33,7 @@ def test_prompts_on_a_square_picture_give_sams_own_masks(tiny_models, point, box
 def test_masks_on_a_novel_view_need_no_image_encoder(
     tiny_models, random_model, ring_cameras, tmp_path, monkeypatch, device, stored
 ):
-    monkeypatch.setattr("transformers.models.sam.modeling_sam.SamVisionEncoder.forward", None)
+    monkeypatch.setattr("teachers.sam_encoder.SamEncoder.__init__", None)
     model = random_model(stored=stored, decoded=32 * (stored < 32)).to(torch.device(device))
     cameras = [RunCamera(f"{index}.jpg", camera, False) for index, camera in enumerate(ring_cameras(height=45))]
     run = Run(tmp_path, 1, model, cameras, {}, None, {"name": "sam", "model": tiny_models["sam"]})

@@ -1,0 +1,56 @@
+"""What SAM and SigLIP are made of, as plain tensors. On a GPU they work in float16, and never load cuDNN."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+# cuDNN's attention builds a plan for each new shape, which takes longer than all the calls with that shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+class Linear(NamedTuple):
+    weight: Tensor  # [out, in]
+    bias: Tensor
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return F.linear(rows, self.weight, self.bias)
+
+    def with_gelu(self, rows: Tensor, approximate: str = "none") -> Tensor:
+        """A GPU applies it as it writes the product, always by tanh, which differs by less than float16 resolves."""
+        if not rows.is_cuda:
+            return F.gelu(self(rows), approximate=approximate)
+        product = torch._addmm_activation(self.bias, rows.flatten(0, -2), self.weight.T, use_gelu=True)
+        return product.unflatten(0, rows.shape[:-1])
+
+
+class Norm(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    eps: float
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        return F.layer_norm(rows, self.weight.shape, self.weight, self.bias, self.eps)
+
+
+def working_dtype(device: torch.device) -> torch.dtype:
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float | None = None) -> Tensor:
+    """Each is [B, n, heads, d], and so is the result."""
+    with sdpa_kernel(_ATTENTION_KERNELS):
+        by_head = queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2)
+        return F.scaled_dot_product_attention(*by_head, scale=scale).transpose(1, 2)
+
+
+def patches(pixels: Tensor, side_px: int) -> Tensor:
+    """[B, C, H, W] to [B, rows, columns, C * side_px^2], in the order of a convolution's weights."""
+    return pixels.unfold(2, side_px, side_px).unfold(3, side_px, side_px).permute(0, 2, 3, 1, 4, 5).flatten(3)
+
+
+def sent(values: object, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """A few numbers on the device, without waiting for the work that is queued there."""
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=True)
