@@ -19,6 +19,7 @@ from typing import Any
 from configs.command import run_command
 from training.settings import TrainSettings
 from utils.command_line import command_line
+from utils.stopwatch import Stopwatch
 from utils.user_error import UserError
 
 
@@ -28,7 +29,7 @@ def main(settings: TrainSettings) -> dict[str, Any] | None:
     from training.refinement import describe_refinement
 
     try:
-        folder, metrics = run_training(settings)
+        folder, metrics = run_training(settings, clock=Stopwatch.for_command())
     except UserError as error:
         if is_under_torchrun():  # ending the process, also in a sweep, is what tells the other ranks
             sys.exit(f"error on rank {os.environ['RANK']}: {error}")
@@ -48,6 +49,9 @@ def main(settings: TrainSettings) -> dict[str, Any] | None:
     if metrics.get("objects"):
         found = f"{metrics['objects']:,} objects and parts in {metrics['objects_seconds']:.1f} s"
         print(f"{found}. To list them: {command_line('objects', run=folder)}")
+    if "command_seconds" in metrics:  # a finished run of an earlier version has none
+        parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in metrics["part_seconds"].items())
+        print(f"{metrics['command_seconds']:.1f} s in all: {parts}")
     print(f"Next: {command_line('render', run=folder)}")
     return metrics | {"run": str(folder)}
 

@@ -24,6 +24,7 @@ from training.terms.term import Term
 from training.trainer import Extensions
 from utils.instantiate import instantiated
 from utils.machine_errors import machine_errors_as_user_errors
+from utils.stopwatch import Stopwatch
 from utils.user_error import UserError
 
 __all__ = ["StepRendering", "Strategy", "Term", "View", "rasterize", "train"]
@@ -50,7 +51,9 @@ def train(path: str | Path | None = None, **keys: Any) -> TrainedScene:
     return load(folder, device=own_device_name(settings.device), teacher=teacher)
 
 
-def run_training(given: TrainSettings, teacher: CustomTeacher | None = None) -> job.Result:
+def run_training(
+    given: TrainSettings, teacher: CustomTeacher | None = None, clock: Stopwatch | None = None
+) -> job.Result:
     """Its `terms` and `strategy` are objects or `_target_` dictionaries. The run records them as plain values."""
     terms = [_object_of(term, Term, "terms") for term in given.terms]
     strategy = None if given.strategy is None else _object_of(given.strategy, Strategy, "strategy")
@@ -69,7 +72,7 @@ def run_training(given: TrainSettings, teacher: CustomTeacher | None = None) -> 
 
         viewer = live_viewer(given.viewer_host, given.viewer_port)
     with viewer as hook:
-        return job.train(settings, hook, Extensions(terms, strategy, teacher))
+        return job.train(settings, hook, Extensions(terms, strategy, teacher), clock)
 
 
 def _object_of(given: Any, kind: type[T], key: str) -> T:

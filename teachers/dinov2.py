@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from transformers import AutoModel
 
 from teachers.pretrained import (
     IMAGENET_MEAN_STD,
@@ -17,6 +16,8 @@ from teachers.records import Record, dense_record
 
 class Dinov2Teacher:
     def __init__(self, source: str, long_side: int, device: torch.device) -> None:
+        from transformers import AutoModel
+
         config = load_config(source, ("dinov2", "dinov2_with_registers"))
         self._model = load_model(AutoModel, source, config, device)
         self._long_side = long_side

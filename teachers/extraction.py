@@ -1,9 +1,10 @@
 """Running a teacher's model over the photos that the cache lacks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -42,34 +43,32 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
 
 def extract(
     teacher: Teacher,
-    name: str,
     turns: dict[View, int],  # each view's quarter turns to upright
     files: dict[str, Path],
     batch_size: int | None,
     device: torch.device,
-) -> None:
-    """Write each view's record to its file as soon as it is ready, so that an interruption loses one batch."""
+) -> Generator[int, None, None]:
+    """Write each view's record to its file as soon as it is ready, so that an interruption loses one batch.
+
+    After each batch it yields how many more files are written.
+    """
     batch_size = batch_size or (8 if device.type == "cuda" else 1)
-    progress = tqdm(total=len(turns), desc=f"Extracting {name}", unit="photo", dynamic_ncols=True)
     writes: list[Future[None]] = []
-    with ThreadPoolExecutor(8) as pool, progress, torch.inference_mode():
-        for batch, photos in _read_ahead(_batches(turns, batch_size), pool):
-            turn = turns[batch[0]]
-            try:
-                records = teacher(torch.stack([photo.rgb for photo in photos]).to(device).rot90(turn, (1, 2)))
-            except torch.cuda.OutOfMemoryError as error:
-                raise UserError(
-                    f"the GPU ran out of memory with teacher.batch_size={batch_size}; lower it, or use device=cpu."
-                ) from error
-            for write in writes:
-                write.result()
+    with ThreadPoolExecutor(8) as pool:
+        for number, (batch, photos) in enumerate(_read_ahead(_batches(turns, batch_size), pool)):
+            records, earlier = _records(teacher, photos, turns[batch[0]], batch_size, device), writes
             writes = [
-                pool.submit(_store, files[view.name], record, turn, photo)
+                pool.submit(_store, files[view.name], record, turns[view], photo)
                 for view, photo, record in zip(batch, photos, records, strict=True)
             ]
-            progress.update(len(batch))
-        for write in writes:
-            write.result()
+            if number == 0:  # at once: a caller may be waiting to see one, and a cache may be unwritable
+                earlier, writes = writes, []
+            yield len([write.result() for write in earlier])
+        yield len([write.result() for write in writes])
+
+
+def progress_bar(name: str, photos: int, **options: Any) -> tqdm:
+    return tqdm(total=photos, desc=f"Extracting {name}", unit="photo", dynamic_ncols=True, **options)
 
 
 def load_teacher(identity: Identity, device: torch.device) -> Teacher:
@@ -91,6 +90,16 @@ def load_teacher(identity: Identity, device: torch.device) -> Teacher:
     prompts = Prompts(int(identity["mask_points"]), int(identity.get("extra_points", 0)))
     find_masks = load_mask_finder(str(identity["mask_model"]), int(identity["long_side"]), prompts, device)
     return RegionsTeacher(find_masks, language, int(identity.get("scales", 1)), int(identity.get("crops", 0)))
+
+
+@torch.inference_mode()
+def _records(teacher: Teacher, photos: list[Photo], turn: int, batch_size: int, device: torch.device) -> list[Record]:
+    try:
+        return teacher(torch.stack([photo.rgb.to(device) for photo in photos]).rot90(turn, (1, 2)))
+    except torch.cuda.OutOfMemoryError as error:
+        raise UserError(
+            f"the GPU ran out of memory with teacher.batch_size={batch_size}; lower it, or use device=cpu."
+        ) from error
 
 
 def _store(file: Path, record: Record, turn: int, photo: Photo) -> None:

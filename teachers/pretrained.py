@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -151,10 +151,13 @@ def fetch_tokenizer(source: str) -> None:
     """Beside the weights, so that the run answers phrases on this machine when it is offline."""
     if local_folder(source, _TOKENIZER_FILES):
         return
-    try:
-        load_tokenizer(source)
-    except UserError:
-        print(f"warning: cannot fetch the tokenizer of '{source}'; the first phrase will try again", file=sys.stderr)
+    from huggingface_hub.constants import HF_HUB_OFFLINE
+
+    with suppress(UserError):
+        if not HF_HUB_OFFLINE:
+            load_tokenizer(source)
+            return
+    print(f"warning: cannot fetch the tokenizer of '{source}'; the first phrase will try again", file=sys.stderr)
 
 
 def local_folder(source: str, needed: Iterable[str]) -> Path | None:

@@ -1,5 +1,7 @@
 """The targets of one capture under one teacher."""
 
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +10,10 @@ import torch
 from scene.capture import Capture, View
 from scene.tabletop import FEATURE_FOLDER
 from scene.upright import quarter_turns
+from teachers.background import BackgroundExtraction
 from teachers.cache import read_masks, read_target, target_files, teacher_folder
 from teachers.custom import CustomTeacher, MissingTeacher, as_records, with_teacher
-from teachers.extraction import Teacher, extract, load_teacher, model_identity
+from teachers.extraction import Teacher, extract, load_teacher, model_identity, progress_bar
 from teachers.settings import CUSTOM, DEFAULT_MODELS, Identity, TeacherSettings
 from teachers.targets import Loader, MaskLoader, Masks, RegionTarget, Target
 from teachers.user_files import open_files
@@ -24,11 +27,17 @@ class TargetSet:
     """Reads a view's target from disk when asked, on the CPU, from any thread; it keeps none in memory."""
 
     def __init__(
-        self, identity: Identity, folder: Path, loaders: dict[str, Loader], masks: dict[str, MaskLoader] | None = None
+        self,
+        identity: Identity,
+        folder: Path,
+        loaders: dict[str, Loader],
+        masks: dict[str, MaskLoader] | None = None,
+        example: Target | None = None,
     ) -> None:
         self.identity = identity
         self.folder = folder
-        first = next(iter(loaders.values()))()
+        self.extraction: BackgroundExtraction | None = None  # until that is done, no target may be loaded
+        first = example or next(iter(loaders.values()))()
         self.channels, self.are_regions = first.channels, isinstance(first, RegionTarget)
         self._loaders, self._masks = loaders, masks or {}
 
@@ -65,15 +74,32 @@ def prepare_targets(
     if name not in _CACHED:
         return TargetSet(*open_files(name, settings, capture, target_views(capture, name, settings)))
     wanted = _wanted(capture, name, settings)
-    if wanted.identity != model_identity(name, settings):
-        print("Using targets cached with fewer prompts and no crops; teacher.crops=64 extracts better ones.")
     wanted.fill(settings.batch_size, device, custom)
-    loaders: dict[str, Loader] = {view: partial(read_target, file) for view, file in wanted.files.items()}
-    masks: dict[str, MaskLoader] = {view: partial(read_masks, file) for view, file in wanted.files.items()}
-    identity = wanted.identity
-    if name == CUSTOM:
-        identity = with_teacher(identity | {"channels": next(iter(loaders.values()))().channels}, custom)
-    return TargetSet(identity, wanted.folder, loaders, masks if name == "regions" else {})
+    return wanted.target_set(custom)
+
+
+def begin_targets(
+    capture: Capture, settings: TeacherSettings, device: torch.device, stack: ExitStack
+) -> Callable[[], TargetSet | None]:
+    """As `prepare_targets`, but a built-in model extracts in the background, until it is done or `stack` closes.
+
+    The function that is returned waits for the first targets only.
+    """
+    if (name := _name(capture, settings)) not in DEFAULT_MODELS:
+        return partial(prepare_targets, capture, settings, device)
+    wanted = _wanted(capture, name, settings)
+    if not (missing := wanted.missing()):
+        return partial(wanted.target_set, None)
+    batches = wanted.batches(missing, settings.batch_size, device, None)
+    extraction = stack.enter_context(closing(BackgroundExtraction(batches, name, len(missing), device)))
+
+    def begun() -> TargetSet:
+        extraction.wait_for_first()
+        targets = wanted.target_set(None)
+        targets.extraction = extraction
+        return targets
+
+    return begun
 
 
 def extract_share(
@@ -90,6 +116,7 @@ class _CachedTargets:
     def __init__(self, capture: Capture, name: str, settings: TeacherSettings) -> None:
         self.identity = model_identity(name, settings)
         self.folder = teacher_folder(self.identity)
+        self.is_of_first_recipe = False  # although the settings ask for another
         views = target_views(capture, name, settings)
         # SAM's embedding is decoded in rendered views, which are not turned.
         is_turned = settings.upright is not False and name != "sam"
@@ -102,18 +129,37 @@ class _CachedTargets:
     def fill(
         self, batch_size: int | None, device: torch.device, custom: CustomTeacher | None, part: slice = slice(None)
     ) -> None:
-        check_weights(self.identity, self.folder, stamp=False)
-        if missing := {
-            view: turn for view, turn in list(self._turns.items())[part] if not self.files[view.name].exists()
-        }:
-            is_custom = self.identity["name"] == CUSTOM
-            teacher = self._checked(custom) if is_custom else load_teacher(self.identity, device)
-            check_weights(self.identity, self.folder, stamp=True)
-            extract(
-                teacher, str(self.identity["model" if is_custom else "name"]), missing, self.files, batch_size, device
-            )
-            del teacher
+        if missing := self.missing(part):
+            batches = self.batches(missing, batch_size, device, custom)
+            name = self.identity["model" if self.identity["name"] == CUSTOM else "name"]
+            with closing(batches), progress_bar(str(name), len(missing)) as progress:
+                for count in batches:
+                    progress.update(count)
             torch.cuda.empty_cache()
+
+    def missing(self, part: slice = slice(None)) -> dict[View, int]:
+        """With their turns to upright."""
+        check_weights(self.identity, self.folder, stamp=False)
+        return {view: turn for view, turn in list(self._turns.items())[part] if not self.files[view.name].exists()}
+
+    def batches(
+        self, missing: dict[View, int], batch_size: int | None, device: torch.device, custom: CustomTeacher | None
+    ) -> Generator[int, None, None]:
+        """The teacher is loaded now, and freed when they end."""
+        teacher = self._checked(custom) if self.identity["name"] == CUSTOM else load_teacher(self.identity, device)
+        check_weights(self.identity, self.folder, stamp=True)
+        return extract(teacher, missing, self.files, batch_size, device)
+
+    def target_set(self, custom: CustomTeacher | None) -> TargetSet:
+        """Once a file is there."""
+        if self.is_of_first_recipe:
+            print("Using targets cached with fewer prompts and no crops; teacher.crops=64 extracts better ones.")
+        loaders: dict[str, Loader] = {view: partial(read_target, file) for view, file in self.files.items()}
+        masks: dict[str, MaskLoader] = {view: partial(read_masks, file) for view, file in self.files.items()}
+        identity, example = self.identity, read_target(next(filter(Path.exists, self.files.values())))
+        if identity["name"] == CUSTOM:
+            identity = with_teacher(identity | {"channels": example.channels}, custom)
+        return TargetSet(identity, self.folder, loaders, masks if identity["name"] == "regions" else {}, example)
 
     def _checked(self, custom: CustomTeacher | None) -> Teacher:
         if custom is None:
@@ -131,6 +177,7 @@ def _wanted(capture: Capture, name: str, settings: TeacherSettings) -> _CachedTa
     if name == CUSTOM or wanted.is_complete() or not teacher_folder(model_identity(name, first_settings)).is_dir():
         return wanted
     first = _CachedTargets(capture, name, first_settings)
+    first.is_of_first_recipe = True
     return first if first.is_complete() else wanted
 
 

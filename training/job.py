@@ -21,6 +21,7 @@ from runs.run import CAMERAS_FILE, Run, RunCamera
 from runs.save import save_metrics, save_model
 from scene.capture import View
 from scene.open_scene import open_scene
+from teachers.background import BackgroundExtraction
 from training.failures import explained_failures, resume_keys
 from training.health import Health, finite_part
 from training.monitor import Monitor
@@ -37,6 +38,7 @@ from training.trainer import Extensions, Trainer
 from training.training_data import TrainingData, open_data
 from utils.peak_memory import peak_memory_bytes
 from utils.pick_device import pick_device
+from utils.stopwatch import Stopwatch
 from utils.user_error import UserError
 
 PREVIEWS = 4  # held-out scores and pictures on the way
@@ -50,21 +52,32 @@ StepHook = Callable[[int, Callable[[], Run], Callable[[], bool]], None]
 Result = tuple[Path, dict[str, Any]]  # the run's folder and its metrics
 
 
-def train(settings: TrainSettings, hook: StepHook | None = None, extensions: Extensions | None = None) -> Result:
+def train(
+    settings: TrainSettings,
+    hook: StepHook | None = None,
+    extensions: Extensions | None = None,
+    clock: Stopwatch | None = None,
+) -> Result:
     """`extensions` are the objects that the settings' `terms`, `strategy` and `teacher` describe."""
+    clock = clock or Stopwatch()
     if not is_under_torchrun():
-        return train_on(Placement(Ranks(pick_device(settings.device))), settings, hook, extensions)
+        return train_on(Placement(Ranks(pick_device(settings.device))), settings, hook, extensions, clock)
     if hook:
         raise UserError("viewer is true, but under torchrun no process holds the whole model. View a saved one.")
     with joined_ranks(settings.device) as ranks:
-        return train_on(ShardedPlacement(ranks), settings, None, extensions)
+        return train_on(ShardedPlacement(ranks), settings, None, extensions, clock)
 
 
 @torch.enable_grad()
 def train_on(
-    placement: Placement, settings: TrainSettings, hook: StepHook | None = None, extensions: Extensions | None = None
+    placement: Placement,
+    settings: TrainSettings,
+    hook: StepHook | None = None,
+    extensions: Extensions | None = None,
+    clock: Stopwatch | None = None,
 ) -> Result:
-    ranks = placement.ranks
+    ranks, clock = placement.ranks, clock or Stopwatch()
+    clock.lap("start")
     if begun := ranks.from_lead(placement.begun_folder):
         settings = replace(settings, output=begun, resume=True)
     with ranks.only_the_lead_prints(), ExitStack() as stack:
@@ -77,20 +90,23 @@ def train_on(
         ranks.from_lead(lambda: placement.begun_folder(folder))
         if metrics:
             return folder, metrics
-        data = open_data(settings, capture, ranks, extensions.teacher if extensions else None)
+        clock.lap("capture")
+        data = open_data(settings, capture, ranks, extensions.teacher if extensions else None, stack)
+        clock.lap("teacher" if data.targets else "capture")
         record = record or Record.of(data)
         record.check_inputs(data.summary(), capture, folder)
         if ranks.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(ranks.device)
         trainer = stack.enter_context(closing(Trainer(data, record.plan, placement, extensions or Extensions())))
-        return folder, Job(folder, record, data, trainer).run(hook)
+        return folder, Job(folder, record, data, trainer, clock).run(hook)
 
 
 class Job:
     """The loop around the trainer's steps, with all that it shows and saves. It starts from the newest checkpoint."""
 
-    def __init__(self, folder: Path, record: Record, data: TrainingData, trainer: Trainer) -> None:
+    def __init__(self, folder: Path, record: Record, data: TrainingData, trainer: Trainer, clock: Stopwatch) -> None:
         self._folder, self._record, self._data, self._trainer = folder, record, data, trainer
+        self._clock, self._extraction = clock, data.targets.extraction if data.targets else None
         self._placement, self._ranks = trainer.placement, trainer.placement.ranks
         self._checkpoints = self._placement.checkpoints(folder, keep_order=trainer.frozen)
         self._monitor: Monitor | None = None  # the lead's
@@ -110,6 +126,7 @@ class Job:
                 if self._ranks.is_lead:
                     monitor = Monitor(folder, trainer.step, trainer.plan.iterations, self._placement, health)
                     self._monitor = stack.enter_context(closing(monitor))
+                self._clock.lap("capture")
                 self._began = self._checkpointed_at = time.perf_counter()
                 if self._run_steps(stop, hook):
                     return self._finish()
@@ -121,6 +138,9 @@ class Job:
         trainer, iterations, every = self._trainer, self._trainer.plan.iterations, self._data.settings.checkpoint_every
         preview_every = min(iterations // PREVIEWS + 1, MOST_STEPS_BETWEEN_PREVIEWS)
         while trainer.step < iterations:
+            if self._extraction and not self._keep_up_with(self._extraction, stop):
+                self._checkpoint(self._seconds())
+                return False
             reports = self._placement.reports(trainer.train_step())
             step, batch = trainer.step, trainer.batch
             if self._monitor:
@@ -143,16 +163,37 @@ class Job:
                 return False
         return True
 
+    def _keep_up_with(self, extraction: BackgroundExtraction, stop: StopRequest) -> bool:
+        """Wait for the teacher if the next step needs it. False if training was told to stop meanwhile."""
+        if self._trainer.step >= self._trainer.plan.feature_start:
+            self._clock.lap("training")
+            extraction.wait(lambda: bool(stop.signal))
+            self._began += self._clock.lap("teacher")
+            if not extraction.is_done():
+                return False
+        if extraction.is_done():
+            self._extraction = None
+            if self._ranks.device.type == "cuda":  # the peak is training's own, as it is with cached targets
+                torch.cuda.empty_cache()
+                torch.cuda.reset_peak_memory_stats(self._ranks.device)
+        return True
+
     def _finish(self) -> dict[str, Any]:
         trainer, ranks, train_seconds = self._trainer, self._ranks, self._seconds()
+        self._clock.lap("training")
         if self._record.is_open_ended and trainer.settings.checkpoint_every != 0:
             self._checkpoint(train_seconds)
         peak_bytes = max(ranks.everyone(peak_memory_bytes(ranks.device)))
         self._placement.with_whole_model(trainer.model(), self._folder, partial(self._save, is_final=True))
-        metrics = self._show(len(self._data.capture.views), self._palette) | {
+        self._clock.lap("saving")
+        scores = self._show(len(self._data.capture.views), self._palette)
+        self._clock.lap("scoring")
+        metrics = scores | {
             "gaussians": self._saved_count,
             "iterations": trainer.step,
             "train_seconds": train_seconds,
+            "command_seconds": self._clock.seconds,
+            "part_seconds": self._clock.parts,
             "peak_memory_bytes": peak_bytes,
             "held_out_views": len(self._data.capture.test_views),
             **self._object_metrics,
@@ -170,7 +211,9 @@ class Job:
         whole = finite_part(whole, self._monitor.warn if self._monitor else print)
         if is_final:
             camera_of = self._trainer.refinement.camera
+            self._clock.lap("saving")
             whole, self._object_metrics = with_objects(whole, self._data, camera_of, self._ranks.device)
+            self._clock.lap("objects" if self._object_metrics else "saving")
         self._saved_count, self._palette = len(whole), _palette_of(whole)
         write_cameras(self._folder / CAMERAS_FILE, self._cameras())
         save_model(self._folder, self._trainer.step, whole, self._palette, self._data.teacher)

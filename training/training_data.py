@@ -1,6 +1,7 @@
 """What a run trains on and starts from."""
 
 import hashlib
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,13 +12,15 @@ from rasterizer.native.backend import backend_for
 from runs.run import TeacherIdentity
 from scene.capture import Capture, View
 from teachers.custom import CustomTeacher
-from teachers.target_set import TargetSet, extract_share, prepare_targets
+from teachers.target_set import TargetSet, begin_targets, extract_share, prepare_targets
 from training.first_model import first_model
 from training.placement.ranks import Ranks
 from training.plan import Plan, make_plan, usable_memory
 from training.rates import rates_at
 from training.settings import TrainSettings
 from utils.user_error import UserError
+
+OVERLAPPING_DEVICES = ("cuda",)  # on a CPU, either task alone keeps every core busy
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,20 @@ class TrainingData:
 
 
 def open_data(
-    settings: TrainSettings, capture: Capture, ranks: Ranks, custom: CustomTeacher | None = None
+    settings: TrainSettings,
+    capture: Capture,
+    ranks: Ranks,
+    custom: CustomTeacher | None = None,
+    stack: ExitStack | None = None,
 ) -> TrainingData:
-    """Builds the kernels and extracts the targets, where no cache has them."""
+    """Builds the kernels and extracts the targets, where no cache has them.
+
+    With a `stack`, the extraction may go on in the background until that closes: see `TargetSet.extraction`.
+    """
     print(capture.summary())
-    device = ranks.device
+    device, begun = ranks.device, None
+    if stack is not None and device.type in OVERLAPPING_DEVICES and ranks.size == 1 and custom is None:
+        begun = begin_targets(capture, settings.teacher, device, stack)
     try:
         backend_for(device)
         first = first_model(capture, settings, device if ranks.size == 1 else torch.device("cpu"))
@@ -86,10 +98,20 @@ def open_data(
     if ranks.size > 1:
         extract_share(capture, settings.teacher, device, slice(ranks.rank, None, ranks.size), custom)
     smallest_memory = min(ranks.everyone(usable_memory(device), patient=True))
-    targets = prepare_targets(capture, settings.teacher, device, custom)
+    targets = begun() if begun else prepare_targets(capture, settings.teacher, device, custom)
+    if targets and targets.extraction and not _has_room_to_train(device):
+        targets.extraction.wait()
     data = TrainingData(settings, smallest_memory * ranks.memories, capture, first, targets)
     if targets is not None:
         print(targets.summary())
         if not data.target_views():
             raise UserError("no training view has a feature target; check teacher.path, or use teacher=none.")
     return data
+
+
+def _has_room_to_train(device: torch.device) -> bool:
+    """Beside the teacher, whose first batch has shown what it takes. A plan may fill half the memory."""
+    if device.type != "cuda":
+        return True
+    usable = usable_memory(device)
+    return min(torch.cuda.mem_get_info(device)[0], usable - torch.cuda.memory_reserved(device)) > 0.6 * usable

@@ -1,0 +1,72 @@
+import os
+import signal
+import threading
+
+import pytest
+import torch
+
+from teachers.records import dense_record
+from training.checkpoints import Checkpoints
+from utils.user_error import UserError
+
+KEYS = "teacher=dinov2 iterations=20 features.start=10"
+
+
+@pytest.fixture
+def teach(monkeypatch, tmp_path, device):
+    """Puts a quick teacher in the model's place, which calls `before(n)` ahead of its n-th photo. Gives the keys."""
+
+    def use(before=lambda _: None, overlap=True):
+        seen = []
+
+        def teacher(photos):
+            seen.append(photos)
+            before(len(seen))
+            return [dense_record(torch.cat([photo, photo.flip(0)], dim=2) / 255) for photo in photos]
+
+        monkeypatch.setattr("teachers.target_set.load_teacher", lambda *_: teacher)
+        monkeypatch.setattr("training.training_data.OVERLAPPING_DEVICES", ("cpu", "cuda") if overlap else ())
+        monkeypatch.setattr("teachers.cache.cache_folder", lambda: tmp_path / f"cache {overlap}")
+        return f"{KEYS} teacher.batch_size=1 device={device}"
+
+    return use
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    yield
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("teacher")]
+
+
+def test_training_beside_the_teacher_gives_the_same_bytes(run, teach, after_step, model_bytes, metrics_of):
+    trained = threading.Event()
+    after_step(10, lambda _: trained.set())
+    keys = teach(lambda photo: photo < 3 or trained.wait(60) or pytest.fail("training waited for the teacher"))
+    beside, cached = run(keys, "beside"), run(keys, "cached")
+    assert model_bytes(beside) == model_bytes(cached) == model_bytes(run(teach(overlap=False), "after"))
+    metrics = metrics_of(beside)
+    assert sum(metrics["part_seconds"].values()) == pytest.approx(metrics["command_seconds"])
+
+
+@pytest.mark.parametrize("photo", [1, 5])
+def test_the_teachers_error_ends_the_run(run, teach, tmp_path, photo):
+    def fail(number):
+        if number == photo:
+            raise torch.cuda.OutOfMemoryError
+
+    with pytest.raises(UserError, match=r"teacher\.batch_size=1; lower it"):
+        run(teach(fail) + " iterations=100000 features.start=99999")
+    assert photo > 1 or not (tmp_path / "run").exists()
+
+
+def test_ctrl_c_does_not_wait_for_the_teacher_and_the_run_resumes(
+    run, teach, after_step, model_bytes, monkeypatch, tmp_path
+):
+    saved, save = threading.Event(), Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda *arguments: (save(*arguments), saved.set()))
+    after_step(10, lambda _: threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start())
+    keys = teach(lambda photo: photo < 3 or saved.wait(60))
+    with pytest.raises(KeyboardInterrupt):
+        run(keys)
+    assert Checkpoints(tmp_path / "run").steps() == [10]
+    assert model_bytes(run(keys, resume=True)) == model_bytes(run(keys, "whole"))
