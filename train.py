@@ -43,15 +43,15 @@ def main(settings: TrainSettings) -> dict[str, Any] | None:
         f"{metrics['gaussians']:,} Gaussians after {metrics['iterations']:,} steps in "
         f"{metrics['train_seconds']:.1f} s, with at most {metrics['peak_memory_bytes'] / 1e9:.1f} GB"
     )
+    if "command_seconds" in metrics:  # a finished run of an earlier version has none
+        parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in metrics["part_seconds"].items())
+        print(f"{metrics['command_seconds']:.1f} s in all: {parts}")
     if refined := describe_refinement(metrics):
         print(f"Refined, on average: {refined}")
     print(f"Held out: {held_out or 'no views'}")
     if metrics.get("objects"):
         found = f"{metrics['objects']:,} objects and parts in {metrics['objects_seconds']:.1f} s"
         print(f"{found}. To list them: {command_line('objects', run=folder)}")
-    if "command_seconds" in metrics:  # a finished run of an earlier version has none
-        parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in metrics["part_seconds"].items())
-        print(f"{metrics['command_seconds']:.1f} s in all: {parts}")
     print(f"Next: {command_line('render', run=folder)}")
     return metrics | {"run": str(folder)}
 
