@@ -16,6 +16,7 @@ from torch import Tensor
 
 from teachers.layers import Linear, Norm, working_dtype
 from teachers.pretrained import check_type, lacking_weights, load_config, load_model, local_folder, one_line_errors
+from utils.user_error import UserError
 
 _CONFIG_FILE, _WEIGHTS_FILE = "config.json", "model.safetensors"
 
@@ -41,6 +42,13 @@ class Weights:
         if name not in self:
             raise lacking_weights(self.source, self.key, self.prefix + name)
         return self.read(self.prefix + name).to(self.device).to(dtype or working_dtype(self.device), copy=True)
+
+    def check_shape(self, name: str, *shape: int) -> None:
+        if name in self and (found := tuple(self.read(self.prefix + name).shape)) != shape:
+            raise UserError(
+                f"{self.key} is '{self.source}', whose '{self.prefix + name}' is {list(found)}, but {list(shape)} by "
+                f"its {_CONFIG_FILE}; give the two files of one model."
+            )
 
     def linear(self, name: str, dtype: torch.dtype | None = None) -> Linear:
         """Of a linear layer, or of a convolution that is given its patches."""

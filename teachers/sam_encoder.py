@@ -12,6 +12,7 @@ from teachers.pretrained import gelu_kind
 
 _DEFAULTS: dict[str, Any] = {"image_size": 1024, "patch_size": 16, "num_hidden_layers": 12, "num_attention_heads": 12}
 _DEFAULTS |= {"window_size": 14, "global_attn_indexes": [2, 5, 8, 11], "layer_norm_eps": 1e-6, "hidden_act": "gelu"}
+_DEFAULTS |= {"hidden_size": 768}
 _NECK_EPS = 1e-6
 
 
@@ -27,6 +28,7 @@ class SamEncoder:
     def __init__(self, checkpoint: Checkpoint, weights: Weights, grid: int) -> None:
         config, weights = checkpoint.section("vision_config", _DEFAULTS), weights / "vision_encoder"
         self._patch_px, self._embed = config["patch_size"], weights.linear("patch_embed.projection")
+        weights.check_shape("patch_embed.projection.weight", config["hidden_size"], 3, self._patch_px, self._patch_px)
         positions = weights.tensor("pos_embed", torch.float32).permute(0, 3, 1, 2)
         positions = F.interpolate(positions, (grid, grid), mode="bicubic").permute(0, 2, 3, 1)
         self._positions = positions.to(self._embed.weight.dtype).contiguous()

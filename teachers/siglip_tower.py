@@ -1,5 +1,7 @@
 """SigLIP's vision transformer and its pooling head."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,15 +10,18 @@ from teachers.checkpoint import Checkpoint, Weights
 from teachers.layers import Linear, attend, patches
 from teachers.pretrained import gelu_kind
 
-_DEFAULTS = {"image_size": 224, "patch_size": 16, "num_hidden_layers": 12, "num_attention_heads": 12}
-_OTHER_DEFAULTS = {"layer_norm_eps": 1e-6, "hidden_act": "gelu_pytorch_tanh"}
+_DEFAULTS: dict[str, Any] = {"image_size": 224, "patch_size": 16, "num_hidden_layers": 12, "num_attention_heads": 12}
+_DEFAULTS |= {"hidden_size": 768, "layer_norm_eps": 1e-6, "hidden_act": "gelu_pytorch_tanh"}
 
 
 class SiglipTower:
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
-        config, weights = checkpoint.section("vision_config", _DEFAULTS | _OTHER_DEFAULTS), checkpoint.weights(device)
+        config, weights = checkpoint.section("vision_config", _DEFAULTS), checkpoint.weights(device)
         weights = weights if "post_layernorm.weight" in weights else weights / "vision_model"
         self.side_px, self.patch_px = config["image_size"], config["patch_size"]
+        tokens, width = (self.side_px // self.patch_px) ** 2, config["hidden_size"]
+        weights.check_shape("embeddings.patch_embedding.weight", width, 3, self.patch_px, self.patch_px)
+        weights.check_shape("embeddings.position_embedding.weight", tokens, width)
         heads, eps = config["num_attention_heads"], config["layer_norm_eps"]
         gelu = gelu_kind(checkpoint.source, checkpoint.key, config["hidden_act"])
         self._embed = weights.linear("embeddings.patch_embedding")
