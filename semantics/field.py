@@ -14,6 +14,7 @@ from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, weights_in_pixel
+from semantics.kept_parts import kept_parts
 from semantics.kmeans import sum_by
 from semantics.objects.search import Chosen, ObjectSearch
 from semantics.parts import Parts, group
@@ -165,7 +166,9 @@ class FeatureField:
 
     @cached_property
     def parts(self) -> Parts:
-        return group(self.model, self.features)
+        if self._cache_folder is None:
+            return group(self.model, self.features)
+        return kept_parts(self.model, self.features, self._cache_folder)
 
     @cached_property
     def _negative_cosines(self) -> Tensor:

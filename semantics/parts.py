@@ -17,6 +17,7 @@ from semantics.neighbours import contracted, curve_orders, nearest_known, neighb
 from utils.principal_axes import principal_axes
 from utils.user_error import UserError
 
+VERSION = 1  # raise it with any change to the grouping, since runs keep their parts
 PARTS = 2048
 SAMPLES_PER_PART = 30
 GROUPING_CHANNELS = 45  # principal components; a place adds three more

@@ -1,6 +1,7 @@
 """Answering phrases, clicks and label lists about a run, in files."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -125,12 +126,12 @@ def _write_selection(
     folder: Path, feature_field: FeatureField, text: str, selection: Selection, views: list[RunCamera]
 ) -> dict[str, Any]:
     model, rows = feature_field.model, selection.rows
-    for name, camera in by_file_name(views):
-        heat = feature_field.heat_map(selection, camera)
-        mask, rgb = heat > INSIDE, model.render(camera, with_features=False).rgb
-        save_png(folder / "heat" / f"{name}.png", heat_picture(heat))
-        save_png(folder / "mask" / f"{name}.png", to_bytes(mask.float()))
-        save_png(folder / "overlay" / f"{name}.png", mask_overlay(rgb, mask))
+    with ThreadPoolExecutor(3) as writers:
+        for name, camera in by_file_name(views):
+            heat = feature_field.heat_map(selection, camera)
+            mask, rgb = heat > INSIDE, model.render(camera, with_features=False).rgb
+            pictures = {"heat": heat_picture(heat), "mask": to_bytes(mask.float()), "overlay": mask_overlay(rgb, mask)}
+            list(writers.map(save_png, [folder / kind / f"{name}.png" for kind in pictures], pictures.values()))
     write_npy(folder / "selection.npy", rows)
     if selection.matched:
         write_ply(folder / "selection.ply", model.select(rows), centered=True)
