@@ -1,4 +1,4 @@
-"""Fly through a run in the browser, and select and edit things by phrase or click.
+"""Fly through a run in the browser, select and edit things in it, and save the result as a new run.
 
 python scripts/view.py                       the newest run
 python scripts/view.py run=DIR port=9000
@@ -7,6 +7,7 @@ On another machine, leave host as it is and forward the port: ssh -L 8080:127.0.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from configs.command import run_command
 from configs.run_schema import RunChoice
@@ -18,6 +19,7 @@ class ViewConfig(RunChoice):
     host: str = "127.0.0.1"  # 0.0.0.0 lets other machines in, with no password
     port: int = 8080  # or the next free one; 0 takes any
     up: list[float] | None = None  # the scene's up direction, such as [0,0,1]; by default found from the cameras
+    output: str = "outputs/edited"  # where edited scenes are saved, each as a run in a new folder
     device: str = "auto"  # auto, cuda, cuda:K or cpu
 
     def __post_init__(self) -> None:
@@ -33,11 +35,9 @@ def main(config: ViewConfig) -> None:
     run = open_run(config.run, pick_device(config.device), config.iteration)
     print(run.summary())
     with open_server(config.host, config.port) as server:
-        session = Session(server, run, config.up, config.run)
-        print("Ctrl-C ends it.", flush=True)
-        while True:
-            session.serve()
-            session.wait()
+        session = Session(server, run, config.up, config.run, Path(config.output).expanduser())
+        print("Ctrl-C ends it, and first saves any unsaved edits as a run.", flush=True)
+        session.serve_until_stopped()
 
 
 if __name__ == "__main__":

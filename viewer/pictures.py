@@ -1,7 +1,8 @@
-"""What the viewer shows of a workspace."""
+"""The pictures that the viewer shows."""
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,46 +11,47 @@ from torch import Tensor
 from rasterizer import Camera, Rendering
 from rendering.pictures import depth_picture, surface_depth, to_bytes
 from semantics.blend import blend
-from semantics.pictures import heat_picture, mask_overlay
 from semantics.selection import INSIDE
-from viewer.workspace import Workspace
+from viewer.shown import Shown
 
 FEATURES = "Features"
+_DIM = 0.5
+_OUTLINE = (255, 217, 0)
 _NORMAL_WINDOW = 1 / 80  # of the longer side; blended depth is too rough to differentiate pixel by pixel
 
 
-def paint(workspace: Workspace, mode: str, camera: Camera) -> np.ndarray:
-    """uint8 [H, W, 3], with an object's outline or another selection's heat map over it."""
-    picture = MODES[mode](workspace, camera).clamp(0, 1)
-    if workspace.selection is not None:
-        heat = blend(workspace.shown, workspace.selection.scores, camera)
-        if workspace.thing is not None:
-            return mask_overlay(picture.permute(2, 0, 1), heat > INSIDE)
-        glow = torch.from_numpy(heat_picture(heat)).to(picture.device) / 255
-        picture = 0.5 * picture + 0.6 * glow
-    return to_bytes(picture)
+def paint(shown: Shown, mode: str, camera: Camera) -> np.ndarray:
+    """uint8 [H, W, 3]. The selection is outlined and keeps its colours, and the rest is dimmed."""
+    picture = MODES[mode](shown, camera).clamp(0, 1)
+    if shown.rows is None:
+        return to_bytes(picture)
+    cover = blend(shown.model, shown.rows.float(), camera)
+    painted = to_bytes(picture * (_DIM + (1 - _DIM) * cover[..., None]))
+    inside = (cover > INSIDE).cpu().numpy().astype(np.uint8)
+    painted[cv2.dilate(inside, np.ones((3, 3), np.uint8)) > inside] = _OUTLINE
+    return painted
 
 
-def _render(workspace: Workspace, camera: Camera) -> Rendering:
-    return workspace.shown.render(camera, with_features=False)
+def _render(shown: Shown, camera: Camera) -> Rendering:
+    return shown.model.render(camera, with_features=False)
 
 
-def _color(workspace: Workspace, camera: Camera) -> Tensor:
-    return _render(workspace, camera).rgb.permute(1, 2, 0)
+def _color(shown: Shown, camera: Camera) -> Tensor:
+    return _render(shown, camera).rgb.permute(1, 2, 0)
 
 
-def _features(workspace: Workspace, camera: Camera) -> Tensor:
-    return blend(workspace.shown, workspace.feature_colors, camera).permute(1, 2, 0)
+def _features(shown: Shown, camera: Camera) -> Tensor:
+    return blend(shown.model, shown.feature_colors, camera).permute(1, 2, 0)
 
 
-def _depth(workspace: Workspace, camera: Camera) -> Tensor:
-    view = _render(workspace, camera)
+def _depth(shown: Shown, camera: Camera) -> Tensor:
+    view = _render(shown, camera)
     return depth_picture(view.depth, view.alpha)
 
 
-def _normals(workspace: Workspace, camera: Camera) -> Tensor:
+def _normals(shown: Shown, camera: Camera) -> Tensor:
     """Of the rendered depth: red faces right, green up and blue the camera."""
-    view, reach = _render(workspace, camera), round(_NORMAL_WINDOW * max(camera.width, camera.height) / 2)
+    view, reach = _render(shown, camera), round(_NORMAL_WINDOW * max(camera.width, camera.height) / 2)
     maps = F.pad(torch.stack([view.depth, view.alpha]), [reach + 1] * 4, mode="replicate")
     depth, alpha = F.avg_pool2d(F.avg_pool2d(maps, (1, 2 * reach + 1), stride=1), (2 * reach + 1, 1), stride=1)
     log_depth = surface_depth(depth, alpha).clamp_min(1e-30).log()
@@ -61,11 +63,11 @@ def _normals(workspace: Workspace, camera: Camera) -> Tensor:
     return (F.normalize(normals, dim=2) + 1) / 2 * view.alpha[..., None]
 
 
-def _alpha(workspace: Workspace, camera: Camera) -> Tensor:
-    return _render(workspace, camera).alpha[..., None].expand(-1, -1, 3)
+def _alpha(shown: Shown, camera: Camera) -> Tensor:
+    return _render(shown, camera).alpha[..., None].expand(-1, -1, 3)
 
 
-MODES: dict[str, Callable[[Workspace, Camera], Tensor]] = {
+MODES: dict[str, Callable[[Shown, Camera], Tensor]] = {
     "RGB": _color,
     FEATURES: _features,
     "Depth": _depth,

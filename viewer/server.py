@@ -4,6 +4,7 @@ import errno
 import io
 import ipaddress
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
@@ -13,6 +14,7 @@ from utils.user_error import UserError
 
 _LAST_PORT = 65535
 _PORTS_TRIED = 100
+_LAST_WORDS_SECONDS = 0.5  # viser drops what it has not sent when it stops
 
 
 @contextmanager
@@ -31,6 +33,9 @@ def open_server(host: str, port: int) -> Iterator[viser.ViserServer]:
             print("warning: the viewer has no password; anyone who can reach this machine can use it.", flush=True)
         yield server
     finally:
+        if server.get_clients():
+            server.flush()
+            time.sleep(_LAST_WORDS_SECONDS)
         with redirect_stdout(io.StringIO()):
             server.stop()
 

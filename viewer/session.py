@@ -1,28 +1,32 @@
 """One viewer and its browsers.
 
-viser calls back from threads of its own. They only queue work: the model is touched by whichever thread calls
-`serve`, so the viewer needs no lock and never sees half a training step.
+The model is touched only during `serve`, so the viewer needs no lock and never sees half a training step.
 """
 
+import sys
 import threading
 import time
 import traceback
-from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 import torch
 import viser
 
-from rasterizer import Camera
 from runs.run import Run
+from training.stop_signals import deferred_stop
 from utils.user_error import UserError
-from viewer.object_controls import Action
-from viewer.panel import Panel
+from viewer.controls.page import Page, pose_of
+from viewer.controls.panel import Panel
 from viewer.pictures import paint
-from viewer.screen import FULL_PX, Screen
-from viewer.stage import Pose, Stage
-from viewer.workspace import Workspace
+from viewer.requests import Requests
+from viewer.screen import Screen
+from viewer.stage import Stage
+from viewer.words import counted
+from viewer.workspace import SAVED_RUNS, Workspace
 
 _POLL_SECONDS = 0.1
 _JPEG_QUALITY = 88
@@ -30,95 +34,129 @@ _JPEG_QUALITY = 88
 
 class Session:
     def __init__(
-        self, server: viser.ViserServer, run: Run, up: Sequence[float] | None = None, source: str | None = None
+        self,
+        server: viser.ViserServer,
+        run: Run,
+        up: Sequence[float] | None = None,
+        source: str | None = None,
+        saved_runs: Path = SAVED_RUNS,
     ) -> None:
         """`source` is the run as the user named it, for the commands that are suggested."""
-        self._server, self._stage = server, Stage(run, up)
-        self._actions: deque[tuple[Action, Any]] = deque()
+        self._server, self._stage, self.requests = server, Stage(run, up), Requests()
         self._screens: dict[int, Screen] = {}
-        self._version = 0
-        self._wake = threading.Event()
-        starts: list[Any] = [server.initial_camera, *(client.camera for client in server.get_clients().values())]
-        for start in starts:
+        self._painter = ThreadPoolExecutor(1)
+        self._left: viser.CameraHandle | None = None  # of the last browser that went, for a reload
+        for start in (server.initial_camera, *(client.camera for client in server.get_clients().values())):
             start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
             start.fov = self._stage.start_fov_y
-        self.panel = Panel(server, Workspace(run), source or str(run.folder), self.later, self._camera_of)
+        self.page = Page(server, self._stage, Workspace(run), self.requests)
+        self._panel = Panel(self.page, source or str(run.folder), saved_runs)
         server.on_client_connect(self._greet)
+        server.on_client_disconnect(self._remember)
 
     @property
     def is_watched(self) -> bool:
         return bool(self._server.get_clients())
 
-    @property
-    def has_requests(self) -> bool:
-        return bool(self._actions)
-
-    def later(self, action: Action) -> Callable[[Any], Coroutine[None, None, None]]:
-        """A callback for viser. Coroutines are called in the order of their events, and functions are not."""
-
-        async def queue(event: Any) -> None:
-            self._actions.append((action, event))
-            self._wake.set()
-
-        return queue
-
     def show(self, run: Run, *, is_live: bool) -> None:
-        self.panel.show(Workspace(run), is_live=is_live)
-        self._version += 1
+        """A live model's rows change with every step, so nothing in it can be selected."""
+        self.page.workspace, self.page.is_live = Workspace(run, self.page.workspace.selector.threshold), is_live
+        self._panel.refresh()
 
-    @torch.no_grad()
     def serve(self) -> None:
         """Do what the controls asked for, then send each browser the picture that it is due."""
-        self._wake.clear()
-        while self._actions:
-            action, event = self._actions.popleft()
-            if not (self._actions and self._actions[0][0] is action and _is_slider(event)):
-                self._attempt(action, event)
-                self.panel.enable_controls()
-                self._version += 1
-        clients = self._server.get_clients()
-        self._screens = {number: self._screens.get(number) or Screen() for number in clients}
-        for client in clients.values():
-            self._attempt(self._draw, client)
+        self.requests.arrived.clear()
+        while self.requests:
+            with self._drawing_meanwhile():
+                self._attempt(self.requests.take())
+                self._attempt(self._panel.refresh)
+        self._draw_all()
 
     def wait(self) -> None:
         """Until there may be something to serve."""
-        self._wake.wait(_POLL_SECONDS)
+        self.requests.arrived.wait(_POLL_SECONDS)
 
-    def _greet(self, client: viser.ClientHandle) -> None:
-        client.camera.on_update(lambda _: self._wake.set())
-        self._wake.set()
+    def serve_until_stopped(self) -> None:
+        """A signal ends it, once the edits are saved. Where they cannot be, the first Ctrl-C leaves it open."""
+        for is_last_chance in (False, True):
+            try:
+                with deferred_stop() as stop:
+                    while not stop.signal:
+                        self.serve()
+                        self.wait()
+            except (KeyboardInterrupt, SystemExit) as ending:
+                with deferred_stop():
+                    is_safe = self.keep_edits()
+                if is_safe or is_last_chance or isinstance(ending, SystemExit):
+                    last = self.page.workspace.history.last
+                    where = f" The edits are in {last.saved_in}." if last and last.saved_in else ""
+                    self.page.say_goodbye("The viewer has closed", f"It was stopped in the terminal.{where}")
+                    raise
+                print("The viewer stays open, so that they are not lost. Ctrl-C again ends it.", file=sys.stderr)
 
-    def _draw(self, client: viser.ClientHandle) -> None:
-        screen, pose, began = self._screens[client.client_id], _pose_of(client), time.perf_counter()
-        longest_px = screen.due(pose, self._version, began)
+    def keep_edits(self) -> bool:
+        """Save any that are not saved. False if that fails."""
+        if not (unsaved := self.page.workspace.history.unsaved):
+            return True
+        print(f"\nSaving {counted(unsaved, 'unsaved edit')} as a run ...", flush=True)
+        if problem := self._attempt(self._panel.save.saved_run):
+            print(f"error: the edits are not saved: {problem}", file=sys.stderr)
+        return problem is None
+
+    async def _greet(self, client: viser.ClientHandle) -> None:
+        if (left := self._left) is not None:
+            self._left = None
+            client.camera.position, client.camera.look_at = left.position, left.look_at
+        client.camera.on_update(lambda _: self.requests.arrived.set())
+        self.requests.arrived.set()
+
+    async def _remember(self, client: viser.ClientHandle) -> None:
+        self._left = client.camera
+
+    @contextmanager
+    def _drawing_meanwhile(self) -> Iterator[None]:
+        """So that the picture follows the camera during a slow question or edit."""
+        is_done = threading.Event()
+
+        def draw() -> None:
+            while not is_done.wait(_POLL_SECONDS):
+                self._draw_all(is_busy=True)
+
+        drawing = self._painter.submit(draw)
+        try:
+            yield
+        finally:
+            is_done.set()
+            drawing.result()
+
+    def _draw_all(self, *, is_busy: bool = False) -> None:
+        clients = self._server.get_clients()
+        self._screens = {number: self._screens.get(number) or Screen() for number in clients}
+        for client in clients.values():
+            self._attempt(partial(self._draw, client, is_busy))
+
+    def _draw(self, client: viser.ClientHandle, is_busy: bool) -> None:
+        screen, pose, began = self._screens[client.client_id], pose_of(client), time.perf_counter()
+        shown, mode = self.page.workspace.shown, self._panel.mode.value
+        longest_px = screen.due(pose, (shown.number, mode), began, is_busy=is_busy)
         if longest_px is None or not (pose.width and pose.height):
             return
         try:
-            picture = paint(self.panel.workspace, self.panel.mode.value, self._stage.camera(pose, longest_px))
+            picture = paint(shown, mode, self._stage.camera(pose, longest_px))
             client.scene.set_background_image(picture, "jpeg", jpeg_quality=_JPEG_QUALITY)
         finally:  # a picture that fails is not tried again
-            screen.drew(pose, self._version, longest_px, began, time.perf_counter())
+            screen.drew(pose, (shown.number, mode), longest_px, began, time.perf_counter())
 
-    def _camera_of(self, client: viser.ClientHandle) -> Camera:
-        return self._stage.camera(_pose_of(client), FULL_PX)
-
-    def _attempt(self, action: Action, event: Any) -> None:
-        """Whatever goes wrong is shown in the page. It must not end a training run, or lose the edits."""
+    @torch.no_grad()
+    def _attempt(self, action: Callable[[], object]) -> str | None:
+        """Whatever goes wrong is shown in the page and returned. It must not end a training run, or lose the edits."""
         try:
-            action(event)
+            action()
+            return None
         except UserError as error:
-            self.panel.say(f"error: {error}")
+            problem = str(error)
         except Exception as error:
             traceback.print_exc()
-            self.panel.say(f"error: {type(error).__name__}: {error}")
-
-
-def _is_slider(event: Any) -> bool:
-    """Of a slider's many events, only the last matters."""
-    return isinstance(getattr(event, "target", None), viser.GuiSliderHandle)
-
-
-def _pose_of(client: viser.ClientHandle) -> Pose:
-    camera = client.camera
-    return Pose(tuple(camera.wxyz), tuple(camera.position), camera.fov, camera.image_width, camera.image_height)
+            problem = f"{type(error).__name__}: {error}"
+        self.page.say(f"error: {problem}")
+        return problem

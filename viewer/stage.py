@@ -13,6 +13,7 @@ from runs.run import Run
 from scene.camera_paths import Layout
 
 _DISTANCE = 3.0  # from the cameras to their subject, in the browser; its controls' speeds suit this
+_SURROUNDED = 3.5  # times the radius of a quarter of the Gaussians; where a fifth lie beyond, they are surroundings
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,26 @@ class Stage:
     def __init__(self, run: Run, given_up: Sequence[float] | None = None) -> None:
         points = run.model.means[spread_rows(len(run.model))].cpu().double().numpy() + run.model.origin
         training = [named for named in run.cameras if not named.held_out] or run.cameras
-        layout = Layout.of([named.camera for named in training], points[np.isfinite(points).all(axis=1)], given_up)
+        points = points[np.isfinite(points).all(axis=1)]
+        layout = Layout.of([named.camera for named in training], points if training else _subject(points), given_up)
         up = layout.up
         east = np.cross(up, np.eye(3)[np.abs(up).argmin()])
         east /= np.linalg.norm(east)
-        self._to_capture = np.stack([east, np.cross(up, east), up], axis=1)
-        self._focus, self._unit = layout.focus, layout.distance / _DISTANCE
+        self.to_capture = np.stack([east, np.cross(up, east), up], axis=1)
+        self._focus, self.unit = layout.focus, layout.distance / _DISTANCE
 
         first, forward = layout.cameras[0], layout.axes[0, 2]
         if abs(forward @ up) > 0.999:  # an orbit camera has no heading at the pole
             forward = forward - 0.05 * layout.axes[0, 1]
         reach = max(float((layout.focus - layout.centers[0]) @ forward), 0.5 * layout.distance)
-        self.start_position = self._in_browser(layout.centers[0])
-        self.start_look_at = self._in_browser(layout.centers[0] + reach * forward)
+        self.start_position = self.in_browser(layout.centers[0])
+        self.start_look_at = self.in_browser(layout.centers[0] + reach * forward)
         self.start_fov_y = 2 * float(np.arctan(first.height / 2 / first.fy))
 
     def camera(self, pose: Pose, longest_px: float) -> Camera:
         """In the capture's frame, with the window's shape and at most its size."""
-        axes = (self._to_capture @ rotation_matrices(torch.tensor([pose.wxyz], dtype=torch.float64))[0].numpy()).T
-        center = self._focus + self._unit * self._to_capture @ pose.position
+        axes = (self.to_capture @ rotation_matrices(torch.tensor([pose.wxyz], dtype=torch.float64))[0].numpy()).T
+        center = self.in_capture(np.array(pose.position))
         world_to_camera = np.eye(4)
         world_to_camera[:3, :3], world_to_camera[:3, 3] = axes, -axes @ center
         focal = pose.height / 2 / np.tan(pose.fov_y / 2)
@@ -60,5 +62,17 @@ class Stage:
         scale = min(1.0, longest_px / max(pose.width, pose.height))
         return window.resized(max(1, round(scale * pose.width)), max(1, round(scale * pose.height)))
 
-    def _in_browser(self, point: np.ndarray) -> np.ndarray:
-        return (point - self._focus) @ self._to_capture / self._unit
+    def in_browser(self, point: np.ndarray) -> np.ndarray:
+        return (point - self._focus) @ self.to_capture / self.unit
+
+    def in_capture(self, point: np.ndarray) -> np.ndarray:
+        return self._focus + self.unit * self.to_capture @ point
+
+
+def _subject(points: np.ndarray) -> np.ndarray:
+    """The dense middle of a scene, which is only floaters from outside. All of a lone object."""
+    if not len(points):
+        return points
+    radii = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    inner, outer = np.quantile(radii, [0.25, 0.8])
+    return points[radii <= inner] if outer > _SURROUNDED * inner else points

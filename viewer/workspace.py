@@ -1,179 +1,145 @@
-"""A model with its selection and its edits. Nothing here touches the run's files."""
+"""A run with its selection and its edits. Nothing here changes the run's files."""
 
-from collections.abc import Callable
-from copy import copy
+import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
+from itertools import chain, count
+from pathlib import Path
 
-import torch
 from torch import Tensor
 
-from editing.edits import extract, recolor
+from editing import operations
+from editing.edit_steps import save_edited
+from editing.motion import Motion, box_of, up_of
+from editing.operations import Color, Edited
 from gaussian_model.model import GaussianModel
-from rasterizer import Camera
-from runs.run import Run
-from semantics.asking import ask, sentence_of
-from semantics.field import THRESHOLD, FeatureField
-from semantics.objects.catalog import SceneObject
-from semantics.objects.search import Chosen
-from semantics.selection import Selection
+from gaussian_model.transform import moved
+from runs.run import OUTPUTS_FOLDER, Run
+from semantics.field import THRESHOLD
+from semantics.objects.boxes import Box
 from utils.user_error import UserError
+from viewer.history import Change, History, Step
+from viewer.motions import followed_by
+from viewer.questions import REPLACE
+from viewer.selector import Selected, Selector
+from viewer.shown import Shown
 
-_HIDDEN_LOGIT = -100.0
-
-
-@dataclass(frozen=True)
-class Question:
-    name: str  # the phrase, "click", or an object's name and id
-    ask: Callable[[float], Selection]  # at a threshold
-    thing: SceneObject | None = None  # if it asks for just that one
-
-
-def question_for(thing: SceneObject) -> Question:
-    name = f"{thing.name or 'object'} #{thing.id}"
-    return Question(name, lambda _: Chosen(thing.rows, [thing], thing.confidence), thing)
+SAVED_RUNS = OUTPUTS_FOLDER / "edited"
 
 
 @dataclass(frozen=True)
-class _Edit:
-    question: Question
-    change: Callable[[GaussianModel], GaussianModel]
+class _Placing:
+    """A move or a copy, which further moves of the same thing amend: only its first place is cut and filled."""
+
+    box: Box  # where the thing was
+    motion: Motion
+    is_copy: bool
+    fill: bool
+    name: str
+
+    def __call__(self, run: Run, rows: Tensor) -> Edited:
+        if self.is_copy:
+            return operations.duplicate(run, rows, self.motion, text=f"duplicate {self.name}")
+        return operations.move(run, rows, self.motion, fill=self.fill, text=f"move {self.name}")
 
 
 class Workspace:
-    """Hidden Gaussians stay in `shown`, transparent, so that the rows of every selection keep their meaning."""
+    """Its edits are the edit command's, and act on the selection."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.shown = run, run.model
-        self.question: Question | None = None
-        self.selection: Selection | None = None
-        self.search: Question | None = None  # its instances stay at hand while objects are chosen and edited
-        self.instances: tuple[SceneObject, ...] = ()
-        self._threshold = THRESHOLD
-        self._edits: list[_Edit] = []
+    def __init__(self, run: Run, threshold: float = THRESHOLD) -> None:
+        self.history, self.selector = History(run), Selector(run, threshold)
+        self.shown = Shown(run.model, run.palette)
+        self._shown_for: Selected | None = None
+        self._box: tuple[Selected, Box] | None = None
 
     @property
-    def selected_rows(self) -> Tensor:
-        """bool [N], less the hidden."""
-        return self._visible_rows & (False if self.selection is None else self.selection.rows)
+    def run(self) -> Run:
+        return self.history.run
 
     @property
-    def thing(self) -> SceneObject | None:
-        """The selection, if it was chosen as one object."""
-        return None if self.question is None else self.question.thing
-
-    @cached_property
-    def objects(self) -> list[SceneObject]:
-        """The distinct ones, most prominent first."""
-        if self.run.model.objects is None or self.run.model.features is None or self._field.objects is None:
-            return []
-        return self._field.objects.distinct
+    def selected(self) -> Selected:
+        if self.selector.selected is None:
+            raise UserError("nothing is selected; type a phrase or click on an object first.")
+        return self.selector.selected
 
     @property
-    def can_undo(self) -> bool:
-        return bool(self._edits)
+    def box(self) -> Box:
+        """About the selection."""
+        if self._box is None or self._box[0] is not self.selected:
+            self._box = self.selected, box_of(self.run.model, self.selected.rows, up_of(self.run))
+        return self._box[1]
 
-    @cached_property
-    def feature_colors(self) -> Tensor:
-        """[N, 3], not clamped. The palette is linear, so three channels are blended in place of D."""
-        model, palette = self.run.model, self.run.palette
-        if model.features is None or palette is None:
-            raise UserError("this model has no features to show.")
-        return palette.after(model.decoder, model.means.device)(model.features)
+    def show(self, motion: Motion | None = None) -> None:
+        """Bring `shown` up to date. With a motion it is a preview, in which nothing is cut or filled."""
+        model, selected = self.run.model, self.selector.selected
+        if motion is not None:
+            model = moved(model, self.selected.rows, motion.matrix(self.box))
+        if model is not self.shown.model or selected is not self._shown_for:
+            rows = None if selected is None or selected.rows.all() else selected.rows
+            self.shown, self._shown_for = Shown(model, self.run.palette, rows), selected
 
-    def find(self, phrase: str) -> None:
-        """What a page sends is only ever words: `ask` would take some of them for the name of a picture's file."""
-        sentence = sentence_of(self._field, phrase)
-        embedding = self._field.embed([sentence.subject])[0]
-        places = {sentence.relation: sentence.other} if sentence.relation else {}
-        self.select(Question(phrase, lambda threshold: ask(self._field, embedding, threshold, **places)))
-
-    def pick(self, camera: Camera, x: int, y: int) -> None:
-        catalog = self._field.needs_objects("pick").catalog
-        _ = catalog.objects  # so that the copy gives the same ones
-        as_shown = copy(catalog)
-        as_shown.model = self.shown
-        thing = as_shown.pick(camera, x, y)
-        self.select(None if thing is None else question_for(thing))
-
-    def click(self, camera: Camera, x: int, y: int) -> None:
-        _ = self._field.parts  # grouped once, from the whole model
-        as_shown = copy(self._field)
-        as_shown.model = self.shown  # so that a click passes through what is hidden
-        self.select(Question("click", lambda threshold: as_shown.click(camera, x, y, threshold)))
-
-    def select(self, question: Question | None) -> None:
-        self.selection = None if question is None else question.ask(self._threshold)
-        self.question = question
-        if self.selection is not None and self.thing is None:
-            self.search, self.instances = question, self.selection.instances
-
-    def clear(self) -> None:
-        self.select(None)
-        self.search, self.instances = None, ()
-
-    def set_threshold(self, threshold: float) -> None:
-        self._threshold = threshold
-        self.select(self.question)
-
-    def hide(self) -> None:
-        rows = self._chosen_rows()
-        self._edit(lambda model: _hidden(model, rows))
-
-    def isolate(self) -> None:
-        others = torch.ones_like(self._visible_rows)
-        others[self._extracted_rows()] = False
-        self._edit(lambda model: _hidden(model, others))
-
-    def recolor(self, color: tuple[float, float, float]) -> None:
-        rows = self._chosen_rows()
-        self._edit(lambda model: recolor(model, rows, color))
-
-    def undo(self) -> None:
-        """The other edits are made again, which needs no copy of the model for each."""
-        if self._edits:
-            undone, self.shown = self._edits.pop(), self.run.model
-            for edit in self._edits:
-                self.shown = edit.change(self.shown)
-            self.select(undone.question)
+    def find(self, phrase: str, how: str = REPLACE) -> bool:
+        """False if it matches nothing now, but did before the edits."""
+        if self.selector.find(phrase, how) or not self.history.done:
+            return True
+        return not Selector(self.history.opened, self.selector.threshold).find(phrase)
 
     def selected_model(self) -> GaussianModel:
         """What `isolate` would leave."""
-        return self._bare_model.select(self._extracted_rows())
+        rows = self.selected.rows
+        return self.run.model if rows.all() else operations.extract(self.run, rows).run.model
 
-    def visible_model(self) -> GaussianModel:
-        return self._bare_model.select(self._visible_rows)
+    def hide(self, *, fill: bool = True) -> Edited:
+        return self._edit(partial(operations.delete, fill=fill, text=f"delete {self.selected.name}"))
 
-    @cached_property
-    def _field(self) -> FeatureField:
-        return FeatureField.of(self.run)
+    def isolate(self) -> Edited:
+        return self._edit(partial(operations.extract, text=f"extract {self.selected.name}"))
 
-    @property
-    def _bare_model(self) -> GaussianModel:
-        return replace(self.shown, features=None, decoder=None)
+    def crop(self) -> Edited:
+        return self._edit(partial(operations.crop, text=f"crop to {self.selected.name}"))
 
-    @property
-    def _visible_rows(self) -> Tensor:
-        return self.shown.opacity_logits > _HIDDEN_LOGIT
+    def recolor(self, color: Color) -> Edited:
+        return self._edit(partial(operations.recolor, color=color, text=f"recolor {self.selected.name}"))
 
-    def _chosen_rows(self) -> Tensor:
-        if not (rows := self.selected_rows).any():
-            raise UserError("nothing is selected; type a phrase or click on an object first.")
-        return rows
+    def duplicate(self, motion: Motion) -> Edited:
+        return self._edit(_Placing(self.box, motion, True, False, self.selected.name))
 
-    def _extracted_rows(self) -> Tensor:
-        """The row numbers ride through `extract` in the features' place."""
-        rows = self._chosen_rows()
-        numbers = extract(replace(self.shown, features=torch.arange(len(rows), device=rows.device)), rows).features
-        assert numbers is not None
-        return numbers
+    def move(self, motion: Motion, *, fill: bool = True) -> Edited:
+        """It also turns and scales."""
+        last = self.history.last
+        if last and isinstance(last.change, _Placing) and last.rows_after.equal(self.selected.rows.cpu()):
+            whole = followed_by(last.change.motion, last.change.box, motion, self.box)
+            return self._edit(replace(last.change, motion=whole, fill=fill), amends=True)
+        return self._edit(_Placing(self.box, motion, False, fill, self.selected.name))
 
-    def _edit(self, change: Callable[[GaussianModel], GaussianModel]) -> None:
-        assert self.question is not None
-        self.shown = change(self.shown)
-        self._edits.append(_Edit(self.question, change))
-        self.select(None)
+    def undo(self) -> Step:
+        if not self.history.done:
+            raise UserError("there is nothing to undo.")
+        step = self.history.undo()
+        self._select_anew(step.name, step.rows_before)
+        return step
 
+    def redo(self) -> Step:
+        if not self.history.undone:
+            raise UserError("there is nothing to redo.")
+        step = self.history.redo()
+        self._select_anew(step.name, step.rows_after)
+        return step
 
-def _hidden(model: GaussianModel, rows: Tensor) -> GaussianModel:
-    return replace(model, opacity_logits=model.opacity_logits.masked_fill(rows, _HIDDEN_LOGIT))
+    def save(self, folder: Path) -> Path:
+        """As a run of its own. If `folder` is taken, a number is added to its name."""
+        folders = chain([folder], (folder.with_name(f"{folder.name}_{number}") for number in count(2)))
+        folder = save_edited(self.run, str(next(each for each in folders if not os.path.lexists(each))))
+        if self.history.last is not None:
+            self.history.last.saved_in = folder
+        return folder
+
+    def _edit(self, change: Change, *, amends: bool = False) -> Edited:
+        name = self.selected.name
+        edited = self.history.apply(change, name, self.selected.rows, amends=amends)
+        self._select_anew(name, edited.rows)
+        return edited
+
+    def _select_anew(self, name: str, rows: Tensor) -> None:
+        self.selector = Selector(self.run, self.selector.threshold, self.selector.phrase)
+        self.selector.take(Selected(name, rows.to(self.run.model.means.device)))

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from tests.blob_run import blob_run
 from tests.made_objects import with_objects
 
 PATIENCE_SECONDS = 120
+NO_WEBGL_WARNING = "[role=alert] { display: none }"
 QUIET_FLAGS = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -34,13 +36,15 @@ def nested_blobs(blobs):
 
 
 @pytest.fixture
-def start():
-    """Starts a command, and gives its process and the address that it prints."""
+def start(tmp_path):
+    """Starts a module in tmp_path, and gives its process and the address that it prints."""
     processes = []
 
     def start_command(*arguments):
-        command, root = [sys.executable, *arguments, "device=cpu"], Path(__file__).parents[2]
-        processes.append(process := subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True))
+        command = [sys.executable, "-m", *arguments, "device=cpu"]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        process = subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True)
+        processes.append(process)
         return process, next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
 
     yield start_command
@@ -55,12 +59,14 @@ class Tab:
     def __init__(self, browser, url):
         self.page = browser.new_page(viewport={"width": 900, "height": 760})
         self.page.set_default_timeout(1000 * PATIENCE_SECONDS)
+        self.dialogs = []
+        self.page.on("dialog", lambda dialog: (self.dialogs.append(dialog.type), dialog.accept()))
+        self.page.on("load", lambda page: page.add_style_tag(content=NO_WEBGL_WARNING))
         self.page.goto(url)
-        self.page.add_style_tag(content="[role=alert] { display: none }")  # viser's warning of software WebGL
 
     def picture(self):
-        """RGB, left of the controls."""
-        shot = self.page.screenshot(clip={"x": 0, "y": 0, "width": 560, "height": 760})
+        """RGB, left of the controls and above the words."""
+        shot = self.page.screenshot(clip={"x": 0, "y": 0, "width": 560, "height": 620})
         return cv2.imdecode(np.frombuffer(shot, np.uint8), cv2.IMREAD_COLOR)[..., ::-1].astype(int)
 
     def find(self, color):
@@ -84,6 +90,30 @@ class Tab:
 
     def press(self, label):
         self.page.get_by_role("button", name=label, exact=True).click()
+
+    def middle(self, color):
+        """x and y."""
+        rows, columns = self.find(color)
+        return np.array([columns.mean(), rows.mean()])
+
+    def click(self, place, key=None):
+        if key:
+            self.page.keyboard.down(key)
+        self.page.mouse.click(*place)
+        if key:
+            self.page.keyboard.up(key)
+
+    def drag(self, start, end, before_release=lambda: None):
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=2)
+        before_release()
+        self.page.mouse.up()
+
+    def download(self, label):
+        with self.page.expect_download() as download:
+            self.press(label)
+        return download.value.suggested_filename, Path(download.value.path())
 
     def choose(self, menu, entry):
         self.page.get_by_role("combobox", name=menu).click()

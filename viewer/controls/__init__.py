@@ -1,0 +1,1 @@
+"""The controls of the page, and what each one does."""

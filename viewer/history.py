@@ -1,0 +1,97 @@
+"""The edits so far, to undo and redo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from editing.operations import Edited
+from gaussian_model.model import GaussianModel
+from runs.run import Run
+
+MOST_KEPT_BYTES = 2**31  # of earlier models, in the host's memory
+
+Change = Callable[[Run, Tensor], Edited]  # of a run's selected rows
+
+
+@dataclass(eq=False)
+class Step:
+    """Its rows are on the host. `base` is the step whose run it changes, or None for the run as it was opened."""
+
+    change: Change
+    name: str  # of the selection
+    rows: Tensor  # bool [N]: those that `change` takes
+    base: "Step | None"
+    rows_before: Tensor  # what was selected just before it. Not `rows` where it takes the last step's place
+    rows_after: Tensor
+    saved_in: Path | None = None
+
+
+class History:
+    """The device holds two models: the opened one and the current one.
+
+    The host keeps those seen last, up to `most_bytes`. Edits are repeatable, so any other is made again.
+    """
+
+    def __init__(self, run: Run, most_bytes: int = MOST_KEPT_BYTES) -> None:
+        self.opened = self.run = run
+        self.done: list[Step] = []
+        self.undone: list[Step] = []
+        self._kept: dict[Step, Run] = {}
+        self._most_bytes = most_bytes
+
+    @property
+    def last(self) -> Step | None:
+        return self.done[-1] if self.done else None
+
+    @property
+    def unsaved(self) -> int:
+        """How many steps were done since one that was saved."""
+        return next((count for count, step in enumerate(reversed(self.done)) if step.saved_in), len(self.done))
+
+    def apply(self, change: Change, name: str, rows: Tensor, *, amends: bool = False) -> Edited:
+        """With `amends` it takes the last step's place, and its rows. Undo still stops between them."""
+        base, given = (self.done[-1].base, self.done[-1].rows) if amends else (self.last, rows.cpu())
+        edited = change(self._run_after(base), given.to(rows.device))
+        self._go_to(edited.run)
+        self.done.append(Step(change, name, given, base, rows.cpu(), edited.rows.cpu()))
+        self._kept = {step: run for step, run in self._kept.items() if step not in self.undone}
+        self.undone.clear()
+        return edited
+
+    def undo(self) -> Step:
+        self._go_to(self._run_after(self.done[-2] if len(self.done) > 1 else None))
+        self.undone.append(self.done.pop())
+        return self.undone[-1]
+
+    def redo(self) -> Step:
+        self._go_to(self._run_after(self.undone[-1]))
+        self.done.append(self.undone.pop())
+        return self.done[-1]
+
+    def _run_after(self, step: Step | None) -> Run:
+        device, missing = self.opened.model.means.device, []
+        while step is not None and step is not self.last and step not in self._kept:
+            missing.append(step)
+            step = step.base
+        run = self.opened if step is None else self.run if step is self.last else _on(self._kept[step], device)
+        for each in reversed(missing):
+            run = each.change(run, each.rows.to(device)).run
+        return run
+
+    def _go_to(self, run: Run) -> None:
+        if self.last is not None and _bytes_of(self.run.model) <= self._most_bytes:
+            self._kept[self.last] = self._kept.pop(self.last, None) or _on(self.run, torch.device("cpu"))
+            while sum(_bytes_of(kept.model) for kept in self._kept.values()) > self._most_bytes:
+                del self._kept[next(iter(self._kept))]
+        self.run = run
+
+
+def _on(run: Run, device: torch.device) -> Run:
+    return replace(run, model=run.model.to(device))
+
+
+def _bytes_of(model: GaussianModel) -> int:
+    return sum(value.nbytes for value in (*vars(model).values(), *model.columns.values()) if isinstance(value, Tensor))

@@ -1,0 +1,112 @@
+"""What is selected in one model, and how it came about."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from torch import Tensor
+
+from rasterizer import Camera
+from runs.run import Run
+from semantics.field import THRESHOLD, FeatureField
+from semantics.objects.catalog import SceneObject
+from semantics.selection import Selection
+from viewer.questions import COMBINATIONS, REPLACE, TAKE_AWAY, Question, object_question, phrase_question
+
+
+@dataclass(frozen=True)
+class Selected:
+    name: str  # such as "vase #3 + flowers - box"
+    rows: Tensor  # bool [N]
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The last question, which a new threshold asks again."""
+
+    question: Question
+    answer: Selection
+    how: str  # it combines with `earlier`
+    earlier: Selected | None
+
+
+class Selector:
+    def __init__(self, run: Run, threshold: float = THRESHOLD, phrase: str | None = None) -> None:
+        """`phrase` is the one whose instances are listed."""
+        self.run, self.threshold, self.phrase = run, threshold, phrase
+        self.selected: Selected | None = None  # never empty
+        self.asked: Asked | None = None
+
+    @cached_property
+    def field(self) -> FeatureField:
+        return FeatureField.of(self.run)
+
+    @cached_property
+    def objects(self) -> list[SceneObject]:
+        """The distinct ones, most prominent first."""
+        if self.run.model.objects is None or self.run.model.features is None or self.field.objects is None:
+            return []
+        return self.field.objects.distinct
+
+    @property
+    def thing(self) -> SceneObject | None:
+        """What the last question asked for, if that was one object."""
+        return None if self.asked is None else self.asked.question.thing
+
+    @cached_property
+    def search(self) -> Question | None:
+        """The last phrase. Its instances stay at hand while objects are chosen and edited."""
+        return phrase_question(self.field, self.phrase) if self.phrase and self.objects else None
+
+    @cached_property
+    def instances(self) -> tuple[SceneObject, ...]:
+        return () if self.search is None else self.search.ask(self.threshold).instances
+
+    def find(self, phrase: str, how: str = REPLACE) -> bool:
+        """Whether it matches anything."""
+        answer = self.select(question := phrase_question(self.field, phrase), how)
+        if question.has_threshold:
+            self.phrase, self.search, self.instances = phrase, question, answer.instances
+        return answer.matched
+
+    def pick(self, camera: Camera, x: int, y: int, how: str = REPLACE) -> bool:
+        """False where no object is."""
+        thing = self.field.needs_objects("pick").catalog.pick(camera, x, y)
+        if thing is not None:
+            self.select(object_question(thing), how)
+        elif how == REPLACE:
+            self.take(None)
+        return thing is not None
+
+    def select(self, question: Question, how: str = REPLACE) -> Selection:
+        answer = question.ask(self.threshold)
+        self._combine(Asked(question, answer, how, None if how == REPLACE else self.selected))
+        return answer
+
+    def step_to(self, question: Question) -> None:
+        """In the last question's place, as from an object to its parent."""
+        assert self.asked is not None
+        self._combine(replace(self.asked, question=question, answer=question.ask(self.threshold)))
+
+    def take(self, selected: Selected | None) -> None:
+        self.selected, self.asked = selected if selected and selected.rows.any() else None, None
+
+    def clear(self) -> None:
+        self.take(None)
+        self.phrase, self.search, self.instances = None, None, ()
+
+    def set_threshold(self, threshold: float) -> None:
+        self.threshold = threshold
+        if self.asked is not None and self.asked.question.has_threshold:
+            self.step_to(self.asked.question)
+            if self.asked.question is self.search:
+                self.instances = self.asked.answer.instances
+
+    def _combine(self, asked: Asked) -> None:
+        name, rows, earlier = asked.question.name, asked.answer.rows, asked.earlier
+        if earlier is None:
+            self.take(None if asked.how == TAKE_AWAY else Selected(name, rows))
+        else:
+            sign, combined = COMBINATIONS[asked.how]
+            rows = combined(earlier.rows, rows)
+            self.take(earlier if rows.equal(earlier.rows) else Selected(f"{earlier.name} {sign} {name}", rows))
+        self.asked = asked
