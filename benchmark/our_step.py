@@ -5,7 +5,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from benchmark.workload import TARGET_SHAPE, Work, Workload
+from benchmark.settings import TARGET_SHAPE
+from benchmark.workload import Work, Workload
 from gaussian_model.columns import FEATURES
 from gaussian_model.densify.settings import DensifySettings
 from gaussian_model.step_rendering import StepRendering
@@ -39,12 +40,15 @@ class FewerFloaters(Term):
         return 0.01 * (rendering.alpha * (1 - rendering.alpha)).mean()
 
 
-def our_step(workload: Workload, channels: int, *, sparse: bool, with_term: bool = False) -> Work:
+def our_step(
+    workload: Workload, channels: int, *, sparse: bool, with_term: bool = False, precision: str = "auto"
+) -> Work:
     teacher_channels = TARGET_SHAPE[2] if channels else 0
     settings = TrainSettings(
         iterations=10**9,
         sh_every=1,
         coarse_steps=0,
+        precision=precision,
         speedup=channels != teacher_channels,
         features=FeatureSettings(channels or None, start=0, loss="l1", rate=FEATURE_RATE, decoder_rate=DECODER_RATE),
         densify=DensifySettings(strategy="none", max_gaussians=len(workload.model)),

@@ -11,9 +11,10 @@ from rasterizer import Camera, rasterize
 Renderer = Callable[[dict[str, Tensor], Camera, float], list[Tensor]]  # to RGB and any features, each [C, H, W]
 
 
-def render_ours(leaves: dict[str, Tensor], camera: Camera, near: float) -> list[Tensor]:
+def render_ours(leaves: dict[str, Tensor], camera: Camera, near: float, precision: str = "auto") -> list[Tensor]:
     means, quats, scales, opacities, colors = (leaves[n] for n in ("means", "quats", "scales", "opacities", "colors"))
-    out = rasterize(means, quats, scales, opacities, colors, camera, features=leaves.get("features"), near=near)
+    features = leaves.get("features")
+    out = rasterize(means, quats, scales, opacities, colors, camera, features=features, near=near, precision=precision)
     return [out.rgb] if out.features is None else [out.rgb, out.features]
 
 

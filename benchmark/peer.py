@@ -1,24 +1,27 @@
-"""The same work through gsplat: one call for colour and one for features, unpacked, with PyTorch's fused Adam."""
+"""The same work through gsplat: one call for colour and one for features, unpacked, with our fused photo loss."""
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from benchmark.our_step import DECODER_RATE, FEATURE_RATE, RATES, SH_RATE
-from benchmark.passes import Renderer
-from benchmark.workload import TARGET_SHAPE, Work, Workload
+from benchmark.settings import TARGET_SHAPE
+from benchmark.workload import Work, Workload
 from rasterizer import Camera
-from rendering.metrics import ssim
+from rasterizer.fused.losses import photo_loss
 from training.settings import LossSettings
 from utils.user_error import UserError
 
-CHANNEL_CHUNKS = (32, 64, 128)
+_EPSILON, _BETAS = 1e-15, (0.9, 0.999)
 
 
-def peer_version() -> str:
+def peer_version(device: torch.device) -> str:
+    if device.type != "cuda":
+        raise UserError("gsplat needs a GPU. Add peer=false to time ours alone.")
     try:
         import gsplat
     except ImportError as error:
@@ -28,28 +31,31 @@ def peer_version() -> str:
     return str(gsplat.__version__)
 
 
-def peer_renderer(device: torch.device, channel_chunk: int) -> Renderer:
-    from gsplat import rasterization
+class PeerRenderer:
+    radii: Tensor  # [1, N, 2], of the last view
 
-    @cache
-    def matrices(camera: Camera) -> tuple[Tensor, Tensor]:
-        intrinsics = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
-        return camera.world_to_camera[None].to(device, torch.float32), torch.tensor([intrinsics], device=device)
+    def __init__(self, channel_chunk: int) -> None:
+        from gsplat import rasterization
 
-    def render(leaves: dict[str, Tensor], camera: Camera, near: float) -> list[Tensor]:
+        self.channel_chunk, self._rasterization, self._matrices = channel_chunk, rasterization, cache(_matrices)
+
+    def __call__(self, leaves: dict[str, Tensor], camera: Camera, near: float) -> list[Tensor]:
         geometry = [leaves[name] for name in ("means", "quats", "scales", "opacities")]
-        view = (*matrices(camera), camera.width, camera.height)
-        options = {"near_plane": near, "packed": False, "channel_chunk": channel_chunk}
+        view = (*self._matrices(camera, geometry[0].device), camera.width, camera.height)
+        options = {"near_plane": near, "packed": False, "channel_chunk": self.channel_chunk}
         degree = round(leaves["colors"].shape[1] ** 0.5) - 1
-        images = [rasterization(*geometry, leaves["colors"], *view, sh_degree=degree, **options)[0]]
+        rgb, _, details = self._rasterization(*geometry, leaves["colors"], *view, sh_degree=degree, **options)
+        images, self.radii = [rgb], details["radii"]
+        del details  # with its lists of pairs
         if "features" in leaves:
-            images.append(rasterization(*(t.detach() for t in geometry), leaves["features"], *view, **options)[0])
+            images.append(self._rasterization(*(t.detach() for t in geometry), leaves["features"], *view, **options)[0])
         return [image.squeeze(0).permute(2, 0, 1) for image in images]
 
-    return render
 
+def peer_step(workload: Workload, render: PeerRenderer, channels: int, *, sparse: bool) -> Work:
+    """With gsplat's SelectiveAdam on the visible Gaussians, or with PyTorch's fused Adam on all."""
+    from gsplat import SelectiveAdam
 
-def peer_step(workload: Workload, render: Renderer, channels: int) -> Work:
     model, device, cameras = workload.model, workload.device, workload.cameras
     columns = {
         "means": (model.means, RATES.means_rate * workload.capture.extent),
@@ -61,14 +67,16 @@ def peer_step(workload: Workload, render: Renderer, channels: int) -> Work:
     }
     if channels:
         columns["features"] = workload.random(len(model), channels), FEATURE_RATE
-    values = {name: tensor.to(device).contiguous().requires_grad_() for name, (tensor, _) in columns.items()}
-    groups = [{"params": [values[name]], "lr": rate, "eps": 1e-15} for name, (_, rate) in columns.items()]
+    values = {name: tensor.to(device, copy=True).contiguous().requires_grad_() for name, (tensor, _) in columns.items()}
+    groups = [{"params": [values[name]], "lr": rate} for name, (tensor, rate) in columns.items() if tensor.numel()]
+    selective: Any = SelectiveAdam(groups, eps=_EPSILON, betas=_BETAS) if sparse else None
+    dense_groups = [] if sparse else [group | {"eps": _EPSILON} for group in groups]
     decode: Callable[[Tensor], Tensor] = torch.nn.Identity()
     if 0 < channels < TARGET_SHAPE[2]:
         decode = decoder = torch.nn.Conv2d(channels, TARGET_SHAPE[2], 1, device=device)
-        groups.append({"params": list(decoder.parameters()), "lr": DECODER_RATE})
-    optimizer = torch.optim.Adam(groups, fused=True)
-    photos = [view.load_photo().rgb.to(device) for view in workload.views]
+        dense_groups.append({"params": list(decoder.parameters()), "lr": DECODER_RATE})
+    dense = torch.optim.Adam(dense_groups, fused=True) if dense_groups else None
+    photos = [view.load_photo().rgb.to(device).contiguous() for view in workload.views]
     target = workload.target().permute(2, 0, 1)[None] if channels else None
     weight = LossSettings().ssim_weight
 
@@ -77,14 +85,24 @@ def peer_step(workload: Workload, render: Renderer, channels: int) -> Work:
         leaves |= {"scales": values["log_scales"].exp(), "opacities": values["opacity_logits"].sigmoid()}
         leaves["colors"] = torch.cat([values["color"], values["sh"]], dim=1)
         rgb, *features = render(leaves, cameras[call % len(cameras)], model.near)
-        photo = photos[call % len(photos)].permute(2, 0, 1) / 255
-        loss = (1 - weight) * functional.l1_loss(rgb, photo) + weight * (1 - ssim(rgb, photo))
+        _, d_rgb = photo_loss(rgb.detach().contiguous(), photos[call % len(photos)], None, weight)
+        outputs, gradients = [rgb], [d_rgb]
         if target is not None:
             batch = features.pop().permute(1, 2, 0)[None].permute(0, 3, 1, 2)  # channels last, as it lies
             batch = functional.interpolate(batch, TARGET_SHAPE[:2], mode="bilinear", align_corners=True)
-            loss = loss + (decode(batch) - target).abs().mean()
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
+            outputs.append((decode(batch) - target).abs().mean())
+            gradients.append(torch.ones_like(outputs[-1]))
+        torch.autograd.backward(outputs, gradients)
+        if selective is not None:
+            selective.step(visibility=(render.radii[0] > 0).all(dim=1))
+            selective.zero_grad()
+        if dense is not None:
+            dense.step()
+            dense.zero_grad()
 
     return step
+
+
+def _matrices(camera: Camera, device: torch.device) -> tuple[Tensor, Tensor]:
+    intrinsics = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
+    return camera.world_to_camera[None].to(device, torch.float32), torch.tensor([intrinsics], device=device)

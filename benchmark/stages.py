@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from benchmark.workload import TARGET_SHAPE, VIEWS, WARM_UP_CALLS, Work, Workload, measure
+from benchmark.settings import TARGET_SHAPE
+from benchmark.workload import VIEWS, WARM_UP_CALLS, Work, Workload, measure
 from rasterizer.frame import TILE_PIXELS, Frame, FrameOptions, Gaussians
 
 # A kernel belongs to the first stage that has a part of its name. The rest are PyTorch's, for the decoder.

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import torch
 
 from benchmark import passes, scaling, stages
 from benchmark.our_step import our_step
-from benchmark.passes import Renderer, render_ours
-from benchmark.peer import CHANNEL_CHUNKS, peer_renderer, peer_step, peer_version
+from benchmark.passes import Renderer, forward_backward, render_ours
+from benchmark.peer import PeerRenderer, peer_step, peer_version
+from benchmark.settings import ROWS, SuiteSettings
+from benchmark.whole_command import time_command
 from benchmark.workload import Measurement, Work, Workload, measure
 from utils.user_error import UserError
 
@@ -18,16 +21,39 @@ CHECKED_CHANNELS = 128
 TOLERANCE = 0.01  # in relative L2; bfloat16 features come closest to it
 
 
-def run_suite(workload: Workload, widths: list[int], *, with_peer: bool, with_scaling: bool) -> dict[str, Any]:
+class _Kind(NamedTuple):
+    row: str  # its name in the `rows` key
+    work: str
+    ours: Callable[..., Work]  # of a workload and `channels`
+    theirs: Callable[..., Work] | None  # of a workload, a peer and the channels
+
+
+_RENDER_FP32 = partial(render_ours, precision="fp32")
+_SPARSE_PEER_STEP = partial(peer_step, sparse=True)
+_KINDS = (
+    _Kind("forward", "forward", partial(passes.forward, render=render_ours), passes.forward),
+    _Kind("backward", "forward + backward", partial(forward_backward, render=render_ours), forward_backward),
+    _Kind("fp32", "forward + backward, fp32", partial(forward_backward, render=_RENDER_FP32), forward_backward),
+    _Kind("step", "step", partial(our_step, sparse=True), _SPARSE_PEER_STEP),
+    _Kind("fp32", "step, fp32", partial(our_step, sparse=True, precision="fp32"), _SPARSE_PEER_STEP),
+    _Kind("dense", "step, dense Adam", partial(our_step, sparse=False), partial(peer_step, sparse=False)),
+    _Kind("term", "step, one more term", partial(our_step, sparse=True, with_term=True), None),
+)
+
+
+def run_suite(workload: Workload, settings: SuiteSettings) -> dict[str, Any]:
     device, camera = workload.device, workload.views[0].camera
     on_gpu = device.type == "cuda"
-    if with_peer and not on_gpu:
-        raise UserError("gsplat needs a GPU. Add peer=false to time ours alone.")
+    rows = settings.rows or [row for row in ROWS if on_gpu or row not in ("command", "stages")]
+    if "stages" in rows and not on_gpu:
+        raise UserError("rows has stages, which times a GPU's kernels. Leave it out on a CPU.")
+    chosen = [kind for kind in _KINDS if kind.row in rows]
+    version = peer_version(device) if settings.peer and any(kind.theirs for kind in chosen) else None
     counts = stages.count_work(workload)
     results: dict[str, Any] = {
         "device": torch.cuda.get_device_name(device) if on_gpu else f"CPU, {torch.get_num_threads()} threads",
         "torch": str(torch.__version__),
-        "gsplat": peer_version() if with_peer else None,
+        "gsplat": version,
         "counts": asdict(counts),
     }
     print(f"{results['device']}, PyTorch {results['torch']}, gsplat {results['gsplat'] or 'left out'}")
@@ -36,14 +62,17 @@ def run_suite(workload: Workload, widths: list[int], *, with_peer: bool, with_sc
         f"on average with {counts.visible:,} visible, {counts.touched:,} touched "
         f"and {counts.pairs:,} pairs on 8 x 8 tiles"
     )
-    peers = {chunk: peer_renderer(device, chunk) for chunk in CHANNEL_CHUNKS} if with_peer else {}
+    peers = [PeerRenderer(chunk) for chunk in sorted(set(settings.channel_chunks))] if version else []
     if peers:
-        results["disagreement"] = _check_agreement(workload, peers[CHANNEL_CHUNKS[0]])
-    results["rows"] = _compare(workload, widths, peers)
-    if with_scaling:
+        results["disagreement"] = _check_agreement(workload, peers[0])
+    results["rows"] = _compare(workload, settings.channels, chosen, peers) if chosen else []
+    if settings.scaling:
         results["scaling"] = _scale_up(workload)
-    if on_gpu:  # last, because the profiler leaves every later launch a little slower
-        results["stages"] = _profile(workload, widths, counts)
+    if "command" in rows:
+        torch.cuda.empty_cache()
+        results["command"] = time_command(list(workload.training_keys), device)
+    if "stages" in rows:  # last, because the profiler leaves every later launch a little slower
+        results["stages"] = _profile(workload, settings.channels, counts)
     return results
 
 
@@ -56,40 +85,34 @@ def _check_agreement(workload: Workload, peer: Renderer) -> dict[str, float]:
     return errors
 
 
-def _compare(workload: Workload, widths: list[int], peers: dict[int, Renderer]) -> list[dict[str, Any]]:
-    def best(set_up: Callable[[Workload, Renderer, int], Work], channels: int) -> tuple[Measurement, int] | None:
-        chunks = [chunk for chunk in peers if chunk <= max(channels, CHANNEL_CHUNKS[0])]
-        found = [(measure(partial(set_up, workload, peers[c], channels), workload.device), c) for c in chunks]
+def _compare(
+    workload: Workload, widths: list[int], kinds: list[_Kind], peers: list[PeerRenderer]
+) -> list[dict[str, Any]]:
+    @cache
+    def best(set_up: Callable[..., Work], channels: int) -> tuple[Measurement, int] | None:
+        found = [
+            (measure(partial(set_up, workload, peer, channels), workload.device), peer.channel_chunk)
+            for peer in peers
+            if peer.channel_chunk <= channels or peer is peers[0]
+        ]
         return min(found, key=lambda pair: pair[0].ms, default=None)
 
-    print(f"\n{'Work':<22}{'D':>5}{'ms':>9}{'gsplat':>9}{'ratio':>8}{'GB':>8}{'gsplat':>8}{'share':>7}{'chunk':>7}")
+    print(f"\n{'Work':<26}{'D':>5}{'ms':>9}{'gsplat':>9}{'ratio':>8}{'GB':>8}{'gsplat':>8}{'share':>7}{'chunk':>7}")
     rows = []
-    for channels in widths:
-        their_step = best(peer_step, channels)
-        pairs: list[tuple[str, Callable[[int], Work], tuple[Measurement, int] | None]] = [
-            ("forward", partial(passes.forward, workload, render_ours), best(passes.forward, channels)),
-            (
-                "forward + backward",
-                partial(passes.forward_backward, workload, render_ours),
-                best(passes.forward_backward, channels),
-            ),
-            ("step", partial(our_step, workload, sparse=True), their_step),
-            ("step, dense Adam", partial(our_step, workload, sparse=False), their_step),
-            ("step, one more term", partial(our_step, workload, sparse=True, with_term=True), None),
-        ]
-        for work, ours, theirs in pairs:
-            rows.append(_row(work, channels, measure(partial(ours, channels), workload.device), theirs))
+    for channels, kind in product(widths, kinds):
+        ours = measure(partial(kind.ours, workload, channels=channels), workload.device)
+        rows.append(_row(kind.work, channels, ours, best(kind.theirs, channels) if kind.theirs else None))
     return rows
 
 
 def _row(work: str, channels: int, ours: Measurement, best: tuple[Measurement, int] | None) -> dict[str, Any]:
     row = {"work": work, "channels": channels, "ours": asdict(ours)}
-    start, memory = f"{work:<22}{channels:>5}{ours.ms:>9.2f}", f"{ours.peak_bytes / 1e9:>8.2f}"
+    start, memory = f"{work:<26}{channels:>5}{ours.ms:>9.2f}", f"{ours.peak_bytes / 1e9:>8.2f}"
     if best is None:
         print(f"{start}{'':>17}{memory}")
         return row
     theirs, chunk = best
-    speedup, share = theirs.ms / ours.ms, ours.peak_bytes / theirs.peak_bytes
+    speedup, share = theirs.ms / ours.ms, ours.peak_bytes / max(theirs.peak_bytes, 1)
     print(f"{start}{theirs.ms:>9.2f}{speedup:>7.1f}x{memory}{theirs.peak_bytes / 1e9:>8.2f}{share:>7.2f}{chunk:>7}")
     return row | {"gsplat": asdict(theirs), "channel_chunk": chunk, "speedup": speedup, "memory_share": share}
 
@@ -106,7 +129,7 @@ def _scale_up(workload: Workload) -> list[dict[str, Any]]:
     for name, change in changes.items():
         larger = change(workload)
         counts = stages.count_work(larger)
-        found = measure(partial(passes.forward_backward, larger, render_ours, CHECKED_CHANNELS), workload.device)
+        found = measure(partial(forward_backward, larger, render_ours, CHECKED_CHANNELS), workload.device)
         sizes = f"{counts.gaussians:>12,}{counts.pixels:>12,}{counts.pairs:>12,}"
         print(f"{name:<30}{sizes}{found.ms:>9.2f}{found.peak_bytes / 1e9:>8.2f}")
         rows.append({"workload": name, **asdict(counts), **asdict(found)})

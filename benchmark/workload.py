@@ -3,13 +3,14 @@
 import gc
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from benchmark.settings import TARGET_SHAPE
+from benchmark.whole_command import training_keys
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.open import open_run
@@ -31,6 +32,7 @@ class Workload:
     capture: Capture
     views: list[View]
     device: torch.device
+    training_keys: Sequence[str] = ()  # of train.py, for this capture and the run's teacher
 
     @property
     def cameras(self) -> list[Camera]:
@@ -66,12 +68,14 @@ def open_workload(run_folder: str | None, scene_path: str | None, device: torch.
     if "scene" not in run.config:
         raise UserError(f"'{run.folder}' does not name its capture; give a run that train.py wrote.")
     settings = SceneSettings(**run.config["scene"])
-    capture = open_scene(replace(settings, path=scene_path or settings.path))
+    settings = replace(settings, path=scene_path or settings.path)
+    capture = open_scene(settings)
     views = capture.test_views or capture.views
     size = views[0].camera.width, views[0].camera.height
     views = [view for view in views if (view.camera.width, view.camera.height) == size]
     views = views[:: max(len(views) // VIEWS, 1)][:VIEWS]
-    return Workload(replace(run.model, features=None, decoder=None, antialiased=False), capture, views, device)
+    model = replace(run.model, features=None, decoder=None, antialiased=False)
+    return Workload(model, capture, views, device, training_keys(settings, run.config.get("teacher") or {}))
 
 
 def measure(set_up: Callable[[], Work], device: torch.device) -> Measurement:

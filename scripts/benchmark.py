@@ -1,40 +1,33 @@
 """Time rendering and training steps on a trained model, beside gsplat.
 
     python scripts/benchmark.py run=DIR
+    python scripts/benchmark.py run=DIR rows=[step] channels=[0,128] query=false
 
 It needs the run's capture, for the photos. The results also go to benchmark.json in the run.
 """
 
 import json
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 # Python looks first in a script's own folder, where this file would hide the package of the same name.
 if sys.path[0] == str(Path(__file__).resolve().parent):
     del sys.path[0]
 
-from benchmark.settings import TARGET_SHAPE
+from benchmark.settings import SuiteSettings
 from configs.command import run_command
-from utils.user_error import UserError
 
 _RESULT_KEYS = ("device", "torch", "counts", "rows")
 
 
 @dataclass
-class BenchmarkConfig:
+class BenchmarkConfig(SuiteSettings):
     run: str | None = None  # by default the newest
     capture: str | None = None  # where the run's capture is now, if it has moved
-    channels: list[int] = field(default_factory=lambda: [0, 32, 128, 512])  # the feature widths to time
-    peer: bool = True  # time gsplat too
-    scaling: bool = False  # also time ten times the Gaussians and ten times the pixels
     query: bool = True  # also time the way from a phrase's embedding to its heat map
     output: str | None = None  # the JSON file
     device: str = "auto"  # auto, cuda, cuda:K or cpu
-
-    def __post_init__(self) -> None:
-        if not self.channels or not all(0 <= width <= TARGET_SHAPE[2] for width in self.channels):
-            raise UserError(f"channels is {self.channels}; give widths from 0 to {TARGET_SHAPE[2]}, such as [0,128].")
 
 
 def benchmark(config: BenchmarkConfig) -> None:
@@ -52,7 +45,7 @@ def benchmark(config: BenchmarkConfig) -> None:
     result = json_result(output, default, _RESULT_KEYS)
     result.check([output.name])
     workload = open_workload(run, config.capture, pick_device(config.device))
-    results = run_suite(workload, config.channels, with_peer=config.peer, with_scaling=config.scaling)
+    results = run_suite(workload, config)
     if config.query:
         results["query"] = time_query(workload)
     with result.writing() as stage:
