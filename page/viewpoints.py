@@ -26,19 +26,20 @@ class Viewpoints:
 
     up: np.ndarray  # [3]
     start: Camera
-    distance: float  # from `start` to what it looks at, about which the page orbits
+    target: np.ndarray  # [3]: what the page turns `start` to, and orbits
     frames_all: bool
     eyes: np.ndarray  # [V, 3]
     eye_of_region: list[int]
 
     def described(self, center: Tensor) -> dict[str, Any]:
         """For a page whose positions are measured from `center`."""
-        camera = self.start
-        lens = [camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height]
+        camera, eye = self.start, self.start.center.double().numpy()
         return {
             "up": self.up.tolist(),
-            "start": camera.world_to_camera[:3].flatten().tolist() + lens,
-            "distance": self.distance,
+            "eye": (eye - center.numpy()).tolist(),
+            "target": (self.target - center.numpy()).tolist(),
+            "distance": float(np.linalg.norm(self.target - eye)),
+            "lens": {"focal": [camera.fy, camera.fy], "size": [camera.width, camera.height]},
             "framesAll": self.frames_all,
             "eyes": (self.eyes - center.numpy()).tolist(),
             "eyeOfRegion": self.eye_of_region,
@@ -65,7 +66,9 @@ def find_viewpoints(run: Run, answers: Answers, up: list[float] | None, start: C
     opening = start or cameras[int(np.argmax(details))]
     weights = _weights_in_middle(run, opening)
     frames_all = start is None and float(weights.sum()) < LEAST_FILLED
-    return Viewpoints(layout.up, opening, _pivot_depth(layout, opening, run, weights), frames_all, eyes, best_eyes)
+    has_subject = start is None and layout.best_path() == "orbit"
+    target = layout.focus if has_subject else _point_ahead(run, opening, weights, layout.distance)
+    return Viewpoints(layout.up, opening, target, frames_all, eyes, best_eyes)
 
 
 def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
@@ -77,15 +80,10 @@ def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
     return gather(run.model, (window / window.sum())[..., None], small)[:, 0].clamp_min(0)
 
 
-def _pivot_depth(layout: Layout, camera: Camera, run: Run, weights: Tensor) -> float:
-    """That of the capture's subject, where the cameras circle one; otherwise the median of what shows."""
-    forward = camera.world_to_camera[2].double()
-    to_focus = float(forward[:3].numpy() @ layout.focus + float(forward[3]))
-    if layout.best_path() == "orbit" and to_focus > run.model.near:
-        return to_focus
-    shown = weights > 0
-    if not shown.any():
-        return layout.distance
-    places = run.model.means[shown].double() + forward.new_tensor(run.model.origin)
-    depths, order = (places @ forward[:3] + forward[3]).sort()
-    return float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
+def _point_ahead(run: Run, camera: Camera, weights: Tensor, usual_depth: float) -> np.ndarray:
+    """On the camera's axis, at the median depth of what it shows."""
+    eye, forward, depth = camera.center.double(), camera.world_to_camera[2, :3].double(), usual_depth
+    if (shown := weights > 0).any():
+        depths, order = ((run.model.means[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
+        depth = float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
+    return (eye + depth * forward).numpy()

@@ -59,7 +59,7 @@ export class Frames {
   draw(now, isMoving) {
     const { gl } = this.renderer, { clientWidth, clientHeight } = this.canvas;
     const density = Math.min(devicePixelRatio, 2, Math.sqrt(MOST_PIXELS / (clientWidth * clientHeight)));
-    const sizeAt = (scale) => [clientWidth, clientHeight].map((side) => Math.max(1, Math.round(scale * density * side)));
+    const sizeAt = (scale) => [clientWidth, clientHeight].map((side) => Math.round(scale * density * side) || 1);
     if (isMoving) {
       const interval = now - this.movingFrameAt, wasWaiting = this.fences.length > 0;
       const factor = interval < FAST_MS ? 1.03 : interval > SLOW_MS && wasWaiting ? 0.85 : 1;

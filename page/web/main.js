@@ -10,6 +10,8 @@ import { loadSplats } from "./splats.js";
 import { along, mixed } from "./vectors.js";
 import { View } from "./view.js";
 
+const OF_A_PHOTOS_DISTANCE = [0.45, 1.1]; // any closer is a blur, and any further may be behind a wall
+
 const notice = document.getElementById("notice");
 
 function showFailure(error) {
@@ -20,7 +22,7 @@ function showFailure(error) {
 
 function newContext(canvas) {
   const gl = canvas.getContext("webgl2", { alpha: false, antialias: false, depth: false });
-  if (!gl) throw new Error("It needs WebGL2. Turn on graphics acceleration in the browser's settings, or try another browser.");
+  if (!gl) throw new Error("It needs WebGL2. Turn on the browser's graphics acceleration, or try another browser.");
   if (!window.DecompressionStream) throw new Error("This browser is too old to unpack it. Use one from 2023 or later.");
   canvas.addEventListener("webglcontextlost", () => {
     showFailure(new Error("The browser took its graphics memory away. Close other tabs, and reload."));
@@ -39,13 +41,15 @@ async function start() {
   const canvas = document.getElementById("picture"), scene = JSON.parse(blockText("scene"));
   const { splats, renderer, regions } = await load(newContext(canvas), scene);
   const view = new View(scene), frames = new Frames(renderer, view, splats, showFailure);
-  const home = scene.framesAll ? view.framing(regions.ballOf(null), view.eye, Infinity) : view.home;
+  const home = scene.framesAll ? view.framing(regions.ballOf(null), view.eye, [0, Infinity]) : view.pose;
   const panel = new Panel(scene, {
     highlight(region) {
       renderer.highlight(region === null ? null : regions.bitsOf(region));
       frames.redraw();
     },
-    visit: (region) => view.flyTo(view.framing(regions.ballOf(region), scene.eyes[scene.eyeOfRegion[region]])),
+    visit(region) {
+      view.flyTo(view.framing(regions.ballOf(region), scene.eyes[scene.eyeOfRegion[region]], OF_A_PHOTOS_DISTANCE));
+    },
   });
 
   const windowCamera = () => view.pinhole(canvas.clientWidth, canvas.clientHeight);
@@ -58,7 +62,7 @@ async function start() {
       const depth = regions.depthOf(hitsAt(pixel)), { focal, principal } = windowCamera();
       if (!depth) return;
       const ray = mixed(view.axesOf(view.pose), [...pixel.map((x, axis) => (x - principal[axis]) / focal[axis]), 1]);
-      view.flyTo(view.framing({ center: along(view.eye, depth, ray), radius: Infinity }, view.eye, 0.7 * depth));
+      view.flyTo(view.framing({ center: along(view.eye, depth, ray), radius: 0 }, view.eye, [0.7, 0.7]));
     },
   });
   document.getElementById("reset").onclick = () => {
@@ -73,7 +77,6 @@ async function start() {
   };
   addEventListener("hashchange", () => followLink(scene, view, panel));
 
-  view.lens = view.homeLens;
   view.jumpTo(home);
   followLink(scene, view, panel);
   notice.hidden = true;

@@ -10,7 +10,8 @@ export class Program {
     const logs = [[gl.VERTEX_SHADER, vertex], [gl.FRAGMENT_SHADER, fragment]].map(([kind, files]) => {
       const shader = gl.createShader(kind);
       const sources = ["alpha", ...files].map((name) => blockText(`${name}.glsl`));
-      gl.shaderSource(shader, ["#version 300 es", ...defines, ...sources, files.length ? "" : "void main() {}"].join("\n"));
+      if (!files.length) sources.push("void main() {}");
+      gl.shaderSource(shader, ["#version 300 es", ...defines, ...sources].join("\n"));
       gl.compileShader(shader);
       gl.attachShader(this.handle, shader);
       return gl.getShaderInfoLog(shader);

@@ -1,4 +1,4 @@
-// A Gaussian as a splat, by the conventions of docs/rasterizer.md. Both vertex shaders begin with this.
+// A Gaussian as a splat, by the conventions of docs/rasterizer.md. For splat.vert.glsl and probe.vert.glsl.
 // Pixels are counted from the top left, as the rasterizer's are; show.frag.glsl turns the picture over.
 
 const float DILATION_PX2 = 0.3;
@@ -43,9 +43,8 @@ bool project(int row, out Splat splat) {
   if (seen.z <= near) return false;
 
   splat.words = texelFetch(texels, ivec3(texelOf(row), 1), 0);
-  vec2 slopes = seen.xy / seen.z;
-  splat.center = slopes * focal + principal;
-  slopes = clamp(slopes, (-FRUSTUM_MARGIN * size - principal) / focal, ((1.0 + FRUSTUM_MARGIN) * size - principal) / focal);
+  splat.center = seen.xy / seen.z * focal + principal;
+  vec2 slopes = (clamp(splat.center, -FRUSTUM_MARGIN * size, (1.0 + FRUSTUM_MARGIN) * size) - principal) / focal;
   mat3 turn = worldToCamera * rotationOf(splat.words.x);
   vec3 scales = exp(logScaleUnits.x + logScaleUnits.y * tenBits(splat.words.y)) / seen.z;
   vec3 alongX = vec3(1.0, 0.0, -slopes.x) * turn * scales * focal.x;  // the three axes' extents, in pixels

@@ -40,7 +40,9 @@ export class Regions {
   /** From each Gaussian's alpha in a pixel to those that show there, nearest first, with their blend weights. */
   hitsOf(alphas, { eye, forward }) {
     const hits = [];
-    alphas.forEach((alpha, row) => alpha && hits.push({ row, alpha, depth: dot(minus(this.pointAt(row), eye), forward) }));
+    alphas.forEach((alpha, row) => {
+      if (alpha) hits.push({ row, alpha, depth: dot(minus(this.pointAt(row), eye), forward) });
+    });
     let transmittance = 1;
     for (const hit of hits.sort((a, b) => a.depth - b.depth)) {
       hit.weight = hit.alpha * transmittance;

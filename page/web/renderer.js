@@ -31,7 +31,7 @@ export class Renderer {
     this.picture = this.newTexture("picture", gl.TEXTURE_2D, gl.LINEAR);
     this.framebuffer = gl.createFramebuffer();
 
-    const corners = Uint16Array.from({ length: 6 * BATCH }, (_, i) => 4 * Math.floor(i / 6) + [0, 1, 2, 2, 1, 3][i % 6]);
+    const corners = new Uint16Array(6 * BATCH).map((_, i) => 4 * Math.floor(i / 6) + [0, 1, 2, 2, 1, 3][i % 6]);
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
     gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, corners, gl.STATIC_DRAW);
     gl.enable(gl.BLEND);

@@ -1,4 +1,4 @@
-// A worker that orders the Gaussians from far to near: a radix sort on the bits of their depths, so no two are confused.
+// A worker that orders the Gaussians from far to near: a radix sort on all the bits of their depths.
 // It is sent the points once, and then a camera for each order.
 
 const DIGIT_BITS = 11, DIGITS = 2 ** DIGIT_BITS;

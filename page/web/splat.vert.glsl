@@ -52,7 +52,7 @@ vec3 colorOf(int row, Splat splat) {
   color = max(color, 0.0);
   if (!hasRegion) return color;
   uint piece = splat.words.w, bits = texelFetch(region, ivec2(piece >> 3, 0), 0).r;
-  if ((bits >> (piece & 7u) & 1u) == 1u) return color + 0.25 * HIGHLIGHT;
+  if ((bits >> (piece & 7u) & 1u) == 1u) return 0.85 * color + 0.25 * HIGHLIGHT;
   return 0.4 * mix(color, vec3(dot(color, vec3(1.0 / 3.0))), 0.7);
 }
 

@@ -11,16 +11,16 @@ export class View {
   constructor(scene) {
     const { up } = scene, east = unit(cross(up, Math.abs(up[0]) < 0.7 ? [1, 0, 0] : [0, 1, 0]));
     Object.assign(this, { scene, level: [east, cross(up, east), up], onChange() {} });
-    this.setCamera(scene.start, scene.distance);
-    this.home = { ...this.pose, roll: 0 };
-    this.homeLens = { ...this.lens, principal: this.lens.size.map((side) => side / 2) };
+    this.lens = this.homeLens = { ...scene.lens, principal: scene.lens.size.map((side) => side / 2) };
+    this.pose = { ...this.anglesOf(minus(scene.target, scene.eye)), target: scene.target, distance: scene.distance };
   }
 
   /** Right, down and forward. */
   axesOf({ yaw, pitch, roll }) {
-    const forward = mixed(this.level, [Math.cos(yaw) * Math.cos(pitch), Math.sin(yaw) * Math.cos(pitch), Math.sin(pitch)]);
-    const right = mixed(this.level, [Math.sin(yaw), -Math.cos(yaw), 0]);
-    const rolled = mixed([right, cross(forward, right)], [Math.cos(roll), Math.sin(roll)]);
+    const { cos, sin } = Math;
+    const forward = mixed(this.level, [cos(yaw) * cos(pitch), sin(yaw) * cos(pitch), sin(pitch)]);
+    const right = mixed(this.level, [sin(yaw), -cos(yaw), 0]);
+    const rolled = mixed([right, cross(forward, right)], [cos(roll), sin(roll)]);
     return [rolled, cross(forward, rolled), forward];
   }
 
@@ -87,11 +87,12 @@ export class View {
     this.onChange(true);
   }
 
-  /** The pose that shows a ball from the direction of `eye`. It is no further off, since a wall may be behind that. */
-  framing({ center, radius }, eye, farthest = 1.1 * norm(minus(center, eye))) {
+  /** The pose that shows a ball from the direction of `eye`, from between `least` and `most` times as far. */
+  framing({ center, radius }, eye, [least, most]) {
     const { focal, size } = this.lens, halfAngle = Math.atan(Math.min(...size) / 2 / focal[1]);
-    const distance = Math.max(Math.min((MARGIN * radius) / Math.sin(halfAngle), farthest), CLOSEST * this.scene.near);
-    return { ...this.anglesOf(minus(center, eye)), target: center, distance };
+    const ray = minus(center, eye);
+    const wanted = clamp((MARGIN * radius) / Math.sin(halfAngle), least * norm(ray), most * norm(ray));
+    return { ...this.anglesOf(ray), target: center, distance: Math.max(wanted, CLOSEST * this.scene.near) };
   }
 
   /** Moves are in shorter sides of the picture. */

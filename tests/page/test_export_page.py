@@ -106,10 +106,13 @@ def test_the_size_is_kept_to_or_else_explained(run, capsys):
 
 
 def test_it_opens_upright_at_a_training_camera_or_the_one_named(run):
+    def eye_of(scene):
+        return np.add(scene["eye"], scene["center"])
+
     scene = export(run).scene
-    assert scene["up"] == [0, -1, 0] and scene["start"][11] == 3 and scene["framesAll"]
+    assert scene["up"] == [0, -1, 0] and eye_of(scene) == pytest.approx([0, 0, -3]) and scene["framesAll"]
     scene = export(run, start="far", up=[2, 0, 0]).scene
-    assert scene["up"] == [1, 0, 0] and scene["start"][11] == 4 and not scene["framesAll"]
+    assert scene["up"] == [1, 0, 0] and eye_of(scene) == pytest.approx([0, 0, -4]) and not scene["framesAll"]
 
 
 def test_a_teacher_without_words_leaves_the_objects(run):
