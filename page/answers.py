@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from runs.run import Run
 from semantics.asking import Query, ask, sentence_of
-from semantics.field import FeatureField
+from semantics.field import NEGATIVES, FeatureField
 from semantics.objects.catalog import PICK_SMALLER, SceneObject
 from semantics.objects.search import ObjectSearch
 from teachers.phrases import has_text_space
@@ -87,8 +87,10 @@ def _queries(run: Run, feature_field: FeatureField, phrases: Sequence[str]) -> d
         return queries
     try:
         words, embeddings = vocabulary_of(run.teacher, run.folder)
-        if embeddings.shape[1] != feature_field.channels and feature_field.objects is None:
+        if embeddings.shape[1] != feature_field.channels:
             raise UserError("the text encoder's embeddings are not as wide as the features.")
+        if feature_field.objects is None:
+            feature_field.embed(NEGATIVES)  # which the features answer against, and which may need the text encoder
     except UserError as error:
         print(f"warning: the page's search has no vocabulary: {error}", file=sys.stderr)
         return queries

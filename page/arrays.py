@@ -20,5 +20,5 @@ def pack(values: np.ndarray) -> str:
 
 def differences(values: np.ndarray) -> np.ndarray:
     """Along the last axis, from zero, and folded so that 0, -1, 1, -2 become 0, 1, 2, 3."""
-    steps = np.diff(values.astype(np.int64), prepend=0)
+    steps: np.ndarray = np.diff(values.astype(np.int64), prepend=0)
     return (steps << 1) ^ (steps >> 63)

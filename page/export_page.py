@@ -62,7 +62,7 @@ def export_page(run: Run, settings: ExportSettings, inputs: Sequence[Path] = ())
 
 def _scene_name(run: Run) -> str:
     scene = run.config.get("scene") or {}
-    return str(scene.get("name") or Path(scene.get("path") or run.folder.absolute()).name)
+    return str(scene.get("name") or Path(scene.get("path") or run.folder).absolute().name)
 
 
 def _report(run: Run, settings: ExportSettings, megabytes: float, harmonics: PackedHarmonics, answers: Answers) -> None:

@@ -123,6 +123,15 @@ def test_a_teacher_without_words_leaves_the_objects(run):
         export(run, phrases=["teapot"])
 
 
+def test_without_its_text_encoder_a_run_is_exported_without_search(run, monkeypatch, capsys):
+    def refuse(*_):
+        raise UserError("cannot load the text encoder")
+
+    monkeypatch.setattr(FeatureField, "embed", refuse)
+    scene = export(replace(run, model=replace(run.model, objects=None))).scene
+    assert not scene["words"] and "no search" in scene["missing"] and "cannot load" in capsys.readouterr().err
+
+
 def test_the_command_exports_a_bare_ply_and_says_what_is_missing(command, tmp_path, random_model, capsys):
     write_ply(tmp_path / "bare.ply", random_model(stored=0))
     command("export", "run=bare.ply", "output=scene.html", "title=a <b> $x, 'c'")
