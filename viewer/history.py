@@ -1,5 +1,6 @@
 """The edits so far, to undo and redo."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -72,6 +73,8 @@ class History:
         return self.done[-1]
 
     def _run_after(self, step: Step | None) -> Run:
+        if self.run.model.objects is not None and _bytes_of(self.run.model) > self._most_bytes / 32:
+            gc.collect()  # a catalog of objects refers to itself, and would keep its earlier model on the device
         device, missing = self.opened.model.means.device, []
         while step is not None and step is not self.last and step not in self._kept:
             missing.append(step)
@@ -83,7 +86,8 @@ class History:
 
     def _go_to(self, run: Run) -> None:
         if self.last is not None and _bytes_of(self.run.model) <= self._most_bytes:
-            self._kept[self.last] = self._kept.pop(self.last, None) or _on(self.run, torch.device("cpu"))
+            is_kept = self.last in self._kept
+            self._kept[self.last] = self._kept.pop(self.last) if is_kept else _on(self.run, torch.device("cpu"))
             while sum(_bytes_of(kept.model) for kept in self._kept.values()) > self._most_bytes:
                 del self._kept[next(iter(self._kept))]
         self.run = run

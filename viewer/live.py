@@ -62,6 +62,10 @@ class LiveViewer:
                 "Training has finished", f"This viewer has closed. Open the run with: {command}"
             )
 
+    def stop(self) -> None:
+        if self._session is not None:
+            self._session.page.say_goodbye("Training has stopped", "This viewer has closed. The terminal says why.")
+
     def _start(self, run: Run) -> Session:
         session, self._step = Session(self._server, run), run.iteration
         self._pause.on_click(session.requests.later(lambda: self._toggle(session)))
@@ -104,5 +108,10 @@ class LiveViewer:
 @contextmanager
 def live_viewer(host: str, port: int) -> Iterator[LiveViewer]:
     with open_server(host, port) as server:
-        yield (viewer := LiveViewer(server))
+        viewer = LiveViewer(server)
+        try:
+            yield viewer
+        except BaseException:
+            viewer.stop()
+            raise
         viewer.finish()

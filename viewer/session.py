@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import viser
@@ -46,7 +47,8 @@ class Session:
         self._screens: dict[int, Screen] = {}
         self._painter = ThreadPoolExecutor(1)
         self._left: viser.CameraHandle | None = None  # of the last browser that went, for a reload
-        for start in (server.initial_camera, *(client.camera for client in server.get_clients().values())):
+        starts: list[Any] = [server.initial_camera, *(client.camera for client in server.get_clients().values())]
+        for start in starts:
             start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
             start.fov = self._stage.start_fov_y
         self.page = Page(server, self._stage, Workspace(run), self.requests)

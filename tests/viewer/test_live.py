@@ -51,6 +51,7 @@ def test_training_shows_progress_keeps_a_pauses_edits_and_stops_while_paused(sta
     tab.says("Resume")
     paused_at = step(tab)
     process.send_signal(signal.SIGINT)
+    tab.says("Training has stopped")
     assert process.wait(120) == 130
     assert max(Checkpoints(tmp_path / "run").steps()) == paused_at
     assert "viewer: false" in (tmp_path / "run/config.yaml").read_text()

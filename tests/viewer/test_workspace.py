@@ -1,4 +1,3 @@
-import gc
 import weakref
 from dataclasses import replace
 
@@ -62,14 +61,14 @@ def test_undo_and_redo_give_each_model_back_whether_it_was_kept_or_not(blobs, de
         workspace.redo()
 
 
-def test_earlier_models_are_not_kept_past_the_limit(blobs):
-    workspace, colors = Workspace(blobs), []
-    workspace.history = History(blobs, most_bytes=400_000)  # two of them
-    workspace.find("teapot")
+def test_earlier_models_are_not_kept_past_the_limit(nested_blobs):
+    workspace, colors = Workspace(nested_blobs), []
+    workspace.history = History(nested_blobs, most_bytes=400_000)  # two of them
     for step in range(6):
+        workspace.find("teapot")
         colors.append(weakref.ref(workspace.recolor((step / 6, 0, 1)).run.model.sh))
-    gc.collect()
-    assert [color() is not None for color in colors] == [False] * 3 + [True] * 3
+    workspace.undo()
+    assert [color() is not None for color in colors] == [False] * 4 + [True] * 2
 
 
 def test_undo_selects_the_same_gaussians_whatever_the_threshold_is_now(blobs):
