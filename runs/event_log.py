@@ -1,9 +1,11 @@
 """A run's curves and pictures for TensorBoard.
 
 PyTorch's SummaryWriter meets a full disk in a thread of its own, which dies with a traceback and can leave a flush
-waiting for ever. Here the next call raises the error.
+waiting for ever. Here the next call raises the error. TensorBoard's own checksum is a loop in Python, which would keep
+the interpreter from the training steps for a second after each set of pictures.
 """
 
+import struct
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -11,6 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cv2
+import google_crc32c
 import numpy as np
 
 
@@ -18,10 +22,9 @@ class EventLog:
     def __init__(self, folder: Path, first_step: int) -> None:
         """TensorBoard hides what an earlier try logged from `first_step` on."""
         from tensorboard.compat.proto import event_pb2
-        from tensorboard.summary.writer.record_writer import RecordWriter
 
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
-        self._records = RecordWriter((folder / f"events.out.tfevents.{seconds}.{nanoseconds:09}").open("xb"))
+        self._records = (folder / f"events.out.tfevents.{seconds}.{nanoseconds:09}").open("xb")
         self._event = event_pb2.Event
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="events")
         self._pending: deque[Future[None]] = deque()
@@ -34,10 +37,9 @@ class EventLog:
 
     def add_pictures(self, step: int, pictures: Mapping[str, np.ndarray]) -> None:
         """uint8 [H, W, 3], by tag."""
-        from torch.utils.tensorboard.summary import image
 
         def encoded() -> dict[str, Any]:
-            values = [image(tag, picture, dataformats="HWC").value[0] for tag, picture in pictures.items()]
+            values = [{"tag": tag, "image": _image(picture)} for tag, picture in pictures.items()]
             return {"summary": {"value": values}}
 
         self._add(step, encoded)
@@ -53,9 +55,21 @@ class EventLog:
 
     def _add(self, step: int, content: Callable[[], dict[str, Any]]) -> None:
         def write() -> None:
-            self._records.write(self._event(wall_time=time.time(), step=step, **content()).SerializeToString())
+            event = self._event(wall_time=time.time(), step=step, **content()).SerializeToString()
+            self._records.write(_with_checksum(struct.pack("<Q", len(event))) + _with_checksum(event))
             self._records.flush()
 
         while self._pending and self._pending[0].done():
             self._pending.popleft().result()
         self._pending.append(self._writer.submit(write))
+
+
+def _image(picture: np.ndarray) -> dict[str, Any]:
+    png = cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return {"height": picture.shape[0], "width": picture.shape[1], "colorspace": 3, "encoded_image_string": png}
+
+
+def _with_checksum(data: bytes) -> bytes:
+    """CRC-32C, turned and offset as the TFRecord format asks."""
+    crc = google_crc32c.value(data)
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
