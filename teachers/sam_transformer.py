@@ -27,13 +27,12 @@ class TwoWayTransformer:
                 tokens = layer.among.among_tokens(tokens, tokens)
             else:
                 tokens = tokens + layer.among.among_tokens(tokens + prompts, tokens)
-            tokens, placed = layer.norms[0](tokens), picture + positions
-            tokens = layer.norms[1](tokens + layer.reading.read_picture(tokens + prompts, placed, picture))
+            tokens = layer.norms[0](tokens)
+            tokens = layer.norms[1](tokens + layer.reading.read_picture(tokens + prompts, picture, positions))
             tokens = layer.norms[2](tokens + layer.down(layer.up(tokens).relu_()))
-            picture = layer.writing.write_picture(tokens + prompts, tokens, placed, picture)
-            del placed
+            picture = layer.writing.write_picture(tokens + prompts, tokens, picture, positions)
             picture = layer.norms[3](picture)
-        return self._norm(tokens + self._final.read_picture(tokens + prompts, picture + positions, picture)), picture
+        return self._norm(tokens + self._final.read_picture(tokens + prompts, picture, positions)), picture
 
 
 class _Layer:
@@ -58,23 +57,31 @@ class _Attention:
         queries, keys, values = (part.unflatten(2, self._heads) for part in parts)
         return self._out(attend(queries, keys, values).flatten(2))
 
-    def read_picture(self, placed_tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
-        queries = self._queries(placed_tokens).unflatten(2, self._heads)
+    def read_picture(self, placed_tokens: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
+        queries = self._queries(placed_tokens).unflatten(2, self._heads) * self._heads[1] ** -0.5
         folded = torch.einsum("bnhd,hdc->bhnc", queries, self._keys.weight.unflatten(0, self._heads))
-        rows = folded.reshape(len(picture), -1, 1, picture.shape[2])  # the keys' bias cancels in the softmax
-        seen = attend(rows, placed[:, :, None], picture[:, :, None], self._heads[1] ** -0.5).reshape(folded.shape)
+        weights = _scores(folded, picture, positions).softmax(dim=2)  # in which the keys' bias cancels
+        seen = (weights @ picture).view(folded.shape)
         values = torch.einsum("bhnc,hdc->bnhd", seen, self._values.weight.unflatten(0, self._heads))
         return self._out(values.flatten(2) + self._values.bias)
 
-    def write_picture(self, placed_tokens: Tensor, tokens: Tensor, placed: Tensor, picture: Tensor) -> Tensor:
+    def write_picture(self, placed_tokens: Tensor, tokens: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
         """The picture plus what it reads from the tokens. A prompt's own picture is changed in place."""
-        (count, length, channels), (heads, width), out = tokens.shape, self._heads, self._out
+        (count, length, _), (heads, width), out = tokens.shape, self._heads, self._out
         keys = self._keys(placed_tokens).unflatten(2, self._heads) * width**-0.5
         folded = torch.einsum("bnhd,hdc->bhnc", keys, self._queries.weight.unflatten(0, self._heads))
         offsets = torch.einsum("bnhd,hd->bhn", keys, self._queries.bias.view(self._heads))
-        folded, offsets = folded.reshape(len(placed), -1, channels), offsets.reshape(len(placed), -1, 1)
-        weights = torch.baddbmm(offsets, folded, placed.mT).view(count, heads, length, -1).softmax(dim=2)
+        scores = _scores(folded, picture, positions).view(count, heads, length, -1)
+        weights = scores.add_(offsets[..., None]).softmax(dim=2)
         values = self._values(tokens).unflatten(2, self._heads)
         written = torch.einsum("bnhd,chd->bhnc", values, out.weight.unflatten(1, self._heads)) + out.bias / heads
         add = picture.baddbmm if len(picture) == 1 else picture.baddbmm_
         return add(weights.flatten(1, 2).mT, written.flatten(1, 2))
+
+
+def _scores(folded: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
+    """The products [1 or B, rows, T] of [B, ..., C] with the picture [1 or B, T, C] plus its positions."""
+    rows = folded.reshape(len(picture), -1, picture.shape[2])
+    if len(picture) == 1:
+        return rows @ (picture + positions).mT
+    return (rows @ positions.T).baddbmm_(rows, picture.mT)  # the sum would be as large as every prompt's picture
