@@ -19,14 +19,16 @@ from typing import Any
 from configs.command import run_command
 from training.settings import TrainSettings
 from utils.command_line import command_line
+from utils.quick_start import importing_torch
 from utils.stopwatch import Stopwatch
 from utils.user_error import UserError
 
 
 def main(settings: TrainSettings) -> dict[str, Any] | None:
-    from feature3dgs.training_interface import run_training
-    from training.placement.launch import is_under_torchrun
-    from training.refinement import describe_refinement
+    with importing_torch(settings.device):
+        from feature3dgs.training_interface import run_training
+        from training.placement.launch import is_under_torchrun
+        from training.refinement import describe_refinement
 
     try:
         folder, metrics = run_training(settings, clock=Stopwatch.for_command())
@@ -44,7 +46,9 @@ def main(settings: TrainSettings) -> dict[str, Any] | None:
         f"{metrics['train_seconds']:.1f} s, with at most {metrics['peak_memory_bytes'] / 1e9:.1f} GB"
     )
     if "command_seconds" in metrics:  # a finished run of an earlier version has none
-        parts = ", ".join(f"{part} {seconds:.1f}" for part, seconds in metrics["part_seconds"].items())
+        parts = ", ".join(
+            f"{part.replace('_', ' ')} {seconds:.1f}" for part, seconds in metrics["part_seconds"].items()
+        )
         print(f"{metrics['command_seconds']:.1f} s in all: {parts}")
     if refined := describe_refinement(metrics):
         print(f"Refined, on average: {refined}")

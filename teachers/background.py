@@ -5,7 +5,6 @@ fill each other's gaps.
 """
 
 import threading
-import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
@@ -25,7 +24,6 @@ class BackgroundExtraction:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         if self._stream is not None:
             self._stream.wait_stream(torch.cuda.current_stream(device))  # which brought the weights
-        self.seconds = 0.0
         self._is_closed, self._thread = threading.Event(), ThreadPoolExecutor(1, thread_name_prefix="teacher")
         self._work = self._thread.submit(self._run, batches, device)
 
@@ -53,15 +51,11 @@ class BackgroundExtraction:
                 progress.update(self._written - progress.n)
 
     def _run(self, batches: Generator[int, None, None], device: torch.device) -> None:
-        began = time.perf_counter()
         if self._stream is not None:  # for this thread alone
             torch.cuda.set_device(device)
             torch.cuda.set_stream(self._stream)
-        try:
-            with closing(batches):
-                for count in batches:
-                    self._written += count
-                    if self._is_closed.is_set():
-                        break
-        finally:
-            self.seconds = time.perf_counter() - began
+        with closing(batches):
+            for count in batches:
+                self._written += count
+                if self._is_closed.is_set():
+                    break

@@ -165,17 +165,17 @@ class Job:
 
     def _keep_up_with(self, extraction: BackgroundExtraction, stop: StopRequest) -> bool:
         """Wait for the teacher if the next step needs it. False if training was told to stop meanwhile."""
-        if self._trainer.step >= self._trainer.plan.feature_start:
-            self._clock.lap("training")
-            extraction.wait(lambda: bool(stop.signal))
-            self._began += self._clock.lap("teacher")
-            if not extraction.is_done():
-                return False
-        if extraction.is_done():
-            self._extraction = None
-            if self._ranks.device.type == "cuda":  # the peak is training's own, as it is with cached targets
-                torch.cuda.empty_cache()
-                torch.cuda.reset_peak_memory_stats(self._ranks.device)
+        if not extraction.is_done() and self._trainer.step < self._trainer.plan.feature_start:
+            return True
+        self._clock.lap("teacher_and_training")
+        extraction.wait(lambda: bool(stop.signal))
+        self._began += self._clock.lap("teacher")
+        if not extraction.is_done():
+            return False
+        self._extraction = None
+        if self._ranks.device.type == "cuda":  # the peak is training's own, as it is with cached targets
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats(self._ranks.device)
         return True
 
     def _finish(self) -> dict[str, Any]:
