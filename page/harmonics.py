@@ -1,6 +1,7 @@
 """The harmonics above degree 0, which are most of a page: as many, and as finely, as there is room for."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import torch
@@ -11,7 +12,8 @@ from page.arrays import pack
 
 # Brightness and two colour differences, as rows. Highlights are mostly white, so the last two round to zero.
 COLOR_AXES = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
-STEPS = (1 / 48, 1 / 32, 1 / 24, 1 / 16, 1 / 12, 1 / 8)
+# Rounding errors average out over a pixel's splats, so up to here a wider step costs less than a degree does.
+STEPS = tuple(1 / count for count in (48, 32, 24, 16, 12, 8, 6, 4, 3))
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,15 @@ def pack_harmonics(sh: Tensor, room_bytes: float, degree: int | None = None) -> 
         rows = (sh[:, 1 : (tried + 1) ** 2] @ COLOR_AXES.T).flatten(1).T.contiguous()
         packed = _packed(rows, tried, STEPS[-1])
         if len(packed.text) <= room_bytes:
-            finer = (_packed(rows, tried, step) for step in STEPS[:-1])
-            return next((each for each in finer if len(each.text) <= room_bytes), packed)
+            return _finest_within(room_bytes, rows, tried)
         if degree is not None:
             return packed
     return PackedHarmonics(0, 0.0, "")
+
+
+def _finest_within(room_bytes: float, rows: Tensor, degree: int) -> PackedHarmonics:
+    index = bisect_left(STEPS[:-1], True, key=lambda step: len(_packed(rows, degree, step).text) <= room_bytes)
+    return _packed(rows, degree, STEPS[index])
 
 
 def _packed(rows: Tensor, degree: int, step: float) -> PackedHarmonics:

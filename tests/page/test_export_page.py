@@ -85,8 +85,8 @@ def test_positions_survive_any_unit_a_far_origin_and_a_stray(run, unit):
 
 
 def test_harmonics_get_coarser_and_then_fewer_as_room_runs_out():
-    sh = 0.1 * torch.randn(500, 16, 3, generator=torch.Generator().manual_seed(0))
-    rooms = range(24_000, -1, -1000)
+    sh = 0.3 * torch.randn(500, 16, 3, generator=torch.Generator().manual_seed(0))
+    rooms = range(27_000, -1, -600)
     packed = [pack_harmonics(sh, room) for room in rooms]
     assert all(len(each.text) <= room for each, room in zip(packed, rooms, strict=True))
     choices = [(each.degree, -each.step) for each in packed]
@@ -98,7 +98,7 @@ def test_harmonics_get_coarser_and_then_fewer_as_room_runs_out():
 def test_the_size_is_kept_to_or_else_explained(run, capsys):
     whole = export(run)
     assert export(run).text == whole.text and "degree 1 in steps of 1/48" in capsys.readouterr().out
-    megabytes = (len(whole.text.encode()) - 500) / 1e6
+    megabytes = (len(whole.text.encode()) - 100) / 1e6
     assert len(export(run, megabytes=megabytes).text.encode()) <= 1e6 * megabytes
     assert export(run, megabytes=0.001).scene["harmonics"]["degree"] == 0
     said = capsys.readouterr()
