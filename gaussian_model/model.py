@@ -61,6 +61,13 @@ class GaussianModel:
         objects = None if self.objects is None else self.objects.select(rows)
         return replace(self._map_columns(lambda column: column[rows]), objects=objects)
 
+    def joined(self, other: GaussianModel) -> GaussianModel:
+        """These Gaussians and then the other's, which were selected from the same model."""
+        own = other.means, other.quats, other.log_scales, other.opacity_logits, other.sh, other.features
+        theirs = iter([*(column for column in own if column is not None), *map(other.columns.__getitem__, self.columns)])
+        objects = None if self.objects is None or other.objects is None else self.objects.joined(other.objects)
+        return replace(self._map_columns(lambda column: torch.cat([column, next(theirs)])), objects=objects)
+
     def to(self, device: torch.device) -> GaussianModel:
         objects = None if self.objects is None else self.objects.to(device)
         moved = replace(self._map_columns(lambda column: column.to(device)), objects=objects)

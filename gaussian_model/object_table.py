@@ -30,5 +30,10 @@ class ObjectTable:
         """For the Gaussians at `rows`. The objects keep their ids."""
         return replace(self, pieces=self.pieces[rows], weights=self.weights[rows])
 
+    def joined(self, other: ObjectTable) -> ObjectTable:
+        """For these Gaussians and then the other's, which lie in the same pieces."""
+        pieces, weights = torch.cat([self.pieces, other.pieces]), torch.cat([self.weights, other.weights])
+        return replace(self, pieces=pieces, weights=weights)
+
     def to(self, device: torch.device) -> ObjectTable:
         return ObjectTable(**{name: column.to(device) for name, column in vars(self).items()})

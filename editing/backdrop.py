@@ -1,0 +1,74 @@
+"""The wall and floor that come with a selection, because masks in photos take in what shows through and around it.
+
+A thing is drawn by crowded Gaussians, and a backdrop by sparse ones. So are a thing's own plain parts, which is why
+a sparse Gaussian is let go only if it lies outside the crowded ones' hull and runs on into unselected ones like it.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from editing.neighbourhood import Neighbourhood, neighbours, thinned
+
+# Lengths are in spacings.
+SPARSE = 1.5  # a wider gap
+OVERHANG = 1.0  # of a Gaussian's body beyond the hull
+BODY = 1.5  # standard deviations
+ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of width
+LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
+LEAKY = (0.25, 0.7)  # all that overhangs is backdrop if it is this much of the picture, with a lower mean bond
+SMOKE = (1.15, 0.35, 0.8)  # then so is what lies in the hull, with a wider gap or width and a lower bond
+_OWN_SAY = 0.01
+_ROUNDS = 60
+_MOST_NODES = 60_000
+
+
+def find_backdrop(near: Neighbourhood) -> tuple[Tensor, Tensor]:
+    """Two bool [n] of the selected: the backdrop, and its smoke, which hangs within the thing."""
+    sunk = near.selected & (near.clearance(near.means) < 0.5)
+    kept = near.selected & ~sunk
+    is_sparse = near.gaps > SPARSE * near.spacing
+    if (kept & ~is_sparse).sum() < 16:
+        return sunk, torch.zeros_like(sunk)
+    overhangs = torch.zeros_like(kept)
+    overhangs[kept] = _overhangs(near, kept, kept & ~is_sparse) > OVERHANG * near.spacing
+    bonds, shown = _bonds(near, kept, overhangs | (kept & is_sparse)), near.survey.shown
+    outside = shown[overhangs].sum()
+    if outside <= LEAKY[0] * shown[kept].sum() or (shown * bonds)[overhangs].sum() > LEAKY[1] * outside:
+        return sunk | (overhangs & (bonds < LOOSE)), torch.zeros_like(sunk)
+    kept &= ~overhangs
+    doubtful = kept & ((near.gaps > SMOKE[0] * near.spacing) | (near.widths > SMOKE[1] * near.spacing))
+    return sunk | overhangs, doubtful & (_bonds(near, kept, doubtful) < SMOKE[2])
+
+
+def _overhangs(near: Neighbourhood, rows: Tensor, crowded: Tensor) -> Tensor:
+    """How far each of `rows` reaches beyond the convex hull of the crowded ones."""
+    core = thinned(near.means[crowded], 8000)
+    variances, axes = torch.linalg.eigh(core.double().T.cov())
+    drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
+    stretched = drawn / variances.clamp_min(1e-4 * near.survey.diagonal**2 / 12).sqrt()  # to hug a flat thing
+    normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
+    limits, found = (core @ normals.T).quantile(0.995, dim=0), []
+    for some in rows.nonzero()[:, 0].split(4096):
+        reaches = (near.axes(some).mT @ normals.T).square().sum(dim=1).sqrt()
+        found.append((near.means[some] @ normals.T + BODY * reaches - limits).amax(dim=1))
+    return torch.cat(found)
+
+
+def _bonds(near: Neighbourhood, kept: Tensor, doubtful: Tensor) -> Tensor:
+    """[n] in 0..1: the chance that a walk from a doubtful Gaussian, among like ones, never meets one not kept."""
+    traits = [near.means / near.spacing, near.colors, near.widths.log()[:, None]]
+    places = torch.cat([trait / step for trait, step in zip(traits, ALIKE, strict=True)], dim=1)
+    nodes = thinned((doubtful | (~kept & near.gaps.isfinite())).nonzero()[:, 0], 4 * _MOST_NODES)
+    walkers, bonds = doubtful[nodes], torch.ones(len(kept))
+    if not walkers.any():
+        return bonds
+    asked = thinned(doubtful.nonzero()[:, 0], _MOST_NODES) if walkers.sum() > _MOST_NODES else nodes[walkers]
+    nodes = torch.cat([asked, nodes[~walkers][:: max(1, int(walkers.sum()) // len(asked))]])
+    steps = neighbours(places[nodes], places[asked], 11)[1][:, 1:]
+    chances = F.normalize((near.survey.shown[nodes] + 1e-12).sqrt()[steps], p=1, dim=1)
+    values = doubtful[nodes].float()
+    for _ in range(_ROUNDS):
+        values[: len(asked)] = _OWN_SAY + (1 - _OWN_SAY) * (chances * values[steps]).sum(dim=1)
+    bonds[doubtful] = values[neighbours(places[asked], places[doubtful], 1)[1][:, 0]]
+    return bonds.masked_fill(doubtful & near.gaps.isinf(), 0)

@@ -1,0 +1,97 @@
+"""Small views of one place, cut from the photos' own. Cameras, points and images are on the CPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rasterizer import Camera
+
+_NEAREST = 2.0  # times the distance of the cameras' nearest quarter; those beyond see too little
+_MOST_ENLARGED = 2.0  # a close-up's pixels for one of its photo's
+
+
+def facing(cameras: Sequence[Camera], points: Tensor) -> list[Camera]:
+    """Those that have the most of the points [M, 3] in their picture, less the far ones."""
+    some, center = points[:: len(points) // 64 + 1], points.mean(dim=0)
+    shares = torch.stack([(_project(camera, some)[0].abs() < 1).all(dim=1).float().mean() for camera in cameras])
+    distances = torch.stack([(camera.center.float() - center).norm() for camera in cameras])
+    kept = shares >= shares.max() / 3
+    kept &= distances <= _NEAREST * distances[kept].quantile(0.25)
+    return [camera for camera, is_kept in zip(cameras, kept, strict=True) if is_kept]
+
+
+def spread_out(cameras: Sequence[Camera], center: Tensor, count: int) -> list[Camera]:
+    """Up to `count` of them, whose directions from `center` are as far apart as they can be."""
+    directions = F.normalize(torch.stack([camera.center.float() for camera in cameras]) - center, dim=1)
+    chosen = [int((directions @ directions.mean(dim=0)).argmax())]
+    while len(chosen) < min(count, len(cameras)):
+        chosen.append(int((directions @ directions[chosen].T).amax(dim=1).argmin()))
+    return [cameras[number] for number in chosen]
+
+
+def cropped(camera: Camera, points: Tensor, side_px: int) -> Camera:
+    """The part of its picture that holds the points [M, 3], up to `side_px` on its longer side."""
+    places, depths = _project(camera, points)
+    places = places if (depths > 0).all() else torch.tensor([[-1.0, -1], [1, 1]])
+    pixels = (places.clamp(-1, 1) + 1) / 2 * torch.tensor([camera.width, camera.height])
+    (left, top), (right, bottom) = pixels.amin(dim=0).floor().tolist(), pixels.amax(dim=0).floor().tolist()
+    width, height = int(right - left) + 1, int(bottom - top) + 1
+    scale = min(_MOST_ENLARGED, side_px / max(width, height))
+    part = replace(camera, cx=camera.cx - left, cy=camera.cy - top, width=width, height=height)
+    return part.resized(math.ceil(scale * width), math.ceil(scale * height))
+
+
+def ring_about(center: Tensor, radius: float, up: Tensor, count: int, side_px: int) -> list[Camera]:
+    """Upright cameras all around the ball, looking a little down on it."""
+    east, north, _ = axes_about(up)
+    angles = [2 * math.pi * step / count for step in range(count)]
+    eyes = [center + 3 * radius * (math.cos(angle) * east + math.sin(angle) * north + 0.5 * up) for angle in angles]
+    return [looking_at(center, radius, eye, side_px, up) for eye in eyes]
+
+
+def looking_at(center: Tensor, radius: float, eye: Tensor, side_px: int, up: Tensor | None = None) -> Camera:
+    """A square view that the ball about `center` just fills."""
+    distance = float((center - eye).norm())
+    forward = F.normalize((center - eye).double(), dim=0)
+    pose = torch.eye(4, dtype=torch.float64)
+    pose[:3, :3] = axes_about(forward, None if up is None else torch.linalg.cross(forward, up.double()))
+    pose[:3, 3] = -pose[:3, :3] @ eye.double()
+    focal = side_px / 2 * math.sqrt(distance**2 - radius**2) / radius
+    return Camera(pose, focal, focal, side_px / 2, side_px / 2, side_px, side_px)
+
+
+def axes_about(last: Tensor, first: Tensor | None = None) -> Tensor:
+    """[3, 3]: right-handed orthonormal rows, the last of which is given."""
+    first = torch.eye(3, dtype=last.dtype)[last.abs().argmin()] if first is None else first
+    first = F.normalize(first - (first @ last) * last, dim=0)
+    return torch.stack([first, torch.linalg.cross(last, first), last])
+
+
+def pixel_rays(camera: Camera) -> Tensor:
+    """[H, W, 3] in the world, each as long as one unit of depth."""
+    y, x = torch.meshgrid(torch.arange(camera.height) + 0.5, torch.arange(camera.width) + 0.5, indexing="ij")
+    rays = torch.stack([(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, torch.ones_like(x)], dim=-1)
+    return rays @ camera.world_to_camera[:3, :3].float()
+
+
+def look_up(image: Tensor, camera: Camera, points: Tensor) -> tuple[Tensor, Tensor]:
+    """An image [C, H, W] where points [..., 3] show, as [C, ...] with zeros outside it, and the points' depths."""
+    places, depths = _project(camera, points)
+    return sample(image, places), depths
+
+
+def sample(image: Tensor, places: Tensor) -> Tensor:
+    """[C, ...] from [C, H, W], at places [..., 2] whose x and y run from -1 to 1 across it. Zeros beyond."""
+    found = F.grid_sample(image[None], places.nan_to_num(2).clamp(-2, 2).view(1, 1, -1, 2), align_corners=False)
+    return found.view(len(image), *places.shape[:-1])
+
+
+def _project(camera: Camera, points: Tensor) -> tuple[Tensor, Tensor]:
+    pose = camera.world_to_camera.to(points)
+    x, y, z = (points @ pose[:3, :3].T + pose[:3, 3]).unbind(dim=-1)
+    places = [(camera.fx * x / z + camera.cx) / camera.width, (camera.fy * y / z + camera.cy) / camera.height]
+    return (2 * torch.stack(places, dim=-1) - 1).masked_fill(z[..., None] <= 0, 2), z

@@ -1,0 +1,1 @@
+"""Continuing a surface across the place that a thing hid."""

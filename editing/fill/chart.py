@@ -1,0 +1,116 @@
+"""A square of a plane, and what the cameras saw of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from editing.close_ups import axes_about, cropped, look_up, looking_at, pixel_rays, sample
+from editing.planes import Plane
+from editing.survey import Survey
+from gaussian_model.model import GaussianModel
+from rasterizer import Camera
+
+SIDE = 256  # texels
+REACH = 1.1  # of the thing's diagonal, to each side
+DEPTH = 0.35  # of the diagonal: what lies no further behind the plane helps to paint it
+LAYER = 2.5  # of the plane's thicknesses: what lies further before it is something else
+_VIEW_PX = 320
+_SHADOW_PX = 96
+_LEAST_STEEPNESS = 0.15  # the sine of a ray's angle to the plane
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Its maps are [SIDE, SIDE] on the CPU, with x along the first of its axes."""
+
+    plane: Plane
+    survey: Survey
+
+    @cached_property
+    def axes(self) -> Tensor:
+        return axes_about(self.plane.normal)
+
+    @cached_property
+    def center(self) -> Tensor:
+        return self.survey.center - self.plane.heights(self.survey.center) * self.plane.normal
+
+    @property
+    def texel(self) -> float:
+        return 2 * REACH * self.survey.diagonal / SIDE
+
+    @cached_property
+    def points(self) -> Tensor:
+        """[SIDE, SIDE, 3]"""
+        steps = (torch.arange(SIDE) + 0.5 - SIDE / 2) * self.texel
+        return self.center + steps[:, None] * self.axes[0] + steps[:, None, None] * self.axes[1]
+
+    def places(self, points: Tensor) -> Tensor:
+        """[..., 2] from -1 to 1 across the chart, of points [..., 3] on any device."""
+        return (points - self.center.to(points)) @ self.axes[:2].T.to(points) / (self.texel * SIDE / 2)
+
+    def texels(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows and the columns of points [..., 3]; the nearest ones for points beyond the chart."""
+        x, y = ((self.places(points).nan_to_num(2) + 1) * SIDE / 2).clamp(0, SIDE - 1).long().unbind(dim=-1)
+        return y, x
+
+    def paints(self, means: Tensor) -> Tensor:
+        """bool [N]: the Gaussians that make the surface, with the fog behind it."""
+        heights = self.plane.heights(means)
+        return (heights > -DEPTH * self.survey.diagonal) & (heights < LAYER * self.plane.thickness)
+
+    def in_view(self, image: Tensor, camera: Camera) -> Tensor:
+        """A map [C, SIDE, SIDE] as the camera would see it, over zeros."""
+        eye, rays = camera.center.float(), pixel_rays(camera)
+        depths = -self.plane.heights(eye) / (rays @ self.plane.normal)
+        return sample(image, self.places(eye + rays * depths[..., None]).masked_fill(depths[..., None] <= 0, 2))
+
+    def covered(self, thing: GaussianModel, eye: Tensor, points: Tensor) -> Tensor:
+        """[...] in 0..1: how much the thing hides each of the points [..., 3] from `eye`."""
+        radius = min(0.62 * self.survey.diagonal, 0.95 * float((eye - self.survey.center).norm()))
+        camera = looking_at(self.survey.center, radius, eye, _SHADOW_PX)
+        return look_up(thing.render(camera, with_features=False).alpha[None].cpu(), camera, points)[0][0]
+
+
+@dataclass(frozen=True)
+class Sight:
+    """One camera's view of the scene without the thing."""
+
+    camera: Camera
+    picture: Tensor  # [3, H, W]
+    is_open: Tensor  # bool [H, W]: nothing else stands before the plane
+    colors: Tensor  # [3, SIDE, SIDE]: the picture, on the chart
+    open: Tensor  # bool map: in the picture, with nothing else before it
+    hidden: Tensor  # map in 0..1: by the thing
+    mirrored: Tensor  # map in 0..1: where a shiny plane would reflect the thing
+    solid: Tensor  # map in 0..1: how much of the colour is the surface's, and not from far behind it
+    steepness: Tensor  # map
+
+    @property
+    def clear(self) -> Tensor:
+        return self.open & (self.hidden < 0.1)
+
+
+def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel) -> list[Sight]:
+    """From each of the survey's cameras that is on the plane's seen side."""
+    plane, sights = chart.plane, []
+    paints = chart.paints(rest.means)
+    marked = replace(rest, features=torch.stack([paints, ~paints & (plane.heights(rest.means) > 0)], dim=1).float())
+    for whole in chart.survey.cameras:
+        eye = whole.center.float()
+        if (height := plane.heights(eye)) <= LAYER * plane.thickness:
+            continue
+        camera = cropped(whole, chart.points[[0, 0, -1, -1], [0, -1, 0, -1]], _VIEW_PX)
+        view, hiding = marked.render(camera), thing.render(camera, with_features=False).alpha
+        assert view.features is not None
+        image = torch.cat([view.rgb.clamp(0, 1), view.features[:1], 1 - view.features[1:], hiding[None]]).cpu()
+        charted = look_up(image, camera, chart.points)[0]
+        steepness = F.normalize(eye - chart.points, dim=-1) @ plane.normal
+        is_open = (charted[4] > 0.75) & (steepness > _LEAST_STEEPNESS)
+        mirrored = chart.covered(thing, eye - 2 * height * plane.normal, chart.points)
+        sights.append(
+            Sight(camera, image[:3], image[4] > 0.75, charted[:3], is_open, charted[5], mirrored, charted[3], steepness)
+        )
+    return sights

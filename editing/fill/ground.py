@@ -1,0 +1,111 @@
+"""From the sights of a plane to its maps: where there is surface, where the hole is, and how both should look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from scipy.ndimage import binary_fill_holes, label
+from torch import Tensor
+
+from editing.fill.chart import LAYER, SIDE, Chart, Sight
+from editing.fill.maps import distances_to, grown, hull_of, smoothed
+from editing.fill.patches import Quilt, quilt
+from editing.fill.shadow import levelled, light_left
+from editing.neighbourhood import neighbours, thinned
+from gaussian_model.model import GaussianModel
+
+# Lengths are in texels.
+MARGIN = 3.0  # about the unseen part, where the Gaussians are smeared with the thing
+RIM = 6.0  # about the hole: what it is to be made of
+LEAST_RIM = 0.25  # of the rim is surface, or there is none to continue
+FEW_VIEWS = 0.25  # of those that look at a texel; fewer did not pin it down
+DEEP_SHADE = 0.5  # a darker shadow has lost the surface's texture
+OTHER_HUE = 0.06  # a difference in chromaticity that no shadow explains
+_LEAST_HOLE = 12
+
+
+@dataclass(frozen=True)
+class Ground:
+    known: Tensor  # bool map: surface that stays
+    alike: Tensor  # bool map: the part of it that is like the rim of the hole
+    hole: Tensor  # bool map
+    light: Tensor  # [3, SIDE, SIDE]: the factor by which the thing darkened it
+    quilt: Quilt  # unshaded and whole
+
+
+def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thing: GaussianModel) -> Ground | None:
+    """None if too little of the plane is surface."""
+    seen = torch.stack([sight.clear & (sight.solid > 0.5) for sight in sights])
+    empty = sum(sight.clear & (sight.solid < 0.3) for sight in sights)
+    uncovered = sum(sight.open & (sight.hidden > 0.5) for sight in sights)
+    count = seen.sum(dim=0)
+    is_solid = empty <= count / 4
+    known = grown(grown(is_solid & (count > 0), -2), 2)
+    weights = seen * torch.stack([sight.steepness**2 * (1.02 - sight.mirrored) for sight in sights])
+    colors = sum(sight.colors * weight for sight, weight in zip(sights, weights, strict=True))
+    colors = colors / weights.sum(dim=0).clamp_min(1e-9)
+
+    within = hull_of(known) & ~grown(grown(~is_solid & (empty > 1), -3), 3)
+    unseen = within & (count < FEW_VIEWS * (count + uncovered))
+    unseen = _tidied(unseen | (within & _footprint(chart, thing)))
+    if known.sum() < 10 * _LEAST_HOLE:
+        return None
+    known &= ~grown(unseen, 1)
+    if unseen.any() and known[_rim(grown(unseen, MARGIN))].float().mean() < LEAST_RIM:
+        return None
+
+    alike = known & _like_the_rim(chart, rest, colors, known, unseen)
+    light = levelled(light_left(chart, thing, colors, alike), colors, alike)
+    shaded = within & (light.mean(dim=0) < DEEP_SHADE) & (uncovered > 0)
+    hole = grown(_tidied(unseen | shaded), MARGIN) & within
+    known, alike = known & ~hole, alike & ~hole
+    colors = (colors / light).clamp(max=1)
+    if not alike.any():
+        return None
+    is_lit = light.mean(dim=0) > light.mean(dim=0)[alike].quantile(0.2).clamp(max=0.8) - 1e-6
+    return Ground(known, alike, hole, light, quilt(colors, hole, known, alike & is_lit & grown(known, -1)))
+
+
+def _footprint(chart: Chart, thing: GaussianModel) -> Tensor:
+    """Where the thing touches the plane."""
+    means, touched = thing.means.cpu(), torch.zeros(SIDE, SIDE, dtype=torch.bool)
+    touched[chart.texels(means[chart.plane.heights(means).abs() < LAYER * chart.plane.thickness])] = True
+    return grown(grown(touched, 3), -3.5)
+
+
+def _tidied(mask: Tensor) -> Tensor:
+    """Without specks, cracks and islands."""
+    parts = torch.from_numpy(label(binary_fill_holes(grown(grown(grown(mask, -1), 4), -3).numpy()))[0]).long()
+    sizes = parts[parts > 0].bincount(minlength=1)
+    return (sizes >= max(_LEAST_HOLE, int(sizes.max()) // 8))[parts]
+
+
+def _rim(hole: Tensor) -> Tensor:
+    return grown(hole, RIM) & ~hole
+
+
+def _like_the_rim(chart: Chart, rest: GaussianModel, colors: Tensor, known: Tensor, hole: Tensor) -> Tensor:
+    """The texels of the stuff that the thing stood on: the mat, and not the table about it."""
+    rim = _rim(hole) & known
+    if not rim.any():
+        return known
+    soft = smoothed(colors, known, 2.0) + 0.02
+    hues = soft / soft.sum(dim=0)
+    wider = known & (distances_to(hole) < 2 * RIM)
+    usual = hues[:, wider].median(dim=1).values[:, None, None]
+    strangeness = (hues - usual).norm(dim=0)
+    alike = strangeness < max(OTHER_HUE, 2 * float(strangeness[wider].quantile(0.75)))
+    if rest.objects is None:
+        return alike
+    layer = thinned((chart.plane.heights(rest.means).abs() < LAYER * chart.plane.thickness).nonzero()[:, 0], 10**6)
+    if len(layer) == 0:
+        return alike
+    nearest = neighbours(rest.means[layer].cpu(), chart.points.view(-1, 3), 1)[1].view(SIDE, SIDE)
+    pieces, members = rest.objects.pieces[layer].cpu()[nearest], rest.objects.members.cpu()
+    in_rim, in_all = (members.float() @ pieces[part].bincount(minlength=members.shape[1]).float() for part in (rim, known))
+    fits = (in_rim > 0.8 * rim.sum()) & (in_all > 2 * rim.sum())
+    if not fits.any():
+        return alike
+    support = rest.objects.support.cpu() * fits
+    smallest = in_all.masked_fill(support < 0.7 * support.max(), torch.inf).argmin()
+    return alike & (smoothed(members[smallest][pieces][None].float(), known, 2.0)[0] > 0.6)

@@ -1,0 +1,43 @@
+"""Small operations on maps [C, H, W] and masks [H, W] on the CPU."""
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def blurred(image: Tensor, sigma: float) -> Tensor:
+    planes = image.float().reshape(-1, *image.shape[-2:]).contiguous().numpy()
+    return torch.from_numpy(np.stack([cv2.GaussianBlur(plane, (0, 0), sigma) for plane in planes])).view(image.shape)
+
+
+def smoothed(image: Tensor, weights: Tensor, sigma: float) -> Tensor:
+    """The local mean by `weights` [H, W] in 0..1, continued smoothly to where there are none."""
+    sums = blurred(torch.cat([image * weights, weights[None].float()]), sigma)
+    return _continued(sums[:-1] / sums[-1].clamp_min(1e-6), (4 * sums[-1:]).clamp(max=1))
+
+
+def distances_to(mask: Tensor) -> Tensor:
+    """[H, W] in texels; very large if the mask is empty."""
+    return torch.from_numpy(cv2.distanceTransform((~mask).numpy().astype(np.uint8), cv2.DIST_L2, 5))
+
+
+def grown(mask: Tensor, texels: float) -> Tensor:
+    """Or shrunk, by a negative number."""
+    return distances_to(mask) <= texels if texels >= 0 else distances_to(~mask) > -texels
+
+
+def hull_of(mask: Tensor) -> Tensor:
+    hull = np.zeros(mask.shape, np.uint8)
+    if mask.any():
+        cv2.fillConvexPoly(hull, cv2.convexHull(mask.nonzero().flip(1).int().numpy()), (1,))
+    return torch.from_numpy(hull).bool()
+
+
+def _continued(image: Tensor, trust: Tensor) -> Tensor:
+    if max(trust.shape) == 1:
+        return image
+    sums = F.avg_pool2d(torch.cat([image * trust, trust]), 2, ceil_mode=True)
+    coarse = _continued(sums[:-1] / sums[-1].clamp_min(1e-12), (3 * sums[-1:]).clamp(max=1))
+    return torch.lerp(blurred(F.interpolate(coarse[None], trust.shape[1:], mode="bilinear")[0], 1.0), image, trust)

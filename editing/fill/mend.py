@@ -1,0 +1,46 @@
+"""After a thing has left: each surface that it hid is continued, and freed of its shadow."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from editing.fill.chart import LAYER, Chart, look_at
+from editing.fill.cover import cover
+from editing.fill.ground import read_ground
+from editing.fill.tone import relit, toned
+from editing.survey import Survey
+from gaussian_model.model import GaussianModel
+
+
+@dataclass(frozen=True)
+class Mended:
+    model: GaussianModel
+    sources: Tensor  # int64 [N']: the row that each Gaussian was kept or copied from
+    added: int  # the last so many are new
+    is_open: bool  # no surface was found to continue
+
+
+def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
+    """`rest` is the scene without `thing`."""
+    sources, is_new = torch.arange(len(rest), device=rest.means.device), torch.zeros_like(rest.means[:, 0]).bool()
+    is_open = True
+    for plane in survey.planes:
+        chart = Chart(plane, survey)
+        sights = look_at(chart, rest, thing)
+        ground = read_ground(chart, sights, rest, thing) if sights else None
+        if ground is None:
+            continue
+        model = relit(rest, chart, ground.light)
+        if ground.hole.any():
+            if (covering := cover(chart, ground, model)) is None:
+                continue
+            heights = plane.heights(model.means)
+            in_hole = ground.hole.to(sources.device)[chart.texels(model.means)] & (chart.places(model.means).abs() < 1).all(dim=1)
+            kept = (~in_hole | (heights.abs() > LAYER * plane.thickness)).nonzero()[:, 0]
+            new, its_sources = covering
+            model = model.select(kept).joined(new)
+            sources = sources[torch.cat([kept, its_sources])]
+            is_new = torch.cat([is_new[kept], torch.ones_like(its_sources).bool()])
+        rest, is_open = toned(model, chart, ground, sights), False
+    return Mended(rest, sources, int(is_new.sum()), is_open)

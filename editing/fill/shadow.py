@@ -1,0 +1,91 @@
+"""The shadow that a thing cast on a surface.
+
+The thing's silhouette is thrown on the plane from many directions, and the surface's brightness is fitted as an even
+light less some of each. A dark pattern or a neighbour's shadow has none of those shapes, and so is left alone.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import nnls
+from torch import Tensor
+
+from editing.fill.chart import SIDE, Chart
+from editing.fill.maps import blurred, smoothed
+from gaussian_model.model import GaussianModel
+
+GAMMA = 2.2
+DIRECTIONS = 160
+LOWEST = 0.15  # the sine of a light's angle to the plane
+FAINTEST = 0.04  # of the light; less is no shadow
+CLEAR_SHADE = 0.12  # of the colour
+_COARSE = 2  # texels to a side of each sample
+_MOST_SAMPLES = 5000
+_OUTLIER = 0.15  # of the light
+
+
+def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor) -> Tensor:
+    """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened the surface's `colors`, where `trust` is not 0."""
+    points = F.avg_pool2d(chart.points.permute(2, 0, 1), _COARSE).permute(1, 2, 0)
+    far = 40 * chart.survey.diagonal
+    thing = replace(thing, antialiased=False)
+    shapes = torch.stack([chart.covered(thing, chart.survey.center + far * way, points) for way in _sky() @ chart.axes])
+    shapes = blurred(shapes, 0.8)
+    weights = -F.max_pool2d(-trust[None].float(), _COARSE)[0].flatten()
+    samples = weights.nonzero()[:, 0]
+    samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
+    if len(samples) < DIRECTIONS:
+        return torch.ones_like(colors)
+    linear = F.avg_pool2d(colors**GAMMA, _COARSE).flatten(1)[:, samples]
+    linear = linear / linear.median(dim=1, keepdim=True).values.clamp_min(1e-5)
+    amounts = _fitted(shapes.flatten(1)[:, samples].T, chart.places(points).view(-1, 2)[samples], linear, weights[samples])
+    lost = F.interpolate(torch.einsum("ck,khw->chw", amounts, shapes)[None], (SIDE, SIDE), mode="bilinear")[0]
+    lost = lost * (lost.mean(dim=0) / FAINTEST - 0.5).clamp(0, 1)
+    return (1 - lost).clamp(0.01, 1) ** (1 / GAMMA)
+
+
+def levelled(light: Tensor, colors: Tensor, trust: Tensor) -> Tensor:
+    """Where the fit finds a clear shadow, its exact depth is whatever brings the surface level with the lit part."""
+    shade = (blurred(1 - light.mean(dim=0), 2.0) / CLEAR_SHADE - 0.5).clamp(0, 1)
+    lit = trust * (shade < 0.25)
+    if lit.sum() < 0.15 * (trust * (shade >= 0.25)).sum():
+        return light
+    unshaded = (colors / light).clamp(max=1) + 0.01
+    ratios = smoothed(unshaded, trust, 2.0) / smoothed(unshaded, lit, 6.0)
+    return (light * ratios.clamp(0.3, 2) ** shade).clamp(0.1, 1)
+
+
+def _sky() -> Tensor:
+    """[DIRECTIONS, 3], evenly spread about z."""
+    steps = torch.arange(DIRECTIONS) + 0.5
+    z, angles = 1 - (1 - LOWEST) * steps / DIRECTIONS, steps * math.pi * (3 - math.sqrt(5))
+    return torch.stack([(1 - z**2).sqrt() * angles.cos(), (1 - z**2).sqrt() * angles.sin(), z], dim=1)
+
+
+def _fitted(shapes: Tensor, places: Tensor, linear: Tensor, trust: Tensor) -> Tensor:
+    """[3, K]: the fraction of each channel's light that comes from each direction, from S samples' shapes [S, K]."""
+    design = torch.cat([-shapes, torch.ones(len(shapes), 1), places, -places], dim=1).double()
+    # Near the thing is where the fit matters, and where the unshaded level is to be taken from.
+    trust = trust * (-(places.norm(dim=1) / 0.6).square()).exp()
+    grey, weights = linear.mean(dim=0).double(), trust.double()
+    for _ in range(4):
+        solution = _least_squares(design, grey, weights)
+        fit = design @ solution
+        level = fit.clamp_min(0.25 * solution[DIRECTIONS]).clamp_min(1e-3)
+        weights = trust / level / (1 + ((grey - fit) / level / _OUTLIER).square())
+    # One shape for all channels, each to its own depth, or the surface's own hues would be taken for coloured lights.
+    amounts = solution[:DIRECTIONS] / solution[DIRECTIONS].clamp_min(1e-3)
+    design = torch.cat([design[:, :DIRECTIONS] @ amounts[:, None], design[:, DIRECTIONS:]], dim=1)
+    depths, levels = torch.stack([_least_squares(design, channel.double(), weights)[:2] for channel in linear]).T
+    return ((depths / levels.clamp_min(1e-3)).clamp(0.7, 1.3)[:, None] * amounts).float()
+
+
+def _least_squares(design: Tensor, values: Tensor, weights: Tensor) -> Tensor:
+    """With no negative unknown. The samples are first reduced to a square system."""
+    weighted = design.T * (weights / weights.sum())
+    factor = torch.linalg.cholesky(weighted @ design + 1e-5 * torch.eye(design.shape[1]))
+    target = torch.linalg.solve_triangular(factor, (weighted @ values)[:, None], upper=False)[:, 0]
+    return torch.from_numpy(np.asarray(nnls(factor.T.numpy(), target.numpy(), maxiter=100 * len(target))[0]))

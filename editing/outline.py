@@ -1,0 +1,81 @@
+"""From a selection to the outline that every edit cuts along."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from editing.backdrop import find_backdrop
+from editing.loose_ends import find_loose_ends
+from editing.neighbourhood import Neighbourhood, neighbours, thinned
+from editing.straddlers import shorten_inward, shorten_outward
+from editing.survey import Survey, separate_things, survey
+from gaussian_model.model import GaussianModel
+from rasterizer import Camera
+
+FEWEST = 200  # Gaussians; fewer say too little about their thing's shape, and are taken as they are
+_LEAST_TOGETHER = 0.5  # of the selected Gaussians' neighbours are selected too, if they make a thing at all
+
+
+@dataclass(frozen=True)
+class Thing:
+    near: Neighbourhood
+    rows: Tensor  # bool [n], for `near`
+
+
+@dataclass(frozen=True)
+class Outline:
+    rows: Tensor  # bool [N]: the things' Gaussians
+    wisps: Tensor  # bool [N]: smoke and crumbs, which vanish when the things leave
+    things: list[Thing]  # none if the selection is scattered
+    upon: list[tuple[int, int | None]]  # what only they hold up: each one's count of Gaussians, and its object
+
+    def trimmed(self, model: GaussianModel) -> GaussianModel:
+        """With none of the things' Gaussians reaching out of them."""
+        for thing in self.things:
+            model = shorten_outward(model, thing.near, thing.rows) if thing.rows.sum() >= FEWEST else model
+        return model
+
+    def cleared(self, model: GaussianModel) -> GaussianModel:
+        """With none of the others reaching into them."""
+        for thing in self.things:
+            model = shorten_inward(model, thing.near, thing.rows) if thing.rows.sum() >= FEWEST else model
+        return model
+
+
+def find_outline(model: GaussianModel, rows: Tensor, spared: Tensor, cameras: Sequence[Camera], up: Tensor) -> Outline:
+    """The Gaussians in `spared`, bool [N], are never added. All is in the model's own frame."""
+    taken, wisps, things, upon = rows.clone(), torch.zeros_like(rows), [], []
+    for own in separate_things(model, rows) if _is_together(model, rows) else []:
+        seen = survey(model, own, rows, cameras, up)
+        thing, its_wisps, held = _outlined(model, own, rows | spared, seen)
+        taken[seen.near] = (taken & ~own)[seen.near] | thing.rows.to(rows.device)
+        wisps[seen.near] |= its_wisps.to(rows.device)
+        things.append(thing)
+        upon += held
+    return Outline(taken, wisps & ~taken, things, upon)
+
+
+def _outlined(
+    model: GaussianModel, rows: Tensor, barred: Tensor, seen: Survey
+) -> tuple[Thing, Tensor, list[tuple[int, int | None]]]:
+    near = Neighbourhood.of(model, rows, seen)
+    if near.selected.sum() < FEWEST:
+        return Thing(near, near.selected), torch.zeros_like(near.selected), []
+    backdrop, smoke = find_backdrop(near)
+    own = near.selected & ~backdrop & ~smoke
+    objects = None if model.objects is None else model.objects.select(seen.near).to(torch.device("cpu"))
+    ends = find_loose_ends(near, own, ~barred[seen.near].cpu(), objects)
+    return Thing(near, own | ends.parts), smoke | ends.wisps, ends.upon
+
+
+def _is_together(model: GaussianModel, rows: Tensor) -> bool:
+    """A mask such as "all that is nearly transparent" is not, and has no outline."""
+    finite = thinned(model.means.isfinite().all(dim=1).nonzero()[:, 0], 400_000)
+    means, selected = model.means[finite].cpu(), rows[finite].cpu()
+    if selected.sum() < 8:
+        return False
+    nearest = neighbours(means, thinned(means[selected], 2000), 4)[1][:, 1:]
+    chance = float(selected.float().mean())
+    return float(selected[nearest].float().mean()) > chance + _LEAST_TOGETHER * (1 - chance) - 1e-6

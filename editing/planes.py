@@ -1,0 +1,85 @@
+"""The flat surfaces that a thing stands on, leans on or hides."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from scipy.spatial import cKDTree
+from torch import Tensor
+
+from semantics.kmeans import draw
+
+MOST_PLANES = 3
+# Lengths are fractions of the thing's diagonal.
+THICKNESSES = (0.008, 0.012, 0.018, 0.027, 0.04, 0.06, 0.09)  # of a surface, on each side of its plane
+NEARNESS = 0.12  # over which a Gaussian's say falls to a third
+LEAST_SAY = 0.05  # of all Gaussians', for a plane
+LEAST_CONTRAST = 3.0  # between a surface and the air before it
+FEWEST = 40  # Gaussians in a plane
+_TRIALS = 800
+_MOST_POINTS = 5000
+
+
+@dataclass(frozen=True)
+class Plane:
+    normal: Tensor  # [3] on the CPU, towards the side that it was seen from
+    point: Tensor  # [3], near the thing
+    thickness: float  # on each side
+
+    def heights(self, points: Tensor) -> Tensor:
+        return (points - self.point.to(points)) @ self.normal.to(points)
+
+
+def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, eyes: Tensor) -> list[Plane]:
+    """Among the centres [n, 3] of the Gaussians about a thing, by how much each shows [n]. The best supported first.
+
+    `thing` [M, 3] samples its surface, and `eyes` [V, 3] are the cameras. Rendered depth would not do: training paints
+    a surface as a thin layer of detail over a deep fog, and only the layer's centres say where it is.
+    """
+    generator, thinnest = torch.Generator().manual_seed(0), THICKNESSES[2] * diagonal
+    drawn = draw(shown.sqrt(), 20 * _MOST_POINTS, generator)
+    gaps = torch.from_numpy(cKDTree(thing[::4]).query(others[drawn], workers=-1)[0]).float()
+    says = shown[drawn] ** 0.25 * (-gaps / (NEARNESS * diagonal)).exp()
+    kept = draw(says.sqrt(), _MOST_POINTS, generator)
+    points, says = others[drawn][kept], says[kept] ** (0.5 if len(drawn) > 2 * _MOST_POINTS else 1)
+    says, planes = says / says.sum(), []
+    for _ in range(MOST_PLANES + 2):
+        if len(points) < FEWEST or says.sum() < LEAST_SAY or len(planes) == MOST_PLANES:
+            break
+        plane = _refined(_best_trial(points, says, thinnest, generator), points, says, eyes, diagonal)
+        heights = plane.heights(points)
+        on, before = _on_and_before(heights, says, torch.tensor([plane.thickness]))
+        is_clear = on >= max(LEAST_SAY, LEAST_CONTRAST * before) and (heights.abs() < plane.thickness).sum() >= FEWEST
+        if is_clear and plane.heights(thing).quantile(0.15) > -plane.thickness:  # or it would pass through the thing
+            planes.append(plane)
+        distances = heights.abs()
+        points, says = points[distances > 2 * plane.thickness], says[distances > 2 * plane.thickness]
+    return planes
+
+
+def _best_trial(points: Tensor, says: Tensor, thickness: float, generator: torch.Generator) -> Plane:
+    corners = points[torch.multinomial(says, 3 * _TRIALS, replacement=True, generator=generator)].view(3, -1, 3)
+    normals = F.normalize(torch.linalg.cross(corners[1] - corners[0], corners[2] - corners[0]), dim=1)
+    heights = points @ normals.T - (normals * corners[0]).sum(dim=1)
+    best = (says @ (1 - (heights / thickness).square()).clamp_min(0) * normals.any(dim=1)).argmax()
+    return Plane(normals[best], corners[0, best], thickness)
+
+
+def _refined(plane: Plane, points: Tensor, says: Tensor, eyes: Tensor, diagonal: float) -> Plane:
+    """Its thickness is the one at which it stands out most from what lies just before it. Fog lies behind it."""
+    choices = diagonal * torch.tensor(THICKNESSES)
+    for _ in range(5):
+        weights = says * (1 - (plane.heights(points) / plane.thickness).square()).clamp_min(0) + 1e-12
+        point = weights @ points / weights.sum()
+        offsets = (points - point).double()
+        normal = torch.linalg.eigh(offsets.T @ (offsets * weights[:, None])).eigenvectors[:, 0].float()
+        normal = normal if ((eyes - point) @ normal).median() > 0 else -normal
+        on, before = _on_and_before((points - point) @ normal, says, choices)
+        plane = Plane(normal, point, float(choices[((on - before) / choices.sqrt()).argmax()]))
+    return plane
+
+
+def _on_and_before(heights: Tensor, says: Tensor, thicknesses: Tensor) -> tuple[Tensor, Tensor]:
+    """For each thickness, the say of the layer about the plane, and that of the next layer before it."""
+    layers = heights[:, None] / thicknesses
+    return says @ (layers.abs() < 1).float(), says @ ((layers - 2).abs() <= 1).float()
