@@ -11,6 +11,7 @@ from configs.render_schema import RenderConfig
 
 
 def main(config: RenderConfig) -> None:
+    from editing.assets import is_asset, staged, write_rgba_frames
     from editing.edit_steps import edit_run, edited_frames_folder
     from rendering.sequence import VIDEO_FILE, render_sequence
     from runs.open import open_run
@@ -22,7 +23,9 @@ def main(config: RenderConfig) -> None:
     if config.edit:
         run = edit_run(run, config.edit)
         config.output = config.output or str(edited_frames_folder(run, config.path, config.edit))
-    folder = render_sequence(run, config)
+    folder = render_sequence(staged(run, config) if is_asset(run) else run, config)
+    if is_asset(run):
+        print(f"RGBA:   {write_rgba_frames(run, folder)}")
     print(f"Frames: {folder}\nVideo:  {folder / VIDEO_FILE}")
 
 

@@ -13,6 +13,7 @@ from editing.neighbourhood import Neighbourhood, neighbours, thinned
 # Lengths are in spacings.
 SPARSE = 1.5  # a wider gap
 OVERHANG = 1.0  # of a Gaussian's body beyond the hull
+APART = 2.0  # of its centre, for what is let go to stay behind when the thing leaves
 BODY = 1.5  # standard deviations
 ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of width
 LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
@@ -24,35 +25,38 @@ _MOST_NODES = 60_000
 
 
 def find_backdrop(near: Neighbourhood) -> tuple[Tensor, Tensor]:
-    """Two bool [n] of the selected: the backdrop, and its smoke, which hangs within the thing."""
-    sunk = near.selected & (near.clearance(near.means) < 0.5)
-    kept = near.selected & ~sunk
-    is_sparse = near.gaps > SPARSE * near.spacing
+    """Two bool [n] of the selected that are not the thing: the backdrop, and smoke in or beside the thing."""
+    is_sunk, is_sparse = near.clearance(near.means) < 0, near.gaps > SPARSE * near.spacing
+    kept, shown = near.selected & ~is_sunk, near.survey.shown
     if (kept & ~is_sparse).sum() < 16:
-        return sunk, torch.zeros_like(sunk)
-    overhangs = torch.zeros_like(kept)
-    overhangs[kept] = _overhangs(near, kept, kept & ~is_sparse) > OVERHANG * near.spacing
-    bonds, shown = _bonds(near, kept, overhangs | (kept & is_sparse)), near.survey.shown
+        return torch.zeros_like(kept), torch.zeros_like(kept)
+    centers, bodies = _overhangs(near, kept & ~is_sparse)
+    overhangs = kept & (bodies > OVERHANG)
+    bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
     outside = shown[overhangs].sum()
-    if outside <= LEAKY[0] * shown[kept].sum() or (shown * bonds)[overhangs].sum() > LEAKY[1] * outside:
-        return sunk | (overhangs & (bonds < LOOSE)), torch.zeros_like(sunk)
-    kept &= ~overhangs
-    doubtful = kept & ((near.gaps > SMOKE[0] * near.spacing) | (near.widths > SMOKE[1] * near.spacing))
-    return sunk | overhangs, doubtful & (_bonds(near, kept, doubtful) < SMOKE[2])
+    if outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside:
+        kept &= ~overhangs
+        doubtful = kept & ((near.gaps > SMOKE[0] * near.spacing) | (near.widths > SMOKE[1] * near.spacing))
+        kept &= ~doubtful | (_bonds(near, kept, doubtful) >= SMOKE[2])
+    else:
+        kept &= ~overhangs | (bonds >= LOOSE)
+    is_apart = (centers > APART) | (bodies > 3 * APART)
+    return near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart
 
 
-def _overhangs(near: Neighbourhood, rows: Tensor, crowded: Tensor) -> Tensor:
-    """How far each of `rows` reaches beyond the convex hull of the crowded ones."""
+def _overhangs(near: Neighbourhood, crowded: Tensor) -> Tensor:
+    """[2, n]: how far each selected Gaussian's centre and its body reach beyond the crowded ones' convex hull."""
     core = thinned(near.means[crowded], 8000)
     variances, axes = torch.linalg.eigh(core.double().T.cov())
     drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
-    stretched = drawn / variances.clamp_min(1e-4 * near.survey.diagonal**2 / 12).sqrt()  # to hug a flat thing
+    stretched = drawn / variances.clamp_min(1e-5 * near.survey.diagonal**2).sqrt()  # to hug a flat thing
     normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
-    limits, found = (core @ normals.T).quantile(0.995, dim=0), []
-    for some in rows.nonzero()[:, 0].split(4096):
+    limits, found = (core @ normals.T).quantile(0.995, dim=0), torch.zeros(2, len(crowded))
+    for some in near.selected.nonzero()[:, 0].split(4096):
+        beyond = near.means[some] @ normals.T - limits
         reaches = (near.axes(some).mT @ normals.T).square().sum(dim=1).sqrt()
-        found.append((near.means[some] @ normals.T + BODY * reaches - limits).amax(dim=1))
-    return torch.cat(found)
+        found[:, some] = torch.stack([beyond, beyond + BODY * reaches]).amax(dim=2)
+    return found / near.spacing
 
 
 def _bonds(near: Neighbourhood, kept: Tensor, doubtful: Tensor) -> Tensor:

@@ -54,7 +54,10 @@ def find_loose_ends(near: Neighbourhood, thing: Tensor, free: Tensor, objects: O
         rows = others & (groups == group)
         size = float(shown[rows].sum() / shown[thing].sum().clamp_min(1e-12))
         own, is_part = (None, False) if objects is None else _identity(objects, rows, thing)
-        if size < (LARGEST_PART if is_part else LARGEST_CRUMB if own is None else 0) and free[rows].float().mean() > 0.5:
+        if (
+            size < (LARGEST_PART if is_part else LARGEST_CRUMB if own is None else 0)
+            and free[rows].float().mean() > 0.5
+        ):
             parts |= rows & free
         elif own is not None or size >= LARGEST_CRUMB:
             upon.append((int(rows.sum()), own))

@@ -1,77 +1,161 @@
-"""The edits, each from a run and bool rows [N] to a new run. Nothing is printed, written or changed in place."""
+"""The edits, each from a run and bool rows [N] to a new run. Nothing is printed or changed in place.
+
+With `clean`, an edit follows the selected thing's outline, and never adds the Gaussians in `spared`. `text` is how the
+new run's config lists it.
+"""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from editing import edits
+from editing.assets import ASSET_KEY, stood_upright
+from editing.cut import Cut, Part
 from editing.motion import Motion, box_of, up_of
-from gaussian_model.model import GaussianModel
+from editing.paint import Color, recolored
+from editing.regroup import with_copied_objects
+from editing.straddlers import shorten_to_box
+from gaussian_model.model import INVENTED, GaussianModel
 from gaussian_model.transform import moved
 from runs.run import Run
+from semantics.objects.boxes import Box
 from utils.user_error import UserError
 
-Color = tuple[float, float, float]  # red, green and blue in 0..1
+CROP_MARGIN = 0.06  # of a thing's diagonal, on each side
 
 
 @dataclass(frozen=True)
 class Edited:
-    run: Run  # whose config lists the edit, by its `text`
+    run: Run
     count: int  # of the Gaussians that it acted on
     rows: Tensor  # bool [N'] in the new model: the thing as it is now, or its copy. None of them after `delete`
-    sources: Tensor  # int64 [N']: the row of the old model that each was kept, split or copied from
+    sources: Tensor  # int64 [N']: the row of the old model that each was kept or copied from
     notes: tuple[str, ...] = ()  # sentences for the user
 
 
-def delete(run: Run, rows: Tensor, *, fill: bool = True, text: str = "delete a selection") -> Edited:
-    sources = (~_checked(rows, text)).nonzero()[:, 0]
-    return _edited(run, text, run.model.select(sources), int(rows.sum()), rows[sources], sources)
+def delete(
+    run: Run,
+    rows: Tensor,
+    *,
+    fill: bool = True,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "delete a selection",
+) -> Edited:
+    cut = Cut(run, _checked(rows, text), spared, clean=clean, fill=fill)
+    rest = cut.rest()
+    return _edited(run, text, rest, int(cut.rows.sum()), torch.zeros_like(rest.sources, dtype=torch.bool))
 
 
-def extract(run: Run, rows: Tensor, *, centered: bool = False, text: str = "extract a selection") -> Edited:
-    """With `centered`, it stands on the origin with +z up."""
-    numbered = replace(run.model, features=torch.arange(len(rows), device=rows.device))
-    sources = edits.extract(numbered, _checked(rows, text)).features
-    assert sources is not None
-    return _edited(run, text, run.model.select(sources), len(sources), rows[sources], sources)
+def extract(
+    run: Run,
+    rows: Tensor,
+    *,
+    centered: bool = False,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "extract a selection",
+) -> Edited:
+    """With `centered`, its centre is the origin and -y is up, and the cameras go with it."""
+    thing, up = Cut(run, _checked(rows, text), spared, clean=clean).thing(), up_of(run)
+    edited = _edited(run, text, thing, len(thing.model), torch.ones_like(thing.sources, dtype=torch.bool))
+    asset = replace(edited.run, config=edited.run.config | {ASSET_KEY: True})
+    return replace(edited, run=stood_upright(asset, box_of(thing.model, edited.rows, up)) if centered else asset)
 
 
-def recolor(run: Run, rows: Tensor, color: Color, *, text: str = "recolor a selection") -> Edited:
-    model = edits.recolor(run.model, _checked(rows, text), color)
-    return _edited(run, text, model, int(rows.sum()), rows, torch.arange(len(rows), device=rows.device))
+def recolor(
+    run: Run,
+    rows: Tensor,
+    color: Color,
+    *,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "recolor a selection",
+) -> Edited:
+    """Every Gaussian keeps its row."""
+    cut = Cut(run, _checked(rows, text), spared, clean=clean)
+    whole = Part(recolored(cut.trimmed(), cut.rows, color), torch.arange(len(rows), device=rows.device))
+    return _edited(run, text, whole, int(cut.rows.sum()), cut.rows)
 
 
-def move(run: Run, rows: Tensor, motion: Motion, *, fill: bool = True, text: str = "move a selection") -> Edited:
+def move(
+    run: Run,
+    rows: Tensor,
+    motion: Motion,
+    *,
+    fill: bool = True,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "move a selection",
+) -> Edited:
     """It also turns and scales."""
-    model = moved(run.model, rows, motion.matrix(box_of(run.model, _checked(rows, text), up_of(run))))
-    return _edited(run, text, model, int(rows.sum()), rows, torch.arange(len(rows), device=rows.device))
+    cut = Cut(run, _checked(rows, text), spared, clean=clean, fill=fill)
+    return _placed(run, text, cut.rest(), cut.thing(), motion.matrix(box_of(run.model, rows, up_of(run))))
 
 
-def duplicate(run: Run, rows: Tensor, motion: Motion, *, text: str = "duplicate a selection") -> Edited:
-    sources = torch.cat([torch.arange(len(rows), device=rows.device), _checked(rows, text).nonzero()[:, 0]])
-    is_copy = torch.arange(len(sources), device=rows.device) >= len(rows)
-    model = moved(run.model.select(sources), is_copy, motion.matrix(box_of(run.model, rows, up_of(run))))
-    return _edited(run, text, model, int(rows.sum()), is_copy, sources)
+def duplicate(
+    run: Run,
+    rows: Tensor,
+    motion: Motion,
+    *,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "duplicate a selection",
+) -> Edited:
+    """The copy comes after the Gaussians that were there, which keep their rows."""
+    cut = Cut(run, _checked(rows, text), spared, clean=clean)
+    thing = cut.thing()
+    whole = Part(cut.regrouped(run.model), torch.arange(len(rows), device=rows.device))
+    edited = _placed(run, text, whole, thing, motion.matrix(box_of(run.model, rows, up_of(run))))
+    return replace(edited, run=replace(edited.run, model=with_copied_objects(edited.run.model, edited.rows)))
 
 
-def crop(run: Run, rows: Tensor, *, text: str = "crop to a selection") -> Edited:
-    """Keeps all that lies in the upright box about the selection."""
-    box = box_of(run.model, _checked(rows, text), up_of(run))
-    center = (box.center - torch.tensor(run.model.origin, dtype=torch.float64)).to(run.model.means)
-    places = (run.model.means - center) @ box.rotation.to(center)
-    sources = (places.abs() <= 0.6 * box.size.to(center)).all(dim=1).nonzero()[:, 0]
-    return _edited(run, text, run.model.select(sources), len(sources), rows[sources], sources)
+def crop(
+    run: Run,
+    rows: Tensor,
+    *,
+    box: Box | None = None,
+    clean: bool = True,
+    spared: Tensor | None = None,
+    text: str = "crop to a selection",
+) -> Edited:
+    """Keeps all that lies in `box`, by default the upright one about the selection with a margin."""
+    _checked(rows, text)
+    if box is None:
+        box = box_of(run.model, Cut(run, rows, spared, clean=clean).rows, up_of(run))
+        box = replace(box, size=box.size + 2 * CROP_MARGIN * box.size.norm())
+    box = replace(box, center=box.center - box.center.new_tensor(run.model.origin))
+    center, size, rotation = (part.to(run.model.means.device) for part in (box.center, box.size, box.rotation))
+    sources = (((run.model.means.double() - center) @ rotation).abs() <= size / 2).all(dim=1).nonzero()[:, 0]
+    model = run.model.select(sources)
+    return _edited(run, text, Part(shorten_to_box(model, box) if clean else model, sources), len(model), rows[sources])
+
+
+def check_matched(matched: bool, text: str) -> None:
+    if not matched:
+        raise UserError(f"nothing matched in the edit '{text}'. Try other words, or a click: VIEW@X,Y.")
+
+
+def with_edit(run: Run, model: GaussianModel, text: str) -> Run:
+    if len(model) == 0:
+        raise UserError(f"the edit '{text}' leaves no Gaussian. Select less, with a higher threshold.")
+    return replace(run, model=model, config=run.config | {"edits": [*run.config.get("edits", []), text]})
+
+
+def _placed(run: Run, text: str, rest: Part, thing: Part, similarity: Tensor) -> Edited:
+    own = thing.model
+    if INVENTED in rest.model.columns:
+        own = replace(own, columns=own.columns | {INVENTED: own.invented})
+    sources = torch.cat([rest.sources, thing.sources])
+    rows = torch.arange(len(sources), device=sources.device) >= len(rest.sources)
+    model = moved(rest.model.joined(own), rows, similarity)
+    return _edited(run, text, Part(model, sources, rest.notes), len(own), rows)
 
 
 def _checked(rows: Tensor, text: str) -> Tensor:
-    if not rows.any():
-        raise UserError(f"nothing matched in the edit '{text}'. Try other words, or a click: VIEW@X,Y.")
+    check_matched(bool(rows.any()), text)
     return rows
 
 
-def _edited(run: Run, text: str, model: GaussianModel, count: int, rows: Tensor, sources: Tensor) -> Edited:
-    if len(model) == 0:
-        raise UserError(f"the edit '{text}' leaves no Gaussian. Select less, with a higher threshold.")
-    config = run.config | {"edits": [*run.config.get("edits", []), text]}
-    return Edited(replace(run, model=model, config=config), count, rows, sources)
+def _edited(run: Run, text: str, result: Part, count: int, rows: Tensor) -> Edited:
+    return Edited(with_edit(run, result.model, text), count, rows, result.sources, result.notes)

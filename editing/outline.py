@@ -44,12 +44,14 @@ class Outline:
         return model
 
 
-def find_outline(model: GaussianModel, rows: Tensor, spared: Tensor, cameras: Sequence[Camera], up: Tensor) -> Outline:
-    """The Gaussians in `spared`, bool [N], are never added. All is in the model's own frame."""
+def find_outline(
+    model: GaussianModel, rows: Tensor, spared: Tensor, cameras: Sequence[Camera], up: Tensor, *, clean: bool
+) -> Outline:
+    """In the model's own frame. Those in `spared` are never added. Unless `clean`, the things are only surveyed."""
     taken, wisps, things, upon = rows.clone(), torch.zeros_like(rows), [], []
     for own in separate_things(model, rows) if _is_together(model, rows) else []:
         seen = survey(model, own, rows, cameras, up)
-        thing, its_wisps, held = _outlined(model, own, rows | spared, seen)
+        thing, its_wisps, held = _outlined(model, own, rows | spared, seen, clean)
         taken[seen.near] = (taken & ~own)[seen.near] | thing.rows.to(rows.device)
         wisps[seen.near] |= its_wisps.to(rows.device)
         things.append(thing)
@@ -58,10 +60,10 @@ def find_outline(model: GaussianModel, rows: Tensor, spared: Tensor, cameras: Se
 
 
 def _outlined(
-    model: GaussianModel, rows: Tensor, barred: Tensor, seen: Survey
+    model: GaussianModel, rows: Tensor, barred: Tensor, seen: Survey, clean: bool
 ) -> tuple[Thing, Tensor, list[tuple[int, int | None]]]:
     near = Neighbourhood.of(model, rows, seen)
-    if near.selected.sum() < FEWEST:
+    if not clean or near.selected.sum() < FEWEST:
         return Thing(near, near.selected), torch.zeros_like(near.selected), []
     backdrop, smoke = find_backdrop(near)
     own = near.selected & ~backdrop & ~smoke

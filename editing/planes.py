@@ -12,6 +12,7 @@ from semantics.kmeans import draw
 MOST_PLANES = 3
 # Lengths are fractions of the thing's diagonal.
 THICKNESSES = (0.008, 0.012, 0.018, 0.027, 0.04, 0.06, 0.09)  # of a surface, on each side of its plane
+FOG = 0.35  # what lies no further behind a plane helps to paint it
 NEARNESS = 0.12  # over which a Gaussian's say falls to a third
 LEAST_SAY = 0.05  # of all Gaussians', for a plane
 LEAST_CONTRAST = 3.0  # between a surface and the air before it
@@ -52,8 +53,9 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
         is_clear = on >= max(LEAST_SAY, LEAST_CONTRAST * before) and (heights.abs() < plane.thickness).sum() >= FEWEST
         if is_clear and plane.heights(thing).quantile(0.15) > -plane.thickness:  # or it would pass through the thing
             planes.append(plane)
-        distances = heights.abs()
-        points, says = points[distances > 2 * plane.thickness], says[distances > 2 * plane.thickness]
+        is_fog = (heights < 0) & (heights > -FOG * diagonal) & bool(planes and planes[-1] is plane)
+        is_left = (heights.abs() > 2 * plane.thickness) & ~is_fog
+        points, says = points[is_left], says[is_left]
     return planes
 
 

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
 from gaussian_model.model import GaussianModel
+from rasterizer.reference import rotation_matrices
+from semantics.objects.boxes import Box
 
 # Lengths are in spacings.
 LONG = 0.5  # a standard deviation that can reach out
@@ -40,6 +42,17 @@ def shorten_inward(model: GaussianModel, near: Neighbourhood, thing: Tensor) -> 
     return _shortened(model, near, rows, is_outside)
 
 
+def shorten_to_box(model: GaussianModel, box: Box) -> GaussianModel:
+    """Of Gaussians whose centres lie in a box of the model's own frame."""
+    center, size, rotation = (part.to(model.means) for part in (box.center, box.size, box.rotation))
+    axes = rotation_matrices(model.quats) * model.log_scales.exp()[:, None]
+    places, steps = ((model.means - center) @ rotation)[..., None], rotation.T @ axes  # [N, box's axis, own axis]
+    room = [(size[:, None] / 2 - side * steps.sign() * places) / steps.abs().clamp_min(1e-30) for side in (-1, 1)]
+    reaches = torch.stack(room, dim=-1).amin(dim=1).nan_to_num(2).clamp(0.25, 2)
+    rows = (reaches < 2).flatten(1).any(dim=1).nonzero()[:, 0]
+    return _with_reaches(model, rows, axes[rows], reaches[rows])
+
+
 def _long(near: Neighbourhood, rows: Tensor) -> Tensor:
     lengths = near.scales.amax(dim=1) * rows
     return lengths.argsort(descending=True, stable=True)[: min(_MOST, int((lengths > LONG * near.spacing).sum()))]
@@ -58,8 +71,13 @@ def _shortened(
     home = is_home(points.flatten(0, 2), owners.repeat_interleave(2 * len(_STEPS))).view(points.shape[:3])
     reaches = torch.full((len(rows), 3, 2), 2.0)
     reaches[owners, which] = (0.25 + 0.5 * home.cumprod(dim=2).sum(dim=2)).clamp(max=2)
-    shifts = (axes @ (reaches[..., 1:] - reaches[..., :1]) / 2)[..., 0]
-    means, log_scales, changed = model.means.clone(), model.log_scales.clone(), rows.to(model.means.device)
-    means[near.survey.near[changed]] += shifts.to(means)
-    log_scales[near.survey.near[changed]] += (reaches.sum(dim=2) / 4).log().to(means)
+    device = model.means.device
+    return _with_reaches(model, near.survey.near[rows.to(device)], axes.to(device), reaches.to(device))
+
+
+def _with_reaches(model: GaussianModel, rows: Tensor, axes: Tensor, reaches: Tensor) -> GaussianModel:
+    """`reaches` [m, 3, 2] are how far each axis may run backwards and forwards, in standard deviations up to 2."""
+    means, log_scales = model.means.clone(), model.log_scales.clone()
+    means[rows] += (axes * (reaches[..., 1] - reaches[..., 0])[:, None] / 2).sum(dim=2)
+    log_scales[rows] += (reaches.sum(dim=2) / 4).log()
     return replace(model, means=means, log_scales=log_scales)

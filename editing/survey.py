@@ -1,7 +1,7 @@
 """What an edit first finds out about each selected thing: where it is, who sees it, and the surfaces about it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch

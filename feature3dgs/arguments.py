@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from editing.edit_steps import Color, named_color
+from editing.motion import Vector
+from editing.paint import Color, named_color
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import Run
@@ -79,6 +80,19 @@ def color(given: Any) -> Color:
             if all(0 <= value <= 1 for value in (red, green, blue)):
                 return red, green, blue
     raise UserError(f'color is {shown(given)}; give a name, "#ff8800", or red, green and blue in 0..1.')
+
+
+def number(key: str, given: Any) -> float:
+    with suppress(*_UNFIT):
+        return float(given)
+    raise UserError(f"{key} is {shown(given)}; give a number.")
+
+
+def vector(key: str, given: Any) -> Vector:
+    with suppress(*_UNFIT):
+        x, y, z = map(float, [] if isinstance(given, str) else given)
+        return x, y, z
+    raise UserError(f"{key} is {shown(given)}; give three numbers, such as [0.3, 0, 0].")
 
 
 def indices(rows: Any, model: GaussianModel) -> Tensor:

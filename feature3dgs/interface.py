@@ -2,14 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from editing.edit_steps import Color, edit_rows, edit_run, save_edited
+from editing.edit_steps import apply_step, edit_run, save_edited
+from editing.motion import Motion
+from editing.paint import Color
+from editing.selecting import Choice, Chooser
+from editing.step_words import Step
 from feature3dgs import arguments
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera, Rendering
@@ -67,6 +73,17 @@ class _Answer(Match):
     def box(self) -> Tensor | None:  # type: ignore[override]
         return None if self._places is None else self._places[1:]
 
+    def __or__(self, other: "Chosen") -> Match:
+        return _Combined(_choice_of(self, self._model) | _choice_of(other, self._model), self._model)
+
+    def __sub__(self, other: "Chosen") -> Match:
+        return _Combined(_choice_of(self, self._model) - _choice_of(other, self._model), self._model)
+
+    def __and__(self, other: "Chosen") -> Match:
+        return _Combined(_choice_of(self, self._model) & _choice_of(other, self._model), self._model)
+
+    __add__ = __or__
+
     @cached_property
     def _places(self) -> Tensor | None:
         extent = extent_of(self._model, self.rows)
@@ -75,7 +92,20 @@ class _Answer(Match):
         return self.scores.new_tensor([extent["center"], *extent["box"].values()], dtype=torch.float64)
 
 
+class _Combined(_Answer):
+    def __init__(self, choice: Choice, model: GaussianModel) -> None:
+        super().__init__(Selection(choice.rows.float()), model)
+        self.choice = choice
+
+
 Chosen = Match | SceneObject | Tensor  # a tensor is bool [N]
+What = Chosen | str | Path | Sequence[Chosen | str | Path]
+Numbers = Sequence[float] | Tensor | np.ndarray
+
+
+def _choice_of(given: Any, model: GaussianModel) -> Choice:
+    rows = arguments.selection(given, model).rows
+    return given.choice if isinstance(given, _Combined) and given.scores.device == rows.device else Choice.of(rows)
 
 
 class TrainedScene:
@@ -196,20 +226,63 @@ class TrainedScene:
         return self._locator.locate(photo, intrinsics).camera
 
     @machine_errors_as_user_errors()
-    def edit(self, steps: str | Path | Sequence[str | Path], threshold: float = THRESHOLD) -> "TrainedScene":
+    def select(self, what: What, threshold: float = THRESHOLD) -> Match:
+        """By the edit command's words, such as "tree + stand - object 12". A list is a union."""
+        return _Combined(self._choice(what, arguments.threshold(threshold)), self._model)
+
+    @machine_errors_as_user_errors()
+    def edit(
+        self,
+        steps: str | Path | Sequence[str | Path],
+        threshold: float = THRESHOLD,
+        *,
+        fill: bool = True,
+        clean: bool = True,
+    ) -> "TrainedScene":
         """By the edit command's words, such as "delete red bicycle", or its files. A list is applied in turn."""
-        return TrainedScene(edit_run(self._run, arguments.texts("steps", steps), arguments.threshold(threshold)))
+        texts = arguments.texts("steps", steps)
+        return TrainedScene(edit_run(self._run, texts, arguments.threshold(threshold), fill=fill, clean=clean))
 
-    def delete(self, what: Chosen | str) -> "TrainedScene":
-        return self._edited("delete", what)
+    def delete(self, what: What, *, fill: bool = True, clean: bool = True) -> "TrainedScene":
+        """With `clean`, as in every edit, it follows the thing's outline; without, exactly the selection."""
+        return self._edited(what, Step("delete", "", fill=fill), clean)
 
-    def extract(self, what: Chosen | str) -> "TrainedScene":
-        """Only that, less the few large Gaussians that would smear."""
-        return self._edited("extract", what)
+    def extract(self, what: What, *, centered: bool = False, clean: bool = True) -> "TrainedScene":
+        """With `centered`, its centre is the origin and -y is up."""
+        return self._edited(what, Step("extract", "", centered=centered), clean)
 
-    def recolor(self, what: Chosen | str, color: str | Color) -> "TrainedScene":
+    def recolor(self, what: What, color: str | Color, *, clean: bool = True) -> "TrainedScene":
         """To a colour's name, "#ff8800", or red, green and blue in 0..1. Light and shade stay."""
-        return self._edited("recolor", what, arguments.color(color))
+        return self._edited(what, Step("recolor", "", arguments.color(color)), clean)
+
+    def move(self, what: What, by: Numbers, *, fill: bool = True, clean: bool = True) -> "TrainedScene":
+        """By a vector in the capture's frame."""
+        return self._edited(what, Step("move", "", motion=Motion(arguments.vector("by", by)), fill=fill), clean)
+
+    def rotate(
+        self, what: What, degrees: float, axis: Numbers | None = None, *, fill: bool = True, clean: bool = True
+    ) -> "TrainedScene":
+        """Anticlockwise about an axis through its centre, by default up."""
+        about = None if axis is None else arguments.vector("axis", axis)
+        motion = Motion(degrees=arguments.number("degrees", degrees), axis=about)
+        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean)
+
+    def scale(self, what: What, factor: float, *, fill: bool = True, clean: bool = True) -> "TrainedScene":
+        """About the middle of its base, so that it keeps standing."""
+        motion = Motion(scale=arguments.number("factor", factor))
+        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean)
+
+    def duplicate(self, what: What, by: Numbers, *, clean: bool = True) -> "TrainedScene":
+        return self._edited(what, Step("duplicate", "", motion=Motion(arguments.vector("by", by))), clean)
+
+    def crop(self, what: What, *, clean: bool = True) -> "TrainedScene":
+        """Keeps all that lies in a box, or in the upright box about any other selection."""
+        return self._edited(what, Step("crop", ""), clean)
+
+    @property
+    def invented(self) -> Tensor:
+        """bool [N]: the Gaussians that a fill made up."""
+        return self._model.invented.clone()
 
     @machine_errors_as_user_errors()
     def save(self, output: str | Path | None = None) -> Path:
@@ -264,11 +337,19 @@ class TrainedScene:
     def _camera(self, camera: Camera | str) -> Camera:
         return arguments.camera(camera, self._run)
 
-    def _edited(self, operation: str, what: Chosen | str, color: Color | None = None) -> "TrainedScene":
-        rows = arguments.selection(self.query(what) if isinstance(what, str) else what, self._model).rows
-        if isinstance(what, str) and not rows.any():
-            raise UserError(f"nothing matched '{what}', so there is nothing to {operation}. Try other words.")
-        return TrainedScene(edit_rows(self._run, operation, rows, color))
+    def _choice(self, what: What, threshold: float = THRESHOLD) -> Choice:
+        if isinstance(what, str | Path):
+            return Chooser(self._run, threshold, lambda: self._field).choose(str(what))
+        if isinstance(what, list | tuple) and what and not isinstance(what[0], int | np.bool_):
+            return reduce(or_, (self._choice(each, threshold) for each in what))
+        return _choice_of(what, self._model)
+
+    @machine_errors_as_user_errors()
+    def _edited(self, what: What, step: Step, clean: bool) -> "TrainedScene":
+        choice = self._choice(what)
+        if isinstance(what, str) and not choice.rows.any():
+            raise UserError(f"nothing matched '{what}', so there is nothing to {step.operation}. Try other words.")
+        return TrainedScene(apply_step(self._run, step, choice, f"{step.operation} a selection", clean=clean))
 
 
 @machine_errors_as_user_errors()

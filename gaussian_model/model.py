@@ -13,6 +13,7 @@ from gaussian_model.object_table import ObjectTable
 from rasterizer import Camera, Rendering, rasterize
 
 SH_DC = 0.28209479177387814  # rgb = 0.5 + SH_DC * sh[:, 0]
+INVENTED = "invented"  # the bool column that marks the Gaussians of a fill, which no photo showed
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class GaussianModel:
 
     def __len__(self) -> int:
         return len(self.means)
+
+    @property
+    def invented(self) -> Tensor:
+        """bool [N]"""
+        marks = self.columns.get(INVENTED)
+        return self.means.new_zeros(len(self), dtype=torch.bool) if marks is None else marks.bool()
 
     def render(self, camera: Camera, *, with_features: bool = True) -> Rendering:
         """The view from `camera`. Its features are the stored ones: see `decode`."""
@@ -64,7 +71,9 @@ class GaussianModel:
     def joined(self, other: GaussianModel) -> GaussianModel:
         """These Gaussians and then the other's, which were selected from the same model."""
         own = other.means, other.quats, other.log_scales, other.opacity_logits, other.sh, other.features
-        theirs = iter([*(column for column in own if column is not None), *map(other.columns.__getitem__, self.columns)])
+        theirs = iter(
+            [*(column for column in own if column is not None), *map(other.columns.__getitem__, self.columns)]
+        )
         objects = None if self.objects is None or other.objects is None else self.objects.joined(other.objects)
         return replace(self._map_columns(lambda column: torch.cat([column, next(theirs)])), objects=objects)
 

@@ -1,7 +1,8 @@
-"""Delete, extract or recolour things, and save the result as a new run.
+"""Delete, extract, recolour, move or copy things, or crop the scene, and save the result as a new run.
 
-python scripts/edit.py run=DIR edit="delete bonsai tree"
-python scripts/edit.py run=DIR edit="extract IMG_0001@400,250" output=DIR2
+python scripts/edit.py run=DIR edit="delete bonsai tree + wooden stand"
+python scripts/edit.py run=DIR edit="move teapot by [0.3,0,0]"
+python scripts/edit.py run=DIR edit="extract IMG_0001@400,250 centered" output=DIR2
 python scripts/edit.py run=DIR edit=["recolor rug to navy","delete books"]
 python scripts/edit.py run=DIR edit=edit_color.yaml
 """
@@ -18,10 +19,14 @@ from utils.user_error import UserError
 
 @dataclass
 class EditConfig(RunChoice):
-    # "delete X", "extract X" or "recolor X to COLOUR", where X is a phrase or VIEW@X,Y; or an edit YAML file of the
-    # original. A list is applied in turn.
+    # "delete S", "extract S", "extract S centered", "recolor S to COLOUR", "move S by [X,Y,Z]", "rotate S by DEGREES",
+    # "scale S by FACTOR", "duplicate S by [X,Y,Z]", "crop to S", or an edit YAML file of the original. A list is
+    # applied in turn. S is a phrase, "object ID", "instance N of PHRASE", "box [X,Y,Z] to [X,Y,Z]", VIEW@X,Y,
+    # VIEW@MASK.png or selection.npy, or several of those joined by +, - and &.
     edit: list[str] = field(default_factory=list)
     threshold: float = THRESHOLD  # between 0 and 1; lower values select more
+    fill: bool = True  # continue the surface that a deleted or moved thing hid, and remove its shadow
+    clean: bool = True  # follow the thing's outline; false takes exactly the selected Gaussians
     output: str | None = None  # the new run's folder; by default outputs/edited/<time>
     teacher: TeacherChoice = field(default_factory=TeacherChoice)
     device: str = "auto"  # auto, cuda, cuda:K or cpu
@@ -39,7 +44,8 @@ def main(config: EditConfig) -> None:
     run = open_run(config.run, pick_device(config.device), config.iteration)
     run = replace(run, teacher=with_teacher(run.teacher, chosen_teacher(config.teacher)))
     print(run.summary())
-    folder = save_edited(edit_run(run, config.edit, config.threshold), config.output)
+    edited = edit_run(run, config.edit, config.threshold, fill=config.fill, clean=config.clean)
+    folder = save_edited(edited, config.output)
     print(f"Wrote {folder}\nNext: {command_line('render', run=folder)}")
 
 

@@ -8,14 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from editing.close_ups import axes_about, cropped, look_up, looking_at, pixel_rays, sample
-from editing.planes import Plane
+from editing.planes import FOG, Plane
 from editing.survey import Survey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 
 SIDE = 256  # texels
 REACH = 1.1  # of the thing's diagonal, to each side
-DEPTH = 0.35  # of the diagonal: what lies no further behind the plane helps to paint it
 LAYER = 2.5  # of the plane's thicknesses: what lies further before it is something else
 _VIEW_PX = 320
 _SHADOW_PX = 96
@@ -56,10 +55,13 @@ class Chart:
         x, y = ((self.places(points).nan_to_num(2) + 1) * SIDE / 2).clamp(0, SIDE - 1).long().unbind(dim=-1)
         return y, x
 
+    def holds(self, points: Tensor) -> Tensor:
+        return (self.places(points).abs() < 1).all(dim=-1)
+
     def paints(self, means: Tensor) -> Tensor:
         """bool [N]: the Gaussians that make the surface, with the fog behind it."""
         heights = self.plane.heights(means)
-        return (heights > -DEPTH * self.survey.diagonal) & (heights < LAYER * self.plane.thickness)
+        return (heights > -FOG * self.survey.diagonal) & (heights < LAYER * self.plane.thickness)
 
     def in_view(self, image: Tensor, camera: Camera) -> Tensor:
         """A map [C, SIDE, SIDE] as the camera would see it, over zeros."""

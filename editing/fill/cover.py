@@ -24,7 +24,7 @@ def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianM
     """The new Gaussians, and the row of `model` that each takes its features and its object from."""
     plane, side = chart.plane, ground.quilt.side
     is_layer = plane.heights(model.means).abs() < LAYER * plane.thickness
-    layer = (is_layer & (chart.places(model.means).abs() < 1).all(dim=1)).nonzero()[:, 0]
+    layer = (is_layer & chart.holds(model.means)).nonzero()[:, 0]
     means = model.means[layer].cpu()
     y, x = chart.texels(means)
     usable = ground.alike[y, x]

@@ -102,7 +102,9 @@ def _like_the_rim(chart: Chart, rest: GaussianModel, colors: Tensor, known: Tens
         return alike
     nearest = neighbours(rest.means[layer].cpu(), chart.points.view(-1, 3), 1)[1].view(SIDE, SIDE)
     pieces, members = rest.objects.pieces[layer].cpu()[nearest], rest.objects.members.cpu()
-    in_rim, in_all = (members.float() @ pieces[part].bincount(minlength=members.shape[1]).float() for part in (rim, known))
+    in_rim, in_all = (
+        members.float() @ pieces[part].bincount(minlength=members.shape[1]).float() for part in (rim, known)
+    )
     fits = (in_rim > 0.8 * rim.sum()) & (in_all > 2 * rim.sum())
     if not fits.any():
         return alike

@@ -17,7 +17,7 @@ from gaussian_model.model import GaussianModel
 class Mended:
     model: GaussianModel
     sources: Tensor  # int64 [N']: the row that each Gaussian was kept or copied from
-    added: int  # the last so many are new
+    is_new: Tensor  # bool [N']
     is_open: bool  # no surface was found to continue
 
 
@@ -36,11 +36,11 @@ def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
             if (covering := cover(chart, ground, model)) is None:
                 continue
             heights = plane.heights(model.means)
-            in_hole = ground.hole.to(sources.device)[chart.texels(model.means)] & (chart.places(model.means).abs() < 1).all(dim=1)
+            in_hole = ground.hole.to(sources.device)[chart.texels(model.means)] & chart.holds(model.means)
             kept = (~in_hole | (heights.abs() > LAYER * plane.thickness)).nonzero()[:, 0]
             new, its_sources = covering
             model = model.select(kept).joined(new)
             sources = sources[torch.cat([kept, its_sources])]
             is_new = torch.cat([is_new[kept], torch.ones_like(its_sources).bool()])
         rest, is_open = toned(model, chart, ground, sights), False
-    return Mended(rest, sources, int(is_new.sum()), is_open)
+    return Mended(rest, sources, is_new, is_open)

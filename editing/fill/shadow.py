@@ -28,7 +28,7 @@ _OUTLIER = 0.15  # of the light
 
 
 def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor) -> Tensor:
-    """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened the surface's `colors`, where `trust` is not 0."""
+    """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened `colors`, judged where `trust` is true."""
     points = F.avg_pool2d(chart.points.permute(2, 0, 1), _COARSE).permute(1, 2, 0)
     far = 40 * chart.survey.diagonal
     thing = replace(thing, antialiased=False)
@@ -41,7 +41,9 @@ def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor
         return torch.ones_like(colors)
     linear = F.avg_pool2d(colors**GAMMA, _COARSE).flatten(1)[:, samples]
     linear = linear / linear.median(dim=1, keepdim=True).values.clamp_min(1e-5)
-    amounts = _fitted(shapes.flatten(1)[:, samples].T, chart.places(points).view(-1, 2)[samples], linear, weights[samples])
+    amounts = _fitted(
+        shapes.flatten(1)[:, samples].T, chart.places(points).view(-1, 2)[samples], linear, weights[samples]
+    )
     lost = F.interpolate(torch.einsum("ck,khw->chw", amounts, shapes)[None], (SIDE, SIDE), mode="bilinear")[0]
     lost = lost * (lost.mean(dim=0) / FAINTEST - 0.5).clamp(0, 1)
     return (1 - lost).clamp(0.01, 1) ** (1 / GAMMA)

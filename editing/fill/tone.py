@@ -27,7 +27,7 @@ FINEST_PX = 1.0  # errors are blurred by this, which leaves the texture to the G
 
 def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
     """With the surface's Gaussians divided by the light at their centres: a first guess for `toned`."""
-    rows = (chart.paints(model.means) & (chart.places(model.means).abs() < 1).all(dim=1)).nonzero()[:, 0]
+    rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
     means, sh = model.means[rows].cpu(), model.sh.clone()
     nearness = (-(chart.plane.heights(means) / (4 * chart.plane.thickness)).square()).exp()
     gains = (1 - nearness * sample(1 - light, chart.places(means))).reciprocal().T.to(sh)
@@ -38,7 +38,7 @@ def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
 
 
 def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[Sight]) -> GaussianModel:
-    rows = (chart.paints(model.means) & (chart.places(model.means).abs() < 1.2).all(dim=1)).nonzero()[:, 0]
+    rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
     surface = replace(model, features=None, columns={}, objects=None).select(rows)
     device, wanted, says, shown, changed = model.means.device, [], [], [], torch.zeros_like(surface.opacity_logits)
     for sight in sights:
@@ -74,7 +74,9 @@ def _wanted(chart: Chart, ground: Ground, sight: Sight) -> tuple[Tensor, Tensor,
     sound = ground.alike & sight.clear & ~unsound
     gloss = torch.ones(3, SIDE, SIDE)  # this view's colours against the usual ones
     if sound.sum() > 50:
-        own, usual = (smoothed(colors + 0.02, sound, 8.0) for colors in (sight.colors / ground.light, ground.quilt.colors))
+        own, usual = (
+            smoothed(colors + 0.02, sound, 8.0) for colors in (sight.colors / ground.light, ground.quilt.colors)
+        )
         gloss = (own / usual).clamp(0.5, 2)
     anew, lost = blurred(unsound, 1.0)[None] * whole, (1 - ground.light) * whole
     seen = chart.in_view(torch.cat([ground.quilt.colors * gloss * anew, anew, lost]), sight.camera)

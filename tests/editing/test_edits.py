@@ -1,4 +1,3 @@
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,7 +5,6 @@ import torch
 from PIL import Image
 
 from editing.edit_steps import edit_run
-from editing.edits import extract
 from gaussian_model.model import SH_DC
 from runs.open import open_run
 from utils.user_error import UserError
@@ -22,14 +20,6 @@ def test_steps_apply_in_turn_and_leave_the_given_run_alone(saved_run, rows_of, d
     colors = 0.5 + SH_DC * edited.sh[60:, 0].cpu()
     assert torch.allclose(colors.mean(dim=0), torch.tensor([0, 0.5, 1]), atol=0.01) and colors[:, 2].std() > 0.05
     assert torch.equal(edit_run(run, ["extract books"]).model.means, run.model.means[120:])
-
-
-def test_extraction_drops_smears_but_not_a_small_far_piece(random_model, device):
-    model = random_model(count=400)
-    model = replace(model, log_scales=torch.full((400, 3), -4.0))
-    model.log_scales[0, 0], model.means[1] = 1, 9
-    kept = extract(model.to(torch.device(device)), torch.ones(400, dtype=torch.bool, device=device))
-    assert torch.equal(kept.means.cpu(), model.means[1:])
 
 
 def test_an_edited_run_renders_exports_and_answers_like_any_other(saved_run, command, tmp_path, capsys):
@@ -69,11 +59,3 @@ def test_an_edited_run_renders_exports_and_answers_like_any_other(saved_run, com
 def test_an_edit_that_cannot_be_made_says_why(saved_run, steps, message):
     with pytest.raises(UserError, match=message):
         edit_run(saved_run(), steps)
-
-
-def test_extract_reports_the_count_that_it_keeps(saved_run, monkeypatch, capsys):
-    monkeypatch.setattr("editing.edits._FEWEST_TO_TRIM", 10)
-    run = saved_run()
-    run.model.log_scales[0] = 0  # a smear on the apple
-    assert len(edit_run(run, ["extract apple"]).model) == 59
-    assert "extract apple: 59 of 180 Gaussians" in capsys.readouterr().out

@@ -1,0 +1,85 @@
+"""A run parted along a selection's outline: the thing, and the scene that it leaves."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from editing.fill.mend import mend
+from editing.motion import up_of
+from editing.outline import Outline, find_outline
+from editing.regroup import along_outline
+from gaussian_model.model import INVENTED, GaussianModel
+from runs.run import Run
+from semantics.field import FeatureField
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Part:
+    model: GaussianModel
+    sources: Tensor  # int64: the run's row for each of its Gaussians
+    notes: tuple[str, ...] = ()
+
+
+class Cut:
+    """Unless it is `clean`, it follows the selection to the Gaussian. Those in `spared` are never added to it."""
+
+    def __init__(self, run: Run, selected: Tensor, spared: Tensor | None, *, clean: bool, fill: bool = False) -> None:
+        self._run, self._selected, self._fill, self._clean = run, selected, fill, clean
+        self._outline = Outline(selected, torch.zeros_like(selected), [], [])
+        if clean or fill:
+            cameras = [named.camera.seen_from(run.model.origin) for named in run.cameras]
+            spared = torch.zeros_like(selected) if spared is None else spared
+            model, up = _at_zero(run.model), up_of(run).float()
+            self._outline = find_outline(model, selected, spared, cameras, up, clean=clean)
+        self.rows = self._outline.rows  # bool [N]
+
+    def trimmed(self) -> GaussianModel:
+        """The whole model, in which the thing's Gaussians keep to its outline."""
+        return self._outline.trimmed(self._run.model) if self._clean else self._run.model
+
+    def regrouped(self, model: GaussianModel) -> GaussianModel:
+        return along_outline(model, self._selected, self.rows)
+
+    def thing(self) -> Part:
+        sources = self.rows.nonzero()[:, 0]
+        return Part(self.regrouped(self.trimmed()).select(sources), sources)
+
+    def rest(self) -> Part:
+        outline, whole = self._outline, self.regrouped(self._run.model)
+        sources = (~outline.rows & ~outline.wisps).nonzero()[:, 0]
+        model = _at_zero(outline.cleared(whole) if self._clean else whole).select(sources)
+        invented, added, unfilled = model.invented, 0, 0
+        for thing in outline.things if self._fill and len(model) else []:
+            own = thing.near.survey.near[thing.rows.to(sources.device)]
+            mended = mend(model, _at_zero(replace(whole, features=None)).select(own), thing.near.survey)
+            model, sources, invented = mended.model, sources[mended.sources], invented[mended.sources] | mended.is_new
+            added, unfilled = added + int(mended.is_new.sum()), unfilled + mended.is_open
+        notes = self._about_what_is_upon()
+        if added:
+            model = replace(model, columns=model.columns | {INVENTED: invented})
+            notes.append(f"Filled the surface that it hid with {added:,} invented Gaussians.")
+        if unfilled:
+            what = "it" if len(outline.things) == 1 else f"{unfilled} of its {len(outline.things)} separate parts"
+            notes.append(f"Found no flat surface to continue beside {what}, so what no photo saw there is not filled.")
+        return Part(replace(model, origin=whole.origin), sources, tuple(notes))
+
+    def _about_what_is_upon(self) -> list[str]:
+        upon = self._outline.upon
+        if not upon:
+            return []
+        search = None if self._run.model.features is None else FeatureField.of(self._run).objects
+        named = {} if search is None else {each.id: each for each in search.catalog.objects}
+        names = [
+            f"{named[own].name or 'object'} #{own}" if own in named else f"a group of {count:,} Gaussians"
+            for count, own in upon[:_MOST_NAMED]
+        ]
+        more = f" and {len(upon) - _MOST_NAMED} more" if len(upon) > _MOST_NAMED else ""
+        return [f"Left resting on nothing: {', '.join(names)}{more}."]
+
+
+def _at_zero(model: GaussianModel) -> GaussianModel:
+    """In its own frame, where float32 is enough."""
+    return replace(model, origin=(0.0, 0.0, 0.0))
