@@ -60,7 +60,9 @@ def test_langsplats_files_give_objects(run, trained_on, capture, tmp_path):
 
 def test_after_an_edit_the_deleted_object_is_gone_and_the_others_keep_their_ids(scene, trained_on, command, device):
     (gone,) = scene.query("apple nearest to the donut").instances
-    command("edit", f"run={trained_on(device)}", "edit=delete apple nearest to the donut", "output=edited")
+    command(
+        "edit", f"run={trained_on(device)}", "edit=delete apple nearest to the donut", "fill=false", "output=edited"
+    )
     edited = feature3dgs.load("edited", device=device)
     before, after = ({thing.id: thing for thing in each.objects} for each in (scene, edited))
     assert gone.id not in after and len(edited.positions) == len(scene.positions) - gone.rows.sum()
