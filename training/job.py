@@ -30,7 +30,7 @@ from training.placement.launch import is_under_torchrun, joined_ranks
 from training.placement.local import Placement
 from training.placement.ranks import Ranks
 from training.placement.sharded import ShardedPlacement
-from training.resume import Record, with_its_teacher
+from training.resume import Record, with_its_recipe
 from training.run_folder import claimed_folder, describe_run, earlier_work, tidy_checkpoints
 from training.settings import TrainSettings
 from training.stop_signals import StopRequest, deferred_stop
@@ -85,7 +85,7 @@ def train_on(
         folder: Path = ranks.from_lead(lambda: stack.enter_context(claimed_folder(settings, capture)))
         stack.enter_context(debug_mode(settings.debug, folder))
         stack.enter_context(explained_failures(folder, ranks.device))
-        settings = ranks.from_lead(lambda: with_its_teacher(settings, folder))
+        settings = ranks.from_lead(lambda: with_its_recipe(settings, folder))
         record, metrics = ranks.from_lead(lambda: earlier_work(folder, settings))
         ranks.from_lead(lambda: placement.begun_folder(folder))
         if metrics:

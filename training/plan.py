@@ -11,6 +11,7 @@ from gaussian_model.densify.strategy import DensifyPlan
 from gaussian_model.model import GaussianModel
 from rasterizer.checks import MAX_CHANNELS
 from scene.capture import Capture
+from training.ladder import Ladder, make_ladder
 from training.settings import TrainSettings
 from utils.user_error import UserError
 
@@ -20,16 +21,17 @@ Number = TypeVar("Number", bool, int, float)
 REFINES_BY_DEFAULT = False  # what null means for refine.exposure, .pose and, where it is a guess, .focal
 
 # Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
-STEPS_PER_SIZE = 0.8
+STEPS_PER_SIZE = 0.7
 GAUSSIANS_PER_SIZE = 40
+USUAL_DETAIL, DETAIL_EXPONENT = 6.0, 0.7  # photos with more fine texture get more Gaussians
+DETAIL_FACTOR_LIMITS = (1.0, 1.6)
 STEP_LIMITS = (1_000, 40_000)  # at effort 1
-DENSIFY_FRACTIONS = (0.03, 0.6)  # of the steps
+DENSIFY_FRACTIONS = (0.03, 0.55)  # of the steps
+DENSIFY_ROUNDS = 35
 FEATURE_PASSES = 3  # over the views with targets
 FEWEST_FEATURE_STEPS = 300
-COARSE_FROM_PIXELS = 200_000
-COARSE_FRACTION = 0.3
-SH_RATE_PER_VIEW = 5e-6  # with few views, a colour that is free to change with the view overfits
-SH_RATE_LIMITS = (3e-4, 1.25e-3)
+SH_RATE_PER_VIEW = 6.5e-6  # with few views, a colour that is free to change with the view overfits
+SH_RATE_LIMITS = (3e-4, 1.6e-3)
 SPEEDUP_RATIO = 4
 DEPTH_WEIGHT = 0.5
 
@@ -40,7 +42,7 @@ class Plan:
 
     iterations: int
     sh_every: int
-    coarse_steps: int
+    ladder: Ladder
     means_decay_steps: int
     sh_rate: float
     feature_dim: int  # 0 without a teacher
@@ -51,6 +53,10 @@ class Plan:
     refine_pose: bool = False
     refine_focal: bool = False
 
+    @property
+    def coarse_steps(self) -> int:
+        return self.ladder[-1][0] if self.ladder else 0
+
 
 def make_plan(
     settings: TrainSettings,
@@ -59,6 +65,7 @@ def make_plan(
     teacher_channels: int,
     target_count: int,  # of training views
     memory_bytes: int,
+    detail: float = USUAL_DETAIL,
 ) -> Plan:
     views, densify = capture.train_views, settings.densify
     pixels = sum(view.camera.width * view.camera.height for view in views)
@@ -76,14 +83,14 @@ def make_plan(
     start, stop = (round(fraction * iterations) for fraction in DENSIFY_FRACTIONS)
     stop = _given(densify.stop, stop)
     cap = _given(densify.max_gaussians, _affordable_gaussians(memory_bytes, first.sh.shape[1], feature_dim))
-    budget = _given(densify.budget, max(round(GAUSSIANS_PER_SIZE * math.sqrt(settings.effort * pixels)), len(first)))
-    is_large = pixels > COARSE_FROM_PIXELS * len(views) and settings.init is None
+    per_size = GAUSSIANS_PER_SIZE * _within((detail / USUAL_DETAIL) ** DETAIL_EXPONENT, DETAIL_FACTOR_LIMITS)
+    budget = _given(densify.budget, max(round(per_size * math.sqrt(settings.effort * pixels)), len(first)))
     fits_depth = any(view.has_depth for view in views) and settings.init is None
     refines = REFINES_BY_DEFAULT and settings.init is None
     return Plan(
         iterations=iterations,
         sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),
-        coarse_steps=_given(settings.coarse_steps, round(COARSE_FRACTION * iterations) if is_large else 0),
+        ladder=make_ladder(pixels / len(views), iterations, settings.coarse_steps) if settings.init is None else (),
         means_decay_steps=_given(settings.optimizer.means_decay_steps, iterations),
         sh_rate=_given(settings.optimizer.sh_rate, _within(SH_RATE_PER_VIEW * len(views), SH_RATE_LIMITS)),
         feature_dim=feature_dim,
@@ -91,7 +98,7 @@ def make_plan(
         densify=DensifyPlan(
             start=_given(densify.start, start),
             stop=stop,
-            every=_given(densify.every, max(stop // 50, 25)),
+            every=_given(densify.every, max(stop // DENSIFY_ROUNDS, 25)),
             budget=min(budget, cap),
             max_gaussians=cap,
             reset_every=densify.reset_every,

@@ -5,12 +5,14 @@ from training.plan import Plan
 from training.settings import TrainSettings
 
 FINAL_FEATURE_FRACTION = 0.1  # of the L2 rate
+DECAY_FROM = 0.8  # of the steps
 
 
 def rates_at(step: int, settings: TrainSettings, plan: Plan, rate_unit: float) -> dict[str, float]:
     """By column. Every decay is geometric."""
     given, features = settings.optimizer, settings.features
-    fraction = given.final_share ** _progress(step, plan.densify.stop, plan.iterations)
+    decay_start = max(plan.densify.stop, round(DECAY_FROM * plan.iterations))
+    fraction = given.final_share ** _progress(step, decay_start, plan.iterations)
     feature_fraction = rate_unit * FINAL_FEATURE_FRACTION ** _progress(step, plan.feature_start, plan.iterations)
     return {
         "means": means_rate_at(step, settings, plan),

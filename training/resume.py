@@ -24,6 +24,18 @@ FREE_KEYS |= {"check_init", "objects", "scene.url", "teacher.batch_size", "teach
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
 _KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
+_FORMER_DEFAULTS = {
+    "optimizer": {
+        "means_rate": 1.6e-4,
+        "means_final_rate": 1.6e-6,
+        "color_rate": 2.5e-3,
+        "opacity_rate": 0.025,
+        "scale_rate": 0.015,
+        "rotation_rate": 4e-3,
+        "final_share": 0.1,
+    },
+    "loss": {"ssim_weight": 0.2},
+}
 PATH_KEYS = {"scene.path", "teacher.path", "init"}
 
 
@@ -65,10 +77,18 @@ def newest_run_of(scene_name: str) -> str | None:
     return None if newest is None else str(newest.parent)
 
 
-def with_its_teacher(settings: TrainSettings, folder: Path) -> TrainSettings:
-    """A resumed run keeps its teacher's recipe, whatever the defaults have become."""
-    stored = read_config(folder).get("teacher") if settings.resume and (folder / CONFIG_FILE).exists() else None
-    return replace(settings, teacher=settings.teacher.following(stored)) if isinstance(stored, dict) else settings
+def with_its_recipe(settings: TrainSettings, folder: Path) -> TrainSettings:
+    """A resumed run keeps its teacher's recipe and its rates, whatever the defaults have become."""
+    config = read_config(folder) if settings.resume and (folder / CONFIG_FILE).exists() else {}
+    if isinstance(stored := config.get("teacher"), dict):
+        settings = replace(settings, teacher=settings.teacher.following(stored))
+    used = _flat(config)
+    for group, former in _FORMER_DEFAULTS.items():
+        given = getattr(settings, group)
+        kept = {key: value for key, value in former.items() if used.get(f"{group}.{key}") == value}
+        kept = {key: value for key, value in kept.items() if getattr(given, key) == getattr(type(given), key)}
+        settings = replace(settings, **{group: replace(given, **kept)})
+    return settings
 
 
 def record_to_resume(folder: Path, settings: TrainSettings) -> Record | None:
@@ -115,9 +135,13 @@ def finished_metrics(folder: Path, plan: Plan) -> dict[str, Any] | None:
 def _read_record(path: Path) -> Record:
     try:
         stored = json.loads(path.read_bytes())
-        plan = Plan(**stored["plan"] | {"densify": DensifyPlan(**stored["plan"]["densify"])})
+        given = stored["plan"]
+        halved_steps = given.pop("coarse_steps", 0)  # in plans from before the ladder
+        rungs = [(halved_steps, 0.5)] if halved_steps else given.get("ladder", [])
+        ladder = tuple((int(step), float(scale)) for step, scale in rungs)
+        plan = Plan(**given | {"densify": DensifyPlan(**given["densify"]), "ladder": ladder})
         return Record(plan, dict(stored["settings"]), dict(stored["inputs"]), stored["is_open_ended"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"'{path}' is damaged ({error!r}). Put back a copy, or choose another output.") from error
 
 

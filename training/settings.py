@@ -13,15 +13,15 @@ from utils.user_error import UserError
 
 @dataclass
 class OptimizerSettings:
-    means_rate: float = 1.6e-4  # as a share of the scene's extent
-    means_final_rate: float = 1.6e-6
+    means_rate: float = 2.4e-4  # as a share of the scene's extent
+    means_final_rate: float = 4.8e-6
     means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
-    color_rate: float = 2.5e-3
+    color_rate: float = 3e-3
     sh_rate: float | None = None  # of the view-dependent part of the colour; null rises with the number of views
-    opacity_rate: float = 0.025
-    scale_rate: float = 0.015
-    rotation_rate: float = 4e-3
-    final_share: float = 0.1  # the rates other than the means' fall to this share after densification
+    opacity_rate: float = 0.035
+    scale_rate: float = 0.017
+    rotation_rate: float = 7e-3
+    final_share: float = 0.15  # the rates other than the means' fall to this share in the last fifth of the steps
     sparse: bool = True  # update only the Gaussians that a view touched
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class FeatureSettings:
 
 @dataclass
 class LossSettings:
-    ssim_weight: float = 0.2  # the photometric loss is (1 - this) L1 + this (1 - SSIM)
+    ssim_weight: float = 0.27  # the photometric loss is (1 - this) L1 + this (1 - SSIM)
     depth_weight: float | None = None  # of the relative error against the depth maps; null is 0.5 where there are any
 
     def __post_init__(self) -> None:
@@ -90,7 +90,7 @@ class TrainSettings:
     objects: bool = True  # find the scene's objects at the end, if the teacher has masks
     sh_degree: int = 3
     sh_every: int | None = None  # steps between two more degrees of view dependence; null follows iterations
-    coarse_steps: int | None = None  # so many steps use photos of half the size; null follows their size
+    coarse_steps: int | None = None  # so many first steps use smaller photos; null follows their size
     antialiased: bool = False  # keep a splat's brightness when it is smaller than a pixel
     features: FeatureSettings = field(default_factory=FeatureSettings)
     densify: DensifySettings = field(default_factory=DensifySettings)

@@ -22,9 +22,11 @@ from gaussian_model.step_rendering import StepRendering
 from gaussian_model.table_pass import TablePass
 from rasterizer import Camera
 from rasterizer.frame import FrameOptions, reused_buffers
-from scene.capture import Photo, View
+from scene.capture import View
 from teachers.custom import CustomTeacher
 from training.checkpoints import part_of
+from training.ladder import scale_at, scaled
+from training.photo_cache import PhotoCache
 from training.placement import shards
 from training.placement.local import Placement, StepReport
 from training.plan import Plan
@@ -77,14 +79,13 @@ class Trainer:
         trained_on = self._target_views if self.frozen else views
         self.order = ViewOrder(trained_on, settings.seed, plan.iterations, ranks.size)
         self._loader = loader = ViewLoader(device, self.order.upcoming)
-        self._photos, self._full_photos = loader.photos(_halved), loader.photos()
-        self._coarse_steps = 0 if self.frozen else plan.coarse_steps
+        self._photos = PhotoCache(loader)
         self._background = torch.tensor(first.background, dtype=torch.float32, device=device)
         self._options = lru_cache(1)(partial(_frame_options, self._like, settings.precision))
         self._top_degree, self._buffers = math.isqrt(first.sh.shape[1]) - 1, reused_buffers(device)
 
         index = {view: number for number, view in enumerate(views)}.__getitem__
-        context = TermContext(views, index, self._photo, self.table, device, plan.iterations, plan.densify.extent)
+        context = TermContext(views, index, self._photos.get, self.table, device, plan.iterations, plan.densify.extent)
         feature_term = FEATURE_TERMS[settings.features.loss]
         self.features = feature_term(settings, data.targets, placement, loader) if data.targets else None
         self.added = None
@@ -126,7 +127,7 @@ class Trainer:
 
     def join_features(self) -> None:
         def weigh(view: View) -> TablePass:
-            return self._new_pass(self._camera(view, False), 0, with_features=False, keep_all=True)
+            return self._new_pass(self._camera(view, 1.0), 0, with_features=False, keep_all=True)
 
         assert self.features is not None
         size, is_untrained = (self.table.count, self.plan.feature_dim), self.step == 0 and not self.frozen
@@ -171,9 +172,8 @@ class Trainer:
         vars(self).clear()
 
     def _render(self, view: View, step: int) -> StepRendering:
-        camera, added = self._camera(view, step <= self._coarse_steps), self.added
-        if step > self._coarse_steps:
-            self._photos = self._full_photos  # frees the small ones
+        self._photos.scale = scale = scale_at(self.plan.ladder, step)
+        camera, added = self._camera(view, scale), self.added
         with_features = self.features is not None and FEATURES in self.table and self.features.targets.has(view)
         if added is None:
             return StepRendering(self._new_pass(camera, step, with_features=with_features, keep_all=False))
@@ -185,9 +185,6 @@ class Trainer:
     def _new_pass(self, camera: Camera, step: int, **wanted: bool) -> TablePass:
         options = self._options(min(step // self.plan.sh_every, self._top_degree), *self.strategy.penalties(step))
         return self.placement.new_pass(self.table, camera, options, self._background, buffers=self._buffers, **wanted)
-
-    def _photo(self, view: View) -> Photo:
-        return self._photos.get(view, self.order.upcoming())
 
     def _densify_up_to(self, last: int) -> None:
         while self._densified < last:
@@ -208,10 +205,6 @@ def _frame_options(like: GaussianModel, precision: str, sh_degree: int, opacity:
     )
 
 
-def _step_camera(refinement: Refinement, origin: tuple[float, float, float], view: View, is_coarse: bool) -> Camera:
+def _step_camera(refinement: Refinement, origin: tuple[float, float, float], view: View, scale: float) -> Camera:
     camera = refinement.camera(view).seen_from(origin)
-    return camera.resized(_halved(camera.width), _halved(camera.height)) if is_coarse else camera
-
-
-def _halved(side_px: int) -> int:
-    return (side_px + 1) // 2
+    return camera if scale == 1 else camera.resized(scaled(camera.width, scale), scaled(camera.height, scale))

@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 
@@ -11,6 +12,7 @@ from rasterizer import BuildError
 from rasterizer.native.backend import backend_for
 from runs.run import TeacherIdentity
 from scene.capture import Capture, View
+from scene.detail import photo_detail
 from teachers.custom import CustomTeacher
 from teachers.target_set import TargetSet, begin_targets, extract_share, prepare_targets
 from training.first_model import first_model
@@ -38,7 +40,7 @@ class TrainingData:
     def plan(self, **changes: int) -> Plan:
         """For the settings with those `changes`."""
         settings = replace(self.settings, **changes)  # type: ignore[arg-type]
-        return make_plan(settings, self.capture, self.first, *self._target_counts(), self.memory_bytes)
+        return make_plan(settings, self.capture, self.first, *self._target_counts(), self.memory_bytes, self._detail)
 
     def is_open_ended(self, plan: Plan) -> bool:
         """Whether a longer run would take the same steps first, so that this one can be continued."""
@@ -70,6 +72,10 @@ class TrainingData:
     def target_views(self) -> list[View]:
         """The training views that have a target."""
         return list(filter(self.targets.has, self.capture.train_views)) if self.targets else []
+
+    @cached_property
+    def _detail(self) -> float:
+        return photo_detail(self.capture.train_views)
 
     def _target_counts(self) -> tuple[int, int]:
         return self.targets.channels if self.targets else 0, len(self.target_views())

@@ -9,8 +9,7 @@ from weakref import WeakSet
 import torch
 from torch import Tensor
 
-from rasterizer.fused.resample import resample
-from scene.capture import Photo, View
+from scene.capture import View
 from training.plan import usable_memory
 from training.view_cache import Ready, Stored, ViewCache
 
@@ -25,27 +24,14 @@ class ViewLoader:
     def __init__(self, device: torch.device, upcoming: Callable[[], Iterable[View]]) -> None:
         self.device, self.upcoming = device, upcoming
         self._workers = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS), thread_name_prefix="read")
+        room = int(DEVICE_FRACTION * usable_memory(device))
+        self.room_bytes = room if device.type == "cuda" else min(room, HOST_BYTES)
         self._caches: WeakSet[ViewCache] = WeakSet()
 
     def cache(self, load: Callable[[View], Stored], prepare: Callable[[Stored], Ready]) -> ViewCache[Stored, Ready]:
-        room = int(DEVICE_FRACTION * usable_memory(self.device))
-        limits = (room, HOST_BYTES) if self.device.type == "cuda" else (min(room, HOST_BYTES), 0)
+        limits = self.room_bytes, HOST_BYTES if self.device.type == "cuda" else 0
         self._caches.add(cache := ViewCache(load, prepare, self._workers, *limits))
         return cache
-
-    def photos(self, size_of: Callable[[int], int] | None = None) -> ViewCache[Photo, Photo]:
-        """On the device, with each side changed by `size_of`."""
-
-        def prepare(photo: Photo) -> Photo:
-            rgb, valid = photo.rgb.contiguous().to(self.device), photo.valid
-            valid = None if valid is None else valid.contiguous().to(self.device)
-            if size_of is not None:
-                size = size_of(rgb.shape[0]), size_of(rgb.shape[1])
-                rgb = resample(rgb.float(), size, "area").round().byte()
-                valid = None if valid is None else resample(valid[..., None].float(), size, "area")[..., 0] > 0.999
-            return Photo(rgb, valid)
-
-        return self.cache(View.load_photo, prepare)
 
     def tensors(self, load: Callable[[View], Tensor | dict[str, Tensor] | None]) -> Callable[[View], Any]:
         """`load`, cached and with its tensors on the device."""

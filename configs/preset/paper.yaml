@@ -4,6 +4,7 @@ iterations: 30000
 sh_every: 1000
 coarse_steps: 0
 loss:
+  ssim_weight: 0.2
   depth_weight: 0
 features:
   start: 0

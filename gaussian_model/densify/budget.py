@@ -1,7 +1,8 @@
 """Growth along a fixed curve to a budget, as in Taming 3DGS (Mallick et al., 2024).
 
 Each round removes the Gaussians that contribute nothing, and splits those that the error pulls at hardest. A small
-charge on opacity fades out the ones that the photos do not need, which frees their share of the budget.
+charge on opacity fades out the ones that the photos do not need, which frees their share of the budget. One
+on size keeps the rest from covering more pixels than they need, which is what a step costs.
 """
 
 from gaussian_model.columns import STATISTICS
@@ -10,8 +11,9 @@ from gaussian_model.densify.strategy import Strategy
 
 FASTEST_GROWTH = 0.3  # per round
 GROWING_FRACTION = 0.7  # of the rounds; the rest only replace what they remove
-LEAST_WEIGHT = 0.002  # per view that sees it, as a fraction of an even split of the image among the budget
-OPACITY_CHARGE = 0.01  # for a whole budget of opaque Gaussians
+LEAST_WEIGHT = 0.004  # per view that sees it, as a fraction of an even split of the image among the budget
+OPACITY_CHARGE = 0.015  # for a whole budget of opaque Gaussians
+SCALE_CHARGE = 0.3  # for a whole budget of Gaussians as long as the scene's extent
 
 
 class BudgetStrategy(Strategy):
@@ -19,7 +21,8 @@ class BudgetStrategy(Strategy):
         return step < self.plan.stop
 
     def penalties(self, step: int) -> tuple[float, float]:
-        return OPACITY_CHARGE / (self.plan.budget * self.shards) if step < self.plan.stop else 0.0, 0.0
+        plan, budget = self.plan, self.plan.budget * self.shards
+        return OPACITY_CHARGE / budget if step < plan.stop else 0.0, SCALE_CHARGE / (budget * plan.extent)
 
     def after_step(self, step: int) -> None:
         if not self.round_is_due(step):

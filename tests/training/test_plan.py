@@ -61,3 +61,13 @@ def test_the_cap_follows_memory_and_width_and_bounds_the_budget(plan_of):
         assert caps[memory][1] < caps[memory][0] and caps[memory][1] * 512 * 8 < memory
     assert caps[24 * 10**9][0] > 4 * caps[4 * 10**9][0]
     assert plan_of("densify.budget=900 densify.max_gaussians=500").densify.budget == 500
+
+
+def test_photos_with_more_texture_get_more_gaussians_up_to_a_limit(settings_of):
+    settings = settings_of("effort=100", short=False)
+    capture = open_scene(settings.scene)
+    first = first_model(capture, settings, torch.device("cpu"))
+    plain, usual, busy, noise = (
+        plan.make_plan(settings, capture, first, 0, 0, 10**10, detail).densify.budget for detail in (1, 6, 9, 80)
+    )
+    assert plain == usual < busy < noise < 2 * usual
