@@ -93,10 +93,21 @@ def save_description(folder: Path, config: dict[str, Any], cameras: list[RunCame
 def save_model(
     folder: Path, iteration: int, model: GaussianModel, palette: FeaturePalette | None, teacher: TeacherIdentity | None
 ) -> None:
+    save_features(folder, iteration, model, palette, teacher)
+    save_all_but_features(folder, iteration, model)
+
+
+def save_features(
+    folder: Path, iteration: int, model: GaussianModel, palette: FeaturePalette | None, teacher: TeacherIdentity | None
+) -> None:
+    if model.features is not None:
+        path = iteration_folder(folder, iteration) / FEATURES_FILE
+        write_features(path, model.features, model.decoder, palette, teacher)
+
+
+def save_all_but_features(folder: Path, iteration: int, model: GaussianModel) -> None:
     """An iteration counts as saved once its PLY exists, so the PLY is written last."""
     target = iteration_folder(folder, iteration)
-    if model.features is not None:
-        write_features(target / FEATURES_FILE, model.features, model.decoder, palette, teacher)
     write_additions(target, model)
     write_objects(target, model.objects)
     write_ply(target / PLY_FILE, model)

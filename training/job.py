@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from rasterizer.debug import debug_mode
 from runs.cameras_file import write_cameras
 from runs.palette import FeaturePalette, spread_rows
 from runs.run import CAMERAS_FILE, Run, RunCamera
-from runs.save import save_metrics, save_model
+from runs.save import save_all_but_features, save_features, save_metrics
 from scene.capture import View
 from scene.open_scene import open_scene
 from teachers.background import BackgroundExtraction
@@ -209,14 +210,21 @@ class Job:
     def _save(self, whole: GaussianModel, *, is_final: bool = False) -> None:
         """On the lead alone. Under torchrun the whole model is on the CPU, mapped from files."""
         whole = finite_part(whole, self._monitor.warn if self._monitor else print)
-        if is_final:
-            camera_of = self._trainer.refinement.camera
-            self._clock.lap("saving")
-            whole, self._object_metrics = with_objects(whole, self._data, camera_of, self._ranks.device)
-            self._clock.lap("objects" if self._object_metrics else "saving")
-        self._saved_count, self._palette = len(whole), _palette_of(whole)
+        with ThreadPoolExecutor(1, thread_name_prefix="features") as writer:
+            features_saved = writer.submit(self._save_features, whole)
+            if is_final:
+                camera_of = self._trainer.refinement.camera
+                self._clock.lap("saving")
+                whole, self._object_metrics = with_objects(whole, self._data, camera_of, self._ranks.device)
+                self._clock.lap("objects" if self._object_metrics else "saving")
+            features_saved.result()
+        self._saved_count = len(whole)
         write_cameras(self._folder / CAMERAS_FILE, self._cameras())
-        save_model(self._folder, self._trainer.step, whole, self._palette, self._data.teacher)
+        save_all_but_features(self._folder, self._trainer.step, whole)
+
+    def _save_features(self, whole: GaussianModel) -> None:
+        self._palette = _palette_of(whole)
+        save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher)
 
     def _show(self, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
         model, targets = self._placement.renderable(self._trainer.model()), self._data.targets
