@@ -132,6 +132,8 @@ class _CachedTargets:
         if missing := self.missing(part):
             batches = self.batches(missing, batch_size, device, custom)
             name = self.identity["model" if self.identity["name"] == CUSTOM else "name"]
+            if self.identity["name"] == "regions" and device.type == "cpu":
+                print("teacher=regions is slow on a CPU. teacher=siglip2 is much quicker, but gives no objects.")
             with closing(batches), progress_bar(str(name), len(missing)) as progress:
                 for count in batches:
                     progress.update(count)

@@ -23,6 +23,7 @@ from runs.save import save_all_but_features, save_features, save_metrics
 from scene.capture import View
 from scene.open_scene import open_scene
 from teachers.background import BackgroundExtraction
+from training.cost import cost_line
 from training.failures import explained_failures, resume_keys
 from training.health import Health, finite_part
 from training.monitor import Monitor
@@ -120,7 +121,8 @@ class Job:
         trainer, folder, capture = self._trainer, self._folder, self._data.capture
         self._ranks.from_lead(lambda: describe_run(folder, trainer.settings, self._record, self._cameras()))
         resumed = f", resumed after step {trainer.step:,}" if trainer.step else ""
-        print(f"Run {folder}: {trainer.plan.iterations:,} steps on {self._placement.where}{resumed}", flush=True)
+        print(f"Run {folder}: {trainer.plan.iterations:,} steps on {self._placement.where}{resumed}")
+        print(cost_line(self._data, trainer.plan, trainer.step, self._ranks.device), flush=True)
         health = Health(sum(self._ranks.everyone(trainer.table.count)), len(capture.train_views))
         with deferred_stop() as stop:
             with ExitStack() as stack:
