@@ -164,7 +164,7 @@ class Job:
             if number:
                 stop.signal = number
                 return False
-        return True
+        return not self._extraction or self._keep_up_with(self._extraction, stop)  # a run resumed after its last step
 
     def _keep_up_with(self, extraction: BackgroundExtraction, stop: StopRequest) -> bool:
         """Wait for the teacher if the next step needs it. False if training was told to stop meanwhile."""

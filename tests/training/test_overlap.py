@@ -1,10 +1,12 @@
-import os
+import shutil
 import signal
 import threading
+import time
 
 import pytest
 import torch
 
+from teachers.background import BackgroundExtraction
 from teachers.records import dense_record
 from training.checkpoints import Checkpoints
 from utils.user_error import UserError
@@ -59,14 +61,29 @@ def test_the_teachers_error_ends_the_run(run, teach, tmp_path, photo):
     assert photo > 1 or not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("start", [0, 10])
 def test_ctrl_c_does_not_wait_for_the_teacher_and_the_run_resumes(
-    run, teach, after_step, model_bytes, monkeypatch, tmp_path
+    run, teach, model_bytes, monkeypatch, tmp_path, start
 ):
     saved, save = threading.Event(), Checkpoints.save
     monkeypatch.setattr(Checkpoints, "save", lambda *arguments: (save(*arguments), saved.set()))
-    after_step(10, lambda _: threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start())
-    keys = teach(lambda photo: photo < 3 or saved.wait(60))
+    wait = BackgroundExtraction.wait
+    monkeypatch.setattr(
+        BackgroundExtraction,
+        "wait",
+        lambda *given: (saved.is_set() or signal.raise_signal(signal.SIGINT), wait(*given)),
+    )
+    keys = teach(lambda photo: photo < 3 or saved.wait(60)) + f" features.start={start}"
     with pytest.raises(KeyboardInterrupt):
         run(keys)
-    assert Checkpoints(tmp_path / "run").steps() == [10]
+    assert Checkpoints(tmp_path / "run").steps() == [start]
     assert model_bytes(run(keys, resume=True)) == model_bytes(run(keys, "whole"))
+
+
+def test_a_run_that_was_killed_while_saving_waits_for_targets_that_are_gone(run, teach, metrics_of, tmp_path):
+    keys = teach() + " preset=paper checkpoint_every=20"
+    cosine = metrics_of(folder := run(keys))["feature_cosine"]
+    (folder / "metrics.json").unlink()
+    shutil.rmtree(tmp_path / "cache True")
+    teach(lambda _: time.sleep(0.05))
+    assert metrics_of(run(keys, resume=True))["feature_cosine"] == cosine
