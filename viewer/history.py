@@ -9,24 +9,26 @@ import torch
 from torch import Tensor
 
 from editing.operations import Edited
+from editing.selecting import Choice
 from gaussian_model.model import GaussianModel
 from runs.run import Run
+from viewer.selected import Selected
 
 MOST_KEPT_BYTES = 2**31  # of earlier models, in the host's memory
+_HOST = torch.device("cpu")
 
-Change = Callable[[Run, Tensor], Edited]  # of a run's selected rows
+Change = Callable[[Run, Choice], Edited]
 
 
 @dataclass(eq=False)
 class Step:
-    """Its rows are on the host. `base` is the step whose run it changes, or None for the run as it was opened."""
+    """Its selections are on the host."""
 
     change: Change
-    name: str  # of the selection
-    rows: Tensor  # bool [N]: those that `change` takes
-    base: "Step | None"
-    rows_before: Tensor  # what was selected just before it. Not `rows` where it takes the last step's place
-    rows_after: Tensor
+    base: "Step | None"  # the step whose run it changes, or None for the run as it was opened
+    given: Selected  # to `change`
+    before: Selected  # what was selected just before it. Not `given` where it amends the last step
+    after: Selected
     saved_in: Path | None = None
 
 
@@ -52,12 +54,14 @@ class History:
         """How many steps were done since one that was saved."""
         return next((count for count, step in enumerate(reversed(self.done)) if step.saved_in), len(self.done))
 
-    def apply(self, change: Change, name: str, rows: Tensor, *, amends: bool = False) -> Edited:
-        """With `amends` it takes the last step's place, and its rows. Undo still stops between them."""
-        base, given = (self.done[-1].base, self.done[-1].rows) if amends else (self.last, rows.cpu())
-        edited = change(self._run_after(base), given.to(rows.device))
+    def apply(self, change: Change, selected: Selected, *, amends: bool = False) -> Edited:
+        """With `amends` it takes the last step's place, and its selection. Undo still stops between them."""
+        base, given = (self.done[-1].base, self.done[-1].given) if amends else (self.last, selected)
+        given = given.to(selected.rows.device)
+        edited = change(self._run_after(base), given.choice)
+        step = Step(change, base, given.to(_HOST), selected.to(_HOST), given.after(edited).to(_HOST))
         self._go_to(edited.run)
-        self.done.append(Step(change, name, given, base, rows.cpu(), edited.rows.cpu()))
+        self.done.append(step)
         self._kept = {step: run for step, run in self._kept.items() if step not in self.undone}
         self.undone.clear()
         return edited
@@ -81,13 +85,13 @@ class History:
             step = step.base
         run = self.opened if step is None else self.run if step is self.last else _on(self._kept[step], device)
         for each in reversed(missing):
-            run = each.change(run, each.rows.to(device)).run
+            run = each.change(run, each.given.to(device).choice).run
         return run
 
     def _go_to(self, run: Run) -> None:
         if self.last is not None and _bytes_of(self.run.model) <= self._most_bytes:
             is_kept = self.last in self._kept
-            self._kept[self.last] = self._kept.pop(self.last) if is_kept else _on(self.run, torch.device("cpu"))
+            self._kept[self.last] = self._kept.pop(self.last) if is_kept else _on(self.run, _HOST)
             while sum(_bytes_of(kept.model) for kept in self._kept.values()) > self._most_bytes:
                 del self._kept[next(iter(self._kept))]
         self.run = run

@@ -1,14 +1,14 @@
 """The ways to ask for Gaussians, and how an answer combines with what is selected."""
 
-import io
+import operator
 import re
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor
-
+from editing.mask_files import rows_in_file
+from editing.selecting import Choice, Chooser
 from rasterizer import Camera
 from runs.run import Run
 from semantics.asking import ask, sentence_of
@@ -20,11 +20,15 @@ from semantics.selection import Selection
 from utils.user_error import UserError
 
 REPLACE, ADD, TAKE_AWAY, OVERLAP = "Replaces", "Adds", "Takes away", "Keeps the overlap"
-COMBINATIONS: dict[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {  # the sign in a name, and the rows
-    ADD: ("+", torch.logical_or),
-    TAKE_AWAY: ("-", lambda rows, others: rows & ~others),
-    OVERLAP: ("&", torch.logical_and),
+COMBINATIONS: dict[str, tuple[str, Callable[[Choice, Choice], Choice]]] = {
+    ADD: ("+", operator.or_),
+    TAKE_AWAY: ("-", operator.sub),
+    OVERLAP: ("&", operator.and_),
 }
+_ID = re.compile(r"[^#]*#(\d{1,9})")
+_JOINED = re.compile(r"\s([-+&]|plus|minus|except|and the)\s", re.IGNORECASE)
+_NO_PHRASE = re.compile(r"[@\[]|^(instance|object) \d", re.IGNORECASE)
+_FILE_SUFFIX = re.compile(r"\.[^\W\d]")
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,29 @@ class Question:
     thing: SceneObject | None = None  # if it asks for just that one
 
 
-def phrase_question(field: FeatureField, phrase: str) -> Question:
-    """What a page sends is only ever words: `ask` would take some of them for the name of a picture's file."""
-    if found := re.fullmatch(r"#(\d+)", phrase):
-        things = [thing for thing in field.needs_objects("an id").catalog.objects if thing.id == int(found[1])]
-        if not things:
-            raise UserError(f"the scene has no object {phrase}; choose one under In the scene.")
-        return object_question(things[0])
-    sentence = sentence_of(field, phrase)
+@dataclass(frozen=True)
+class _ChoiceAnswer(Selection):
+    choice: Choice
+
+
+def choice_of(answer: Selection) -> Choice:
+    return answer.choice if isinstance(answer, _ChoiceAnswer) else Choice.of(answer.rows)
+
+
+def text_question(run: Run, field: FeatureField, text: str) -> Question:
+    """A phrase, or a selection as the edit command spells it. A page's words never name a file of this machine."""
+    is_joined = _JOINED.search(text)
+    if (found := _ID.fullmatch(text)) and not is_joined:
+        for thing in field.needs_objects("an object's id").catalog.objects:
+            if thing.id == int(found[1]):
+                return object_question(thing)
+        raise UserError(f"the scene has no object #{found[1]} now; choose one under In the scene.")
+    if (is_joined or _NO_PHRASE.search(text)) and not _FILE_SUFFIX.search(text):
+        return Question(text, lambda threshold: _answer(Chooser(run, threshold, lambda: field).choose(text)))
+    sentence = sentence_of(field, text)
     embedding = field.embed([sentence.subject])[0]
     places = {sentence.relation: sentence.other} if sentence.relation else {}
-    return Question(phrase, lambda threshold: ask(field, embedding, threshold, **places))
+    return Question(text, lambda threshold: ask(field, embedding, threshold, **places))
 
 
 def click_question(field: FeatureField, camera: Camera, x: int, y: int) -> Question:
@@ -59,23 +75,20 @@ def object_question(thing: SceneObject) -> Question:
 
 def box_question(run: Run, box: Box) -> Question:
     means = run.model.means
-    center = (box.center - box.center.new_tensor(run.model.origin)).to(means)
-    return rows_question(
-        "box", (((means - center) @ box.rotation.to(means)).abs() <= box.size.to(means) / 2).all(dim=1)
-    )
+    places = (means - (box.center - box.center.new_tensor(run.model.origin)).to(means)) @ box.rotation.to(means)
+    rows = (places.abs() <= box.size.to(means) / 2).all(dim=1)
+    return Question("box", lambda _: _answer(Choice(rows, ~rows, box)), False)
 
 
 def file_question(run: Run, name: str, content: bytes) -> Question:
-    try:
-        rows = np.lib.format.read_array(io.BytesIO(content))
-    except ValueError as error:
-        raise UserError(f"cannot read '{name}': {error}. Give a selection.npy, as the query command writes.") from error
-    if rows.dtype != bool or rows.shape != (len(run.model),):
-        raise UserError(
-            f"'{name}' holds {rows.dtype} {list(rows.shape)}; give bool [{len(run.model)}], for this model."
-        )
-    return rows_question(name, torch.tensor(rows, device=run.model.means.device))
-
-
-def rows_question(name: str, rows: Tensor) -> Question:
+    with tempfile.TemporaryDirectory() as scratch:
+        (file := Path(scratch) / "upload.npy").write_bytes(content)
+        try:
+            rows = rows_in_file(run.model, file)
+        except UserError as error:
+            raise UserError(str(error).replace(str(file), name)) from error
     return Question(name, lambda _: Selection(rows.float()), False)
+
+
+def _answer(choice: Choice) -> Selection:
+    return _ChoiceAnswer(choice.rows.float(), choice)

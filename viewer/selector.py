@@ -3,20 +3,23 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from torch import Tensor
-
 from rasterizer import Camera
 from runs.run import Run
 from semantics.field import THRESHOLD, FeatureField
 from semantics.objects.catalog import SceneObject
 from semantics.selection import Selection
-from viewer.questions import COMBINATIONS, REPLACE, TAKE_AWAY, Question, object_question, phrase_question
-
-
-@dataclass(frozen=True)
-class Selected:
-    name: str  # such as "vase #3 + flowers - box"
-    rows: Tensor  # bool [N]
+from utils.user_error import UserError
+from viewer.questions import (
+    COMBINATIONS,
+    OVERLAP,
+    REPLACE,
+    TAKE_AWAY,
+    Question,
+    choice_of,
+    object_question,
+    text_question,
+)
+from viewer.selected import Selected
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,19 @@ class Selector:
     @cached_property
     def search(self) -> Question | None:
         """The last phrase. Its instances stay at hand while objects are chosen and edited."""
-        return phrase_question(self.field, self.phrase) if self.phrase and self.objects else None
+        return text_question(self.run, self.field, self.phrase) if self.phrase and self.objects else None
 
     @cached_property
     def instances(self) -> tuple[SceneObject, ...]:
-        return () if self.search is None else self.search.ask(self.threshold).instances
+        try:
+            return () if self.search is None else self.search.ask(self.threshold).instances
+        except UserError:  # an edit has removed the table of "mug on the table"
+            return ()
 
     def find(self, phrase: str, how: str = REPLACE) -> bool:
         """Whether it matches anything."""
-        answer = self.select(question := phrase_question(self.field, phrase), how)
-        if question.has_threshold:
+        answer = self.select(question := text_question(self.run, self.field, phrase), how)
+        if question.thing is None and answer.instances:
             self.phrase, self.search, self.instances = phrase, question, answer.instances
         return answer.matched
 
@@ -102,11 +108,12 @@ class Selector:
                 self.instances = self.asked.answer.instances
 
     def _combine(self, asked: Asked) -> None:
-        name, rows, earlier = asked.question.name, asked.answer.rows, asked.earlier
+        name, choice, earlier = asked.question.name, choice_of(asked.answer), asked.earlier
         if earlier is None:
-            self.take(None if asked.how == TAKE_AWAY else Selected(name, rows))
-        else:
+            self.take(None if asked.how == TAKE_AWAY else Selected(name, choice))
+        elif choice.rows.any() or asked.how == OVERLAP:
             sign, combined = COMBINATIONS[asked.how]
-            rows = combined(earlier.rows, rows)
-            self.take(earlier if rows.equal(earlier.rows) else Selected(f"{earlier.name} {sign} {name}", rows))
+            self.take(Selected(f"{earlier.name} {sign} {name}", combined(earlier.choice, choice)))
+        else:
+            self.take(earlier)
         self.asked = asked

@@ -1,27 +1,29 @@
 """A run with its selection and its edits. Nothing here changes the run's files."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-from torch import Tensor
-
 from editing import operations
 from editing.edit_steps import save_edited
 from editing.motion import Motion, box_of, up_of
-from editing.operations import Color, Edited
+from editing.operations import Edited
+from editing.paint import Color
+from editing.selecting import Choice
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import moved
 from runs.run import OUTPUTS_FOLDER, Run
 from semantics.field import THRESHOLD
 from semantics.objects.boxes import Box
 from utils.user_error import UserError
-from viewer.history import Change, History, Step
+from viewer.history import Change, History
 from viewer.motions import followed_by
 from viewer.questions import REPLACE
-from viewer.selector import Selected, Selector
+from viewer.selected import Selected
+from viewer.selector import Selector
 from viewer.shown import Shown
 
 SAVED_RUNS = OUTPUTS_FOLDER / "edited"
@@ -33,14 +35,10 @@ class _Placing:
 
     box: Box  # where the thing was
     motion: Motion
-    is_copy: bool
-    fill: bool
-    name: str
+    operation: partial[Edited]
 
-    def __call__(self, run: Run, rows: Tensor) -> Edited:
-        if self.is_copy:
-            return operations.duplicate(run, rows, self.motion, text=f"duplicate {self.name}")
-        return operations.move(run, rows, self.motion, fill=self.fill, text=f"move {self.name}")
+    def __call__(self, run: Run, choice: Choice) -> Edited:
+        return self.operation(run, choice.rows, self.motion, spared=choice.spared)
 
 
 class Workspace:
@@ -48,6 +46,7 @@ class Workspace:
 
     def __init__(self, run: Run, threshold: float = THRESHOLD) -> None:
         self.history, self.selector = History(run), Selector(run, threshold)
+        self.fill = self.clean = True  # the edit command's keys
         self.shown = Shown(run.model, run.palette)
         self._shown_for: Selected | None = None
         self._box: tuple[Selected, Box] | None = None
@@ -86,45 +85,43 @@ class Workspace:
 
     def selected_model(self) -> GaussianModel:
         """What `isolate` would leave."""
-        rows = self.selected.rows
-        return self.run.model if rows.all() else operations.extract(self.run, rows).run.model
+        rows, spared = self.selected.rows, self.selected.choice.spared
+        return (
+            self.run if rows.all() else operations.extract(self.run, rows, spared=spared, clean=self.clean).run
+        ).model
 
-    def hide(self, *, fill: bool = True) -> Edited:
-        return self._edit(partial(operations.delete, fill=fill, text=f"delete {self.selected.name}"))
+    def hide(self) -> Edited:
+        return self._edit(self._operation(operations.delete, "delete", fill=self.fill))
 
     def isolate(self) -> Edited:
-        return self._edit(partial(operations.extract, text=f"extract {self.selected.name}"))
+        return self._edit(self._operation(operations.extract, "extract"))
 
     def crop(self) -> Edited:
-        return self._edit(partial(operations.crop, text=f"crop to {self.selected.name}"))
+        return self._edit(self._operation(operations.crop, "crop to", box=self.selected.choice.box))
 
     def recolor(self, color: Color) -> Edited:
-        return self._edit(partial(operations.recolor, color=color, text=f"recolor {self.selected.name}"))
+        return self._edit(self._operation(operations.recolor, "recolor", color=color))
 
     def duplicate(self, motion: Motion) -> Edited:
-        return self._edit(_Placing(self.box, motion, True, False, self.selected.name))
+        return self._apply(_Placing(self.box, motion, self._operation(operations.duplicate, "duplicate")))
 
-    def move(self, motion: Motion, *, fill: bool = True) -> Edited:
+    def move(self, motion: Motion) -> Edited:
         """It also turns and scales."""
         last = self.history.last
-        if last and isinstance(last.change, _Placing) and last.rows_after.equal(self.selected.rows.cpu()):
+        if last and isinstance(last.change, _Placing) and last.after.rows.equal(self.selected.rows.cpu()):
             whole = followed_by(last.change.motion, last.change.box, motion, self.box)
-            return self._edit(replace(last.change, motion=whole, fill=fill), amends=True)
-        return self._edit(_Placing(self.box, motion, False, fill, self.selected.name))
+            return self._apply(replace(last.change, motion=whole), amends=True)
+        return self._apply(_Placing(self.box, motion, self._operation(operations.move, "move", fill=self.fill)))
 
-    def undo(self) -> Step:
+    def undo(self) -> None:
         if not self.history.done:
             raise UserError("there is nothing to undo.")
-        step = self.history.undo()
-        self._select_anew(step.name, step.rows_before)
-        return step
+        self._select_anew(self.history.undo().before)
 
-    def redo(self) -> Step:
+    def redo(self) -> None:
         if not self.history.undone:
             raise UserError("there is nothing to redo.")
-        step = self.history.redo()
-        self._select_anew(step.name, step.rows_after)
-        return step
+        self._select_anew(self.history.redo().after)
 
     def save(self, folder: Path) -> Path:
         """As a run of its own. If `folder` is taken, a number is added to its name."""
@@ -134,12 +131,17 @@ class Workspace:
             self.history.last.saved_in = folder
         return folder
 
-    def _edit(self, change: Change, *, amends: bool = False) -> Edited:
-        name = self.selected.name
-        edited = self.history.apply(change, name, self.selected.rows, amends=amends)
-        self._select_anew(name, edited.rows)
+    def _operation(self, function: Callable[..., Edited], verb: str, **keys: object) -> partial[Edited]:
+        return partial(function, clean=self.clean, text=f"{verb} {self.selected.name}", **keys)
+
+    def _edit(self, operation: partial[Edited]) -> Edited:
+        return self._apply(lambda run, choice: operation(run, choice.rows, spared=choice.spared))
+
+    def _apply(self, change: Change, *, amends: bool = False) -> Edited:
+        edited = self.history.apply(change, self.selected, amends=amends)
+        self._select_anew(self.history.done[-1].after)
         return edited
 
-    def _select_anew(self, name: str, rows: Tensor) -> None:
+    def _select_anew(self, selected: Selected) -> None:
         self.selector = Selector(self.run, self.selector.threshold, self.selector.phrase)
-        self.selector.take(Selected(name, rows.to(self.run.model.means.device)))
+        self.selector.take(selected.to(self.run.model.means.device))

@@ -1,4 +1,5 @@
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +42,14 @@ def test_phrases_ids_picks_boxes_and_files_combine(nested_blobs, ring_cameras, d
     )
 
 
+def test_the_edit_commands_words_select_the_same(nested_blobs):
+    selector = Selector(nested_blobs)
+    selector.find("teapot + plate - teapot #1")
+    assert blobs_of(selector) == [150, 0, 0, 150]
+    selector.find("instance 2 of teapot")
+    assert sorted(blobs_of(selector)) == [0, 0, 0, 150]
+
+
 def test_taking_away_from_nothing_or_taking_all_selects_nothing(blobs):
     selector = Selector(blobs)
     selector.find("teapot", TAKE_AWAY)
@@ -76,8 +85,8 @@ def test_sentences_are_understood_and_a_phrase_never_names_a_file(nested_blobs, 
     selector = Selector(nested_blobs)
     selector.find("teapot nearest to the plate")
     assert [thing.name for thing in selector.instances] == ["teapot"] and selector.selected.rows.sum() == 150
-    for text in ("teapot.png", "all.npy"):
-        with pytest.raises(UserError, match=f"do not know '{text}'"):
+    for text in ("teapot.png", "all.npy", "teapot + all.npy", "0@all.npy"):
+        with pytest.raises(UserError, match=re.escape(f"do not know '{text}'")):
             selector.find(text)
     for text, message in (("teapot behind the books", "not understood"), ("#77", "77")):
         with pytest.raises(UserError, match=message):

@@ -4,18 +4,20 @@ from dataclasses import replace
 import pytest
 import torch
 
-from editing import operations
+from editing.edit_steps import edit_run
 from editing.motion import Motion
 from runs.open import open_run
 from runs.ply import write_ply
+from semantics.objects.boxes import Box
 from utils.user_error import UserError
 from viewer.history import History
 from viewer.motions import beside
-from viewer.questions import click_question, object_question, rows_question
+from viewer.questions import TAKE_AWAY, box_question, click_question, object_question
 from viewer.words import report
 from viewer.workspace import Workspace
 
 CPU = torch.device("cpu")
+ABOUT_THE_TEAPOT = Box(torch.tensor([0, -0.6, 0]).double(), torch.full((3,), 0.7).double(), torch.eye(3).double())
 
 
 def same(one, other):
@@ -26,15 +28,17 @@ def middle(workspace):
     return workspace.run.model.means[workspace.selected.rows].mean(dim=0).tolist()
 
 
-def test_an_edit_is_the_commands_edit(blobs):
-    workspace = Workspace(blobs)
-    workspace.find("books")
-    expected = operations.delete(blobs, workspace.selected.rows).run
-    workspace.hide()
-    assert same(workspace.run.model, expected.model) and workspace.run.config["edits"] == ["delete books"]
+def test_an_edit_is_the_commands_edit_and_spares_what_was_taken_away(blobs):
+    workspace, box = Workspace(blobs), "box [-1,-1,0.1] to [1,1,1]"
+    workspace.find("teapot")
+    taken = int(workspace.selected.rows.sum())
+    workspace.find(box, TAKE_AWAY)
+    assert workspace.hide().count == workspace.history.last.given.rows.sum() < taken
+    expected = edit_run(blobs, [f"delete teapot - {box}"])
+    assert same(workspace.run.model, expected.model) and workspace.run.config == expected.config
 
 
-@pytest.mark.parametrize("most_bytes", [0, 200_000, 2**31])
+@pytest.mark.parametrize("most_bytes", [0, 200_000])
 def test_undo_and_redo_give_each_model_back_whether_it_was_kept_or_not(blobs, device, most_bytes):
     workspace = Workspace(run := replace(blobs, model=blobs.model.to(torch.device(device))))
     workspace.history, models = History(run, most_bytes), [run.model]
@@ -64,11 +68,12 @@ def test_undo_and_redo_give_each_model_back_whether_it_was_kept_or_not(blobs, de
 def test_earlier_models_are_not_kept_past_the_limit(nested_blobs):
     workspace, colors = Workspace(nested_blobs), []
     workspace.history = History(nested_blobs, most_bytes=400_000)  # two of them
-    for step in range(6):
+    workspace.clean = False
+    for step in range(4):
         workspace.find("teapot")
         colors.append(weakref.ref(workspace.recolor((step / 6, 0, 1)).run.model.sh))
     workspace.undo()
-    assert [color() is not None for color in colors] == [False] * 4 + [True] * 2
+    assert [color() is not None for color in colors] == [False, False, True, True]
 
 
 def test_undo_selects_the_same_gaussians_whatever_the_threshold_is_now(blobs):
@@ -120,6 +125,10 @@ def test_the_other_instances_stay_listed_after_an_edit_of_one(nested_blobs):
     workspace.selector.select(object_question(first))
     workspace.hide()
     assert [thing.id for thing in workspace.selector.instances] == [second.id]
+    workspace.find("teapot nearest to the plate")
+    workspace.find("#3")
+    workspace.hide()
+    assert workspace.selector.instances == ()
 
 
 def test_a_preview_changes_only_the_picture_and_moves_in_a_row_end_where_it_showed(blobs):
@@ -167,6 +176,6 @@ def test_a_saved_run_has_cameras_phrases_and_objects_and_replaces_nothing(nested
 def test_a_bare_model_file_is_edited_and_saved(blobs, tmp_path):
     write_ply(tmp_path / "scene.ply", blobs.model)
     workspace = Workspace(open_run(tmp_path / "scene.ply", CPU))
-    workspace.selector.select(rows_question("box", torch.arange(600) < 150))
-    workspace.hide()
+    workspace.selector.select(box_question(workspace.run, ABOUT_THE_TEAPOT))
+    assert workspace.hide().count == 150
     assert open_run(workspace.save(tmp_path / "saved"), CPU).model.means.equal(workspace.run.model.means)

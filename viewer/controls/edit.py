@@ -24,11 +24,14 @@ class EditControls:
             duplicate = page.button("Duplicate", self._duplicate, lambda event: (page.camera_of(event.client),))
             color = gui.add_rgb("Colour", (40, 90, 230))
             recolor = page.button("Recolour", self._recolor, lambda _: color.value)
-            with gui.add_folder("Scale, crop and fill", expand_by_default=False):
+            with gui.add_folder("Scale, crop and options", expand_by_default=False):
                 factor = gui.add_number("Factor", 1.25, min=0.01, max=100.0, step=0.05)
                 scale = page.button("Scale", self._scale, lambda _: (factor.value,))
                 crop = page.button("Crop", self._crop, hint="Keep all that is in a box about the selection")
                 self._fill = gui.add_checkbox("Fill", True, hint="Invent the surface that hiding or moving uncovers")
+                self._clean = gui.add_checkbox("Clean cuts", True, hint="Follow the outline, and take the wisps too")
+                for checkbox in (self._fill, self._clean):
+                    checkbox.on_update(page.later(lambda: None))
         self._need_selection = hide, isolate, duplicate, recolor, scale, crop
         self.handle = MoveHandle(page, self._move)
         gui.add_command("Undo", hotkey="Z", modifier="cmd/ctrl").on_trigger(page.later(self._undo_edit))
@@ -36,13 +39,14 @@ class EditControls:
 
     def refresh(self) -> None:
         workspace = self._page.workspace
+        workspace.fill, workspace.clean = self._fill.value, self._clean.value
         for control in self._need_selection:
             control.disabled = workspace.selector.selected is None
         self._undo.disabled, self._redo.disabled = not workspace.history.done, not workspace.history.undone
         self.handle.refresh(self._has_handle.value)
 
     def _hide(self) -> None:
-        self._edit("Hiding", "Hid", partial(self._page.workspace.hide, fill=self._fill.value))
+        self._edit("Hiding", "Hid", self._page.workspace.hide)
 
     def _isolate(self) -> None:
         self._edit("Isolating", "Isolated", self._page.workspace.isolate)
@@ -55,10 +59,10 @@ class EditControls:
         self._edit("Recolouring", "Recoloured", partial(self._page.workspace.recolor, color))
 
     def _move(self, motion: Motion) -> None:
-        self._edit("Moving", "Moved", partial(self._page.workspace.move, motion, fill=self._fill.value))
+        self._edit("Moving", "Moved", partial(self._page.workspace.move, motion))
 
     def _scale(self, factor: float) -> None:
-        self._edit("Scaling", "Scaled", partial(self._page.workspace.move, Motion(scale=factor), fill=self._fill.value))
+        self._edit("Scaling", "Scaled", partial(self._page.workspace.move, Motion(scale=factor)))
 
     def _duplicate(self, camera: Camera) -> None:
         workspace = self._page.workspace
@@ -76,7 +80,8 @@ class EditControls:
             self._page.say(f"{first}Drag the handle: an arrow or a square moves the selection, and an arc turns it.")
 
     def _undo_edit(self) -> None:
-        self._page.say(f"Undone. Selected: {self._page.workspace.undo().name}")
+        self._page.workspace.undo()
+        self._page.say(f"Undone. Selected: {self._page.workspace.selected.name}")
 
     def _redo_edit(self) -> None:
         self._page.workspace.redo()

@@ -9,7 +9,7 @@ from viser.transforms import SO3
 from editing.motion import Motion
 from viewer.controls.page import Page
 from viewer.motions import motion_of
-from viewer.selector import Selected
+from viewer.selected import Selected
 
 _HANDLE_PX = 90
 _UNTURNED = np.array([1.0, 0.0, 0.0, 0.0])

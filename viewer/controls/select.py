@@ -19,7 +19,7 @@ class SelectControls:
         self._page, gui = page, page.gui
         with gui.add_folder("Select"):
             with gui.add_form(None) as form:
-                self._phrase = gui.add_text("Phrase", "", hint="Press Enter. #12 is the object with that id")
+                self._phrase = gui.add_text("Phrase", "", hint="Press Enter. Also #12, or vase + flowers")
             form.on_submit(page.later(self._find, lambda _: (self._phrase.value.strip(), self._how.value)))
             self._how = gui.add_dropdown(
                 "Next choice", [REPLACE, *COMBINATIONS], hint="What a phrase, click, box or file does to the selection"

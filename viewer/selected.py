@@ -1,0 +1,31 @@
+"""A selection with its name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from editing.operations import Edited
+from editing.selecting import Choice
+
+
+@dataclass(frozen=True)
+class Selected:
+    name: str  # such as "vase #3 + flowers - box"
+    choice: Choice
+
+    @property
+    def rows(self) -> Tensor:
+        """bool [N]"""
+        return self.choice.rows
+
+    def after(self, edited: Edited) -> Selected:
+        """The same thing in the edited model. What was ruled out still is."""
+        return Selected(self.name, Choice(edited.rows, self.choice.spared[edited.sources] & ~edited.rows))
+
+    def to(self, device: torch.device) -> Selected:
+        return Selected(
+            self.name, replace(self.choice, rows=self.rows.to(device), spared=self.choice.spared.to(device))
+        )
