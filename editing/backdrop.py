@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
+from editing.silhouettes import inside_silhouettes
+from gaussian_model.model import GaussianModel
 
 # Lengths are in spacings.
 SPARSE = 1.5  # a wider gap
@@ -19,19 +21,20 @@ ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of wi
 LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
 LEAKY = (0.25, 0.7)  # all that overhangs is backdrop if it is this much of the picture, with a lower mean bond
 SMOKE = (1.15, 0.35, 0.8)  # then so is what lies in the hull, with a wider gap or width and a lower bond
+WITHIN = 0.7  # of a Gaussian's picture lies on what is kept: it is the thing's after all
 _OWN_SAY = 0.01
 _ROUNDS = 60
 _MOST_NODES = 60_000
 
 
-def find_backdrop(near: Neighbourhood) -> tuple[Tensor, Tensor]:
+def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Tensor]:
     """Two bool [n] of the selected that are not the thing: the backdrop, and smoke in or beside the thing."""
     is_sunk, is_sparse = near.clearance(near.means) < 0, near.gaps > SPARSE * near.spacing
     kept, shown = near.selected & ~is_sunk, near.survey.shown
     if (kept & ~is_sparse).sum() < 16:
         return torch.zeros_like(kept), torch.zeros_like(kept)
     centers, bodies = _overhangs(near, kept & ~is_sparse)
-    overhangs = kept & (bodies > OVERHANG)
+    overhangs, is_apart = kept & (bodies > OVERHANG), (centers > APART) | (bodies > 3 * APART)
     bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
     outside = shown[overhangs].sum()
     if outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside:
@@ -39,8 +42,9 @@ def find_backdrop(near: Neighbourhood) -> tuple[Tensor, Tensor]:
         doubtful = kept & ((near.gaps > SMOKE[0] * near.spacing) | (near.widths > SMOKE[1] * near.spacing))
         kept &= ~doubtful | (_bonds(near, kept, doubtful) >= SMOKE[2])
     else:
-        kept &= ~overhangs | (bonds >= LOOSE)
-    is_apart = (centers > APART) | (bodies > 3 * APART)
+        kept &= ~is_apart | (bonds >= LOOSE)
+    dropped = near.selected & ~kept & ~is_sunk & (centers < 2 * APART)
+    kept |= inside_silhouettes(model, near, kept, dropped) > WITHIN
     return near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart
 
 
@@ -51,7 +55,7 @@ def _overhangs(near: Neighbourhood, crowded: Tensor) -> Tensor:
     drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
     stretched = drawn / variances.clamp_min(1e-5 * near.survey.diagonal**2).sqrt()  # to hug a flat thing
     normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
-    limits, found = (core @ normals.T).quantile(0.995, dim=0), torch.zeros(2, len(crowded))
+    limits, found = (core @ normals.T).quantile(0.998, dim=0), torch.zeros(2, len(crowded))
     for some in near.selected.nonzero()[:, 0].split(4096):
         beyond = near.means[some] @ normals.T - limits
         reaches = (near.axes(some).mT @ normals.T).square().sum(dim=1).sqrt()

@@ -18,8 +18,8 @@ SURROUNDED = 0.7  # of a wisp's neighbours are the thing's
 WIDEST_WISP = 1.5
 TOUCHING = 2.5
 FEWEST = 12  # Gaussians; a smaller group is a wisp
-LARGEST_CRUMB = 0.02  # of the thing's picture, for a group that is no object
-LARGEST_PART = 0.15  # for one that the views saw as a part of the thing
+LARGEST_CRUMB = 0.04  # of the thing's picture, for a group to be taken where there are no objects to ask
+LARGEST_PART = 0.15  # for one that is no object, or that the views saw as a part of the thing
 _NEIGHBOURS = 10
 _MOST_NODES = 250_000
 
@@ -53,11 +53,8 @@ def find_loose_ends(near: Neighbourhood, thing: Tensor, free: Tensor, objects: O
     for group in (is_loose & (counts >= FEWEST) & (wide < counts / 2)).nonzero()[:200, 0].tolist():
         rows = others & (groups == group)
         size = float(shown[rows].sum() / shown[thing].sum().clamp_min(1e-12))
-        own, is_part = (None, False) if objects is None else _identity(objects, rows, thing)
-        if (
-            size < (LARGEST_PART if is_part else LARGEST_CRUMB if own is None else 0)
-            and free[rows].float().mean() > 0.5
-        ):
+        own, is_part = (None, size < LARGEST_CRUMB) if objects is None else _identity(objects, rows, thing)
+        if is_part and size < LARGEST_PART and free[rows].float().mean() > 0.5:
             parts |= rows & free
         elif own is not None or size >= LARGEST_CRUMB:
             upon.append((int(rows.sum()), own))
@@ -85,4 +82,4 @@ def _identity(objects: ObjectTable, rows: Tensor, thing: Tensor) -> tuple[int | 
     holds = in_group > total / 2
     own = objects.support * (holds & (in_group > whole / 2))
     joint = objects.support * (holds & (in_thing > in_group / 2) & (in_group + in_thing > 0.7 * whole))
-    return int(own.argmax()) if own.any() else None, bool(joint.max() > 0.8 * own.max())
+    return int(own.argmax()) if own.any() else None, bool(joint.max() >= 0.8 * own.max())

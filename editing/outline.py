@@ -65,7 +65,7 @@ def _outlined(
     near = Neighbourhood.of(model, rows, seen)
     if not clean or near.selected.sum() < FEWEST:
         return Thing(near, near.selected), torch.zeros_like(near.selected), []
-    backdrop, smoke = find_backdrop(near)
+    backdrop, smoke = find_backdrop(model, near)
     own = near.selected & ~backdrop & ~smoke
     objects = None if model.objects is None else model.objects.select(seen.near).to(torch.device("cpu"))
     ends = find_loose_ends(near, own, ~barred[seen.near].cpu(), objects)

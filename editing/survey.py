@@ -39,6 +39,11 @@ class Survey:
     shown: Tensor  # [n]: their blend weights in those views, in squared diagonals
     planes: list[Plane]
 
+    @property
+    def corners(self) -> Tensor:
+        """[8, 3]: of a cube that holds the thing."""
+        return self.center + 0.5 * self.diagonal * _CORNERS
+
 
 def separate_things(model: GaussianModel, rows: Tensor) -> list[Tensor]:
     """The selection as bool [N] for each group that stands apart, largest first. Strays go with the nearest."""
