@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
+from editing.planes import LAYER
 from editing.silhouettes import inside_silhouettes
 from gaussian_model.model import GaussianModel
 
@@ -21,6 +22,7 @@ ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of wi
 LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
 LEAKY = (0.25, 0.7)  # all that overhangs is backdrop if it is this much of the picture, with a lower mean bond
 SMOKE = (1.15, 0.35, 0.8)  # then so is what lies in the hull, with a wider gap or width and a lower bond
+WIRE = (2.5, 0.22)  # but not what has a narrower gap and width
 WITHIN = 0.7  # of a Gaussian's picture lies on what is kept: it is the thing's after all
 _OWN_SAY = 0.01
 _ROUNDS = 60
@@ -38,8 +40,10 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Te
     bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
     outside = shown[overhangs].sum()
     if outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside:
-        kept &= ~overhangs
-        doubtful = kept & ((near.gaps > SMOKE[0] * near.spacing) | (near.widths > SMOKE[1] * near.spacing))
+        gaps, widths = near.gaps / near.spacing, near.widths / near.spacing
+        is_wire = (widths < WIRE[1]) & (gaps < WIRE[0]) & (centers < 0) & (near.clearance(near.means) > LAYER)
+        kept &= ~overhangs | is_wire
+        doubtful = kept & ~is_wire & ((gaps > SMOKE[0]) | (widths > SMOKE[1]))
         kept &= ~doubtful | (_bonds(near, kept, doubtful) >= SMOKE[2])
     else:
         kept &= ~is_apart | (bonds >= LOOSE)

@@ -9,7 +9,10 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
+from editing.planes import LAYER
+from editing.silhouettes import inside_silhouettes
 from editing.survey import REACH
+from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
 from semantics.kmeans import sum_by
 
@@ -20,6 +23,9 @@ TOUCHING = 2.5
 FEWEST = 12  # Gaussians; a smaller group is a wisp
 LARGEST_CRUMB = 0.04  # of the thing's picture, for a group to be taken where there are no objects to ask
 LARGEST_PART = 0.15  # for one that is no object, or that the views saw as a part of the thing
+GROUNDED = 4.0  # a support's thicknesses: a group that comes nearer stands on it
+COVERED = 0.6  # of a Gaussian's picture lies on the thing's
+_MOST_GROUPS = 40
 _NEIGHBOURS = 10
 _MOST_NODES = 250_000
 
@@ -31,34 +37,44 @@ class LooseEnds:
     upon: list[tuple[int, int | None]]  # for each other thing that only it holds up: its Gaussians' count, its object
 
 
-def find_loose_ends(near: Neighbourhood, thing: Tensor, free: Tensor, objects: ObjectTable | None) -> LooseEnds:
-    """Only the `free` Gaussians, bool [n], are ever taken. `objects` are for the same n Gaussians."""
-    clearance = near.clearance(near.means)
+def find_loose_ends(model: GaussianModel, near: Neighbourhood, thing: Tensor, free: Tensor) -> LooseEnds:
+    """Only the `free` Gaussians, bool [n], are ever taken."""
+    clearance, shown = near.clearance(near.means), near.survey.shown
     is_slim, is_close = near.widths < WIDEST_WISP * near.spacing, near.gaps < TOUCHING * near.spacing
-    asked = (free & is_close & is_slim & (clearance > 1)).nonzero()[:, 0]
-    about = (near.gaps < 2 * TOUCHING * near.spacing).nonzero()[:, 0]
-    parts = torch.zeros_like(thing)
-    around = thing[about][neighbours(near.means[about], near.means[asked], _NEIGHBOURS + 1)[1][:, 1:]]
-    parts[asked] = around.float().mean(dim=1) >= SURROUNDED
+    parts = _surrounded(near, thing, free & is_close & is_slim & (clearance > 1))
 
-    others = ~thing & ~parts
+    others = ~thing & ~parts & (clearance > LAYER)
     groups = _groups(near, others)
     is_far = (near.means - near.survey.center).norm(dim=1) > 0.9 * REACH * near.survey.diagonal
-    traits = torch.stack([others, is_close, is_far | (clearance < 1.5), ~is_slim], dim=1) & others[:, None]
-    counts, close, held, wide = torch.zeros(len(groups), 4).index_add_(0, groups, traits.float()).T
-    is_loose = (close > 0) & (held == 0)
-    wisps = free & others & is_slim & (is_loose & (counts < FEWEST))[groups]
+    traits = torch.stack([others, is_close, is_far, clearance < GROUNDED, ~is_slim, free], dim=1) & others[:, None]
+    counts, close, far, low, wide, takeable = torch.zeros(len(groups), 6).index_add_(0, groups, traits.float()).T
+    sizes = torch.zeros(len(groups)).index_add_(0, groups, shown * others) / shown[thing].sum().clamp_min(1e-12)
+    is_loose, stands = (close > 0) & (far == 0), low > counts / 50
+    wisps = others & is_slim & (is_loose & ~stands & (counts < FEWEST))[groups]
 
-    shown, upon = near.survey.shown, []
-    for group in (is_loose & (counts >= FEWEST) & (wide < counts / 2)).nonzero()[:200, 0].tolist():
+    # Its feet and its shade stand on the support as a neighbour does, but show only where it does.
+    beneath = others & free & ((far == 0) & (sizes < LARGEST_PART))[groups] & (near.gaps < 3 * TOUCHING * near.spacing)
+    covered = inside_silhouettes(model, near, thing, beneath) > COVERED
+    wisps |= covered & (torch.zeros(len(groups)).index_add_(0, groups, covered.float()) > counts / 2)[groups]
+
+    objects, upon = None if model.objects is None else model.objects.select(near.survey.near).to(groups.device), []
+    hanging = (is_loose & ~stands & (counts >= FEWEST) & (wide < counts / 2)).nonzero()[:, 0]
+    for group in hanging[sizes[hanging].argsort(descending=True, stable=True)][:_MOST_GROUPS].tolist():
         rows = others & (groups == group)
-        size = float(shown[rows].sum() / shown[thing].sum().clamp_min(1e-12))
-        own, is_part = (None, size < LARGEST_CRUMB) if objects is None else _identity(objects, rows, thing)
-        if is_part and size < LARGEST_PART and free[rows].float().mean() > 0.5:
+        own, is_part = (None, sizes[group] < LARGEST_CRUMB) if objects is None else _identity(objects, rows, thing)
+        if is_part and sizes[group] < LARGEST_PART and takeable[group] > counts[group] / 2:
             parts |= rows & free
-        elif own is not None or size >= LARGEST_CRUMB:
+        elif own is not None or sizes[group] >= LARGEST_CRUMB:
             upon.append((int(rows.sum()), own))
-    return LooseEnds(parts, wisps, sorted(upon, key=lambda each: -each[0]))
+            wisps &= ~rows
+    return LooseEnds(parts, wisps & free, upon)
+
+
+def _surrounded(near: Neighbourhood, thing: Tensor, asked: Tensor) -> Tensor:
+    about, found = (near.gaps < 2 * TOUCHING * near.spacing).nonzero()[:, 0], torch.zeros_like(thing)
+    around = thing[about][neighbours(near.means[about], near.means[asked], _NEIGHBOURS + 1)[1][:, 1:]]
+    found[asked] = around.float().mean(dim=1) >= SURROUNDED
+    return found
 
 
 def _groups(near: Neighbourhood, rows: Tensor) -> Tensor:

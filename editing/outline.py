@@ -67,8 +67,7 @@ def _outlined(
         return Thing(near, near.selected), torch.zeros_like(near.selected), []
     backdrop, smoke = find_backdrop(model, near)
     own = near.selected & ~backdrop & ~smoke
-    objects = None if model.objects is None else model.objects.select(seen.near).to(torch.device("cpu"))
-    ends = find_loose_ends(near, own, ~barred[seen.near].cpu(), objects)
+    ends = find_loose_ends(model, near, own, ~barred[seen.near].cpu())
     return Thing(near, own | ends.parts), smoke | ends.wisps, ends.upon
 
 

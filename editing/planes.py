@@ -14,6 +14,7 @@ MOST_PLANES = 3
 THICKNESSES = (0.008, 0.012, 0.018, 0.027, 0.04, 0.06, 0.09)  # of a surface, on each side of its plane
 FOG = 0.35  # what lies no further behind a plane helps to paint it
 NEARNESS = 0.12  # over which a Gaussian's say falls to a third
+LAYER = 2.5  # of a plane's thicknesses: what lies further before it is something else
 LEAST_SAY = 0.05  # of all Gaussians', for a plane
 LEAST_CONTRAST = 3.0  # between a surface and the air before it
 FEWEST = 40  # Gaussians in a plane

@@ -13,7 +13,7 @@ from semantics.blend import gather
 
 VIEWS = 6
 OPAQUE = 0.35
-CRACK = 0.5  # spacings: the silhouette is closed over gaps of twice this, and then widened by half of it
+CRACK = 0.25  # spacings: the silhouette is closed over gaps of twice this, and then widened by half of it
 _SIDE_PX = 400
 
 

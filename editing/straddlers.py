@@ -13,7 +13,7 @@ from semantics.objects.boxes import Box
 
 # Lengths are in spacings.
 LONG = 0.5  # a standard deviation that can reach out
-LEEWAY = 1.0  # from the thing's Gaussians, or else as far as the straddler's own centre is
+LEEWAY = 1.3  # from the thing's Gaussians, or else as far as the straddler's own centre is
 _STEPS = torch.tensor([0.5, 1.0, 1.5, 2.0])  # standard deviations along an axis
 _MOST = 30_000  # straddlers; the longest are taken
 

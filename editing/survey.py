@@ -40,6 +40,11 @@ class Survey:
     planes: list[Plane]
 
     @property
+    def pixel(self) -> float:
+        """The width of a pixel at the thing, in the nearest of the photos."""
+        return min(float((camera.center - self.center).norm()) / camera.fx for camera in self.cameras)
+
+    @property
     def corners(self) -> Tensor:
         """[8, 3]: of a cube that holds the thing."""
         return self.center + 0.5 * self.diagonal * _CORNERS

@@ -8,14 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from editing.close_ups import axes_about, cropped, look_up, looking_at, pixel_rays, sample
-from editing.planes import FOG, Plane
+from editing.planes import FOG, LAYER, Plane
 from editing.survey import Survey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 
 SIDE = 256  # texels
 REACH = 1.1  # of the thing's diagonal, to each side
-LAYER = 2.5  # of the plane's thicknesses: what lies further before it is something else
 _VIEW_PX = 320
 _SHADOW_PX = 96
 _LEAST_STEEPNESS = 0.15  # the sine of a ray's angle to the plane

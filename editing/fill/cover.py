@@ -7,10 +7,11 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from editing.fill.chart import LAYER, SIDE, Chart
+from editing.fill.chart import SIDE, Chart
 from editing.fill.ground import Ground
 from editing.fill.maps import grown
 from editing.neighbourhood import neighbours
+from editing.planes import LAYER
 from gaussian_model.model import SH_DC, GaussianModel
 
 MOST_DISCS = 12_000
@@ -20,8 +21,8 @@ LONGEST_COPY = 0.75  # a standard deviation, in sides of a square
 WIDEST_COPY = 0.3
 
 
-def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianModel, Tensor] | None:
-    """The new Gaussians, and the row of `model` that each takes its features and its object from."""
+def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianModel, Tensor, int] | None:
+    """The new Gaussians, the row of `model` that each takes its features and object from, and how many are discs."""
     plane, side = chart.plane, ground.quilt.side
     is_layer = plane.heights(model.means).abs() < LAYER * plane.thickness
     layer = (is_layer & chart.holds(model.means)).nonzero()[:, 0]
@@ -43,8 +44,8 @@ def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianM
         copied.append(rows)
         moves.append(shift.expand(len(rows), 3))
 
-    sheet = grown(ground.hole, 1) & (ground.hole | ground.known)
-    step = max(1, math.ceil(math.sqrt(int(sheet.sum()) / MOST_DISCS)))
+    sheet = grown(ground.hole, max(1, chart.survey.pixel / chart.texel / 2)) & (ground.hole | ground.known)
+    step = max(math.ceil(math.sqrt(int(sheet.sum()) / MOST_DISCS)), round(chart.survey.pixel / chart.texel))
     v, u = step * sheet[::step, ::step].nonzero().T
     models = neighbours(means, chart.points[v, u] - shifts[v, u], 1)[1][:, 0]
     sources = layer[torch.cat([*copied, models]).to(layer.device)]
@@ -61,4 +62,4 @@ def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianM
     new.sh[count:, 0] = ((ground.quilt.colors[:, v, u].T - 0.5) / SH_DC).to(new.sh)
     if new.objects is not None:  # no photo showed them, so they do not count towards an object's size
         new = replace(new, objects=replace(new.objects, weights=torch.zeros_like(new.objects.weights)))
-    return new, sources
+    return new, sources, len(models)

@@ -7,11 +7,12 @@ import torch
 from scipy.ndimage import binary_fill_holes, label
 from torch import Tensor
 
-from editing.fill.chart import LAYER, SIDE, Chart, Sight
+from editing.fill.chart import SIDE, Chart, Sight
 from editing.fill.maps import distances_to, grown, hull_of, smoothed
 from editing.fill.patches import Quilt, quilt
 from editing.fill.shadow import levelled, light_left
 from editing.neighbourhood import neighbours, thinned
+from editing.planes import LAYER
 from gaussian_model.model import GaussianModel
 
 # Lengths are in texels.

@@ -5,7 +5,6 @@ light less some of each. A dark pattern or a neighbour's shadow has none of thos
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,10 +14,11 @@ from torch import Tensor
 
 from editing.fill.chart import SIDE, Chart
 from editing.fill.maps import blurred, smoothed
+from editing.neighbourhood import thinned
 from gaussian_model.model import GaussianModel
 
 GAMMA = 2.2
-DIRECTIONS = 160
+DIRECTIONS, CLOSER = 128, 64
 LOWEST = 0.15  # the sine of a light's angle to the plane
 FAINTEST = 0.04  # of the light; less is no shadow
 CLEAR_SHADE = 0.12  # of the colour
@@ -30,20 +30,25 @@ _OUTLIER = 0.15  # of the light
 def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor) -> Tensor:
     """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened `colors`, judged where `trust` is true."""
     points = F.avg_pool2d(chart.points.permute(2, 0, 1), _COARSE).permute(1, 2, 0)
-    far = 40 * chart.survey.diagonal
-    thing = replace(thing, antialiased=False)
-    shapes = torch.stack([chart.covered(thing, chart.survey.center + far * way, points) for way in _sky() @ chart.axes])
-    shapes = blurred(shapes, 0.8)
-    weights = -F.max_pool2d(-trust[None].float(), _COARSE)[0].flatten()
-    samples = weights.nonzero()[:, 0]
-    samples = samples[:: len(samples) // _MOST_SAMPLES + 1]
+    samples = thinned((F.avg_pool2d(trust[None].float(), _COARSE).flatten() == 1).nonzero()[:, 0], _MOST_SAMPLES)
     if len(samples) < DIRECTIONS:
         return torch.ones_like(colors)
     linear = F.avg_pool2d(colors**GAMMA, _COARSE).flatten(1)[:, samples]
     linear = linear / linear.median(dim=1, keepdim=True).values.clamp_min(1e-5)
-    amounts = _fitted(
-        shapes.flatten(1)[:, samples].T, chart.places(points).view(-1, 2)[samples], linear, weights[samples]
-    )
+    places, far = chart.places(points).view(-1, 2)[samples], 40 * chart.survey.diagonal
+
+    def thrown(ways: Tensor) -> Tensor:
+        eyes = chart.survey.center + far * ways @ chart.axes
+        return blurred(torch.stack([chart.covered(thing, eye, points) for eye in eyes]), 0.6)
+
+    shapes = thrown(_sky())
+    amounts = _fitted(shapes.flatten(1)[:, samples].T, places, linear)
+    if amounts.any():  # again, with directions close about those that most light comes from
+        generator = torch.Generator().manual_seed(0)
+        ways = _sky()[torch.multinomial(amounts.mean(dim=0), CLOSER, replacement=True, generator=generator)]
+        ways = F.normalize(ways + 0.08 * torch.randn(CLOSER, 3, generator=generator), dim=1)
+        shapes = torch.cat([shapes, thrown(ways)])
+        amounts = _fitted(shapes.flatten(1)[:, samples].T, places, linear)
     lost = F.interpolate(torch.einsum("ck,khw->chw", amounts, shapes)[None], (SIDE, SIDE), mode="bilinear")[0]
     lost = lost * (lost.mean(dim=0) / FAINTEST - 0.5).clamp(0, 1)
     return (1 - lost).clamp(0.01, 1) ** (1 / GAMMA)
@@ -67,20 +72,20 @@ def _sky() -> Tensor:
     return torch.stack([(1 - z**2).sqrt() * angles.cos(), (1 - z**2).sqrt() * angles.sin(), z], dim=1)
 
 
-def _fitted(shapes: Tensor, places: Tensor, linear: Tensor, trust: Tensor) -> Tensor:
+def _fitted(shapes: Tensor, places: Tensor, linear: Tensor) -> Tensor:
     """[3, K]: the fraction of each channel's light that comes from each direction, from S samples' shapes [S, K]."""
     design = torch.cat([-shapes, torch.ones(len(shapes), 1), places, -places], dim=1).double()
     # Near the thing is where the fit matters, and where the unshaded level is to be taken from.
-    trust = trust * (-(places.norm(dim=1) / 0.6).square()).exp()
+    count, trust = shapes.shape[1], (-(places.norm(dim=1) / 0.6).square()).exp()
     grey, weights = linear.mean(dim=0).double(), trust.double()
     for _ in range(4):
         solution = _least_squares(design, grey, weights)
         fit = design @ solution
-        level = fit.clamp_min(0.25 * solution[DIRECTIONS]).clamp_min(1e-3)
+        level = fit.clamp_min(0.25 * solution[count]).clamp_min(1e-3)
         weights = trust / level / (1 + ((grey - fit) / level / _OUTLIER).square())
     # One shape for all channels, each to its own depth, or the surface's own hues would be taken for coloured lights.
-    amounts = solution[:DIRECTIONS] / solution[DIRECTIONS].clamp_min(1e-3)
-    design = torch.cat([design[:, :DIRECTIONS] @ amounts[:, None], design[:, DIRECTIONS:]], dim=1)
+    amounts = solution[:count] / solution[count].clamp_min(1e-3)
+    design = torch.cat([design[:, :count] @ amounts[:, None], design[:, count:]], dim=1)
     depths, levels = torch.stack([_least_squares(design, channel.double(), weights)[:2] for channel in linear]).T
     return ((depths / levels.clamp_min(1e-3)).clamp(0.7, 1.3)[:, None] * amounts).float()
 

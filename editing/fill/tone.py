@@ -19,8 +19,9 @@ from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer.reference import sh_basis
 from semantics.blend import gather
 
-PASSES = 3  # over the views
-STEP = 0.35  # of a Gaussian's mean error, in a view that shows it as much as usual
+# For each pass over the views: how much of its mean error a Gaussian takes off, in a view that shows it as usual
+PACES = (0.8, 1.0, 0.8, 0.3)
+MOST_STEP = 1.3
 SHEEN = 0.15  # of a correction goes to each harmonic that depends on the view
 FINEST_PX = 1.0  # errors are blurred by this, which leaves the texture to the Gaussians
 
@@ -37,7 +38,8 @@ def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
     return replace(model, sh=sh)
 
 
-def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[Sight]) -> GaussianModel:
+def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[Sight], discs: int) -> GaussianModel:
+    """The last `discs` Gaussians are fitted alone at first, so that the copies over them keep their contrast."""
     rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
     surface = replace(model, features=None, columns={}, objects=None).select(rows)
     device, wanted, says, shown, changed = model.means.device, [], [], [], torch.zeros_like(surface.opacity_logits)
@@ -52,15 +54,16 @@ def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[S
         changed += sums[:, 1]
     total = sum(shown, torch.zeros_like(changed))
     usual = sum(each.square() for each in shown) / total.clamp_min(1e-6)
-    steps = STEP * (20 * changed / total.clamp_min(1e-6)).clamp(max=1) / (usual + 0.02)
+    steps = (20 * changed / total.clamp_min(1e-6)).clamp(max=1) / (usual + 0.02)
     count = surface.sh.shape[1]
     rates = surface.sh.new_tensor([1 / SH_DC**2] + [SHEEN / SH_DC**2 / 3] * 3 + [SHEEN / SH_DC**2 / 5] * 5 + [0] * 7)
-    for number in range(PASSES):
+    for number, pace in enumerate(PACES):
+        is_free = rows >= len(model) - discs if number == 0 and discs else torch.ones_like(rows, dtype=torch.bool)
         for sight, picture, say, weight in zip(sights, wanted, says, shown, strict=True):
             errors = blurred((picture - surface.render(sight.camera).rgb.cpu()) * say, FINEST_PX)
             sums = gather(surface, errors.permute(1, 2, 0).contiguous().to(device), sight.camera)
             basis = sh_basis(F.normalize(surface.means - sight.camera.center.to(surface.means), dim=1))
-            step = torch.minimum(steps, 0.8 / weight.clamp_min(1e-6)) / (1 + number / 2)
+            step = torch.minimum(pace * steps, MOST_STEP / weight.clamp_min(1e-6)) * is_free
             surface.sh.add_((basis * rates)[:, :count, None] * (sums * step[:, None]).nan_to_num(0)[:, None])
     sh = model.sh.clone()
     sh[rows] = surface.sh
