@@ -306,6 +306,10 @@ class TrainedScene:
             arguments.check_is_of(chosen, self._model)
             keys["object"] = chosen.id if isinstance(chosen, SceneObject) else "match"
         settings = settings_of(ExportSettings, keys | {"output": target})
+        if settings.is_page:
+            from page.export_page import export_page
+
+            return export_page(replace(self._run, model=model.to(torch.device("cpu"))), settings)
         if not settings.is_map:
             return export_run(replace(self._run, model=model.to(torch.device("cpu"))), settings)
         from mapping.export_map import export_map  # whose libraries take a second to import

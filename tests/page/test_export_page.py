@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from feature3dgs.interface import TrainedScene
 from page.export_page import export_page
 from page.harmonics import STEPS, pack_harmonics
 from runs.export.settings import ExportSettings
@@ -138,6 +139,11 @@ def test_the_command_exports_a_bare_ply_and_says_what_is_missing(command, tmp_pa
     written, said = Written(tmp_path / "scene.html"), capsys.readouterr().out
     assert "no features" in written.scene["missing"] and written.scene["missing"] in said and "up=[X,Y,Z]" in said
     assert "<title>a &lt;b&gt; $x, &#x27;c&#x27;</title>" in written.text and str(tmp_path) not in written.text
+
+
+def test_python_writes_the_same_page(run, tmp_path):
+    file = TrainedScene(run).export(tmp_path / "scene.html", phrases="Books", title="${a}")
+    assert Written(file).text == export(run, phrases=["Books"], title="${a}").text
 
 
 def test_a_foreign_page_is_not_replaced(run):
