@@ -36,6 +36,7 @@ class Likeness:
         pooled = table.pooled[ids]
         crops = table.crops[ids] if table.crops.shape[1] else torch.zeros_like(pooled)
         self._has_crops = crops.any(dim=1)
+        self._is_pictured = (self._has_crops | ~self._has_crops.any())[:, None]  # without any close-ups, all stand in
         self._descriptions = torch.stack([pooled, torch.where(self._has_crops[:, None], crops, pooled)], dim=1)
         self._nouns = None if nouns is None else nouns.to(pooled)
 
@@ -55,7 +56,7 @@ class Likeness:
         own, rivals = self._in_units(cosines), self._rivals
         is_picture = own[:, 1].median(dim=0).values > PICTURE_HEIGHT
         as_picture = PICTURE_SCALE * (cosines[:, 1:] - usual[1]) / (1 - usual[1]).clamp_min(1e-6)
-        own = torch.where(is_picture, as_picture * self._has_crops[:, None].logical_or(~self._has_crops.any()), own)
+        own = torch.where(is_picture, as_picture * self._is_pictured, own)
         return Heights(own, torch.where(is_picture, 1, rivals), (self._nouns @ embedding).max(), is_picture)
 
     def best_words(self, embeddings: Tensor) -> Tensor:
@@ -69,11 +70,8 @@ class Likeness:
         return self._rivals.mean(dim=1) if self.has_nouns else torch.ones_like(self._descriptions[:, 0, 0])
 
     def _in_units(self, cosines: Tensor) -> Tensor:
-        floors, units = self._scale
-        heights = (cosines - floors) / units
-        return torch.stack(
-            [heights[:, 0], torch.where(self._has_crops, heights[:, 1], WITHOUT_CROPS * heights[:, 0])], 1
-        )
+        offsets, factors = self._scale
+        return torch.addcmul(offsets, cosines, factors)
 
     @cached_property
     def _noun_cosines(self) -> tuple[Tensor, Tensor]:
@@ -84,10 +82,14 @@ class Likeness:
 
     @cached_property
     def _scale(self) -> tuple[Tensor, Tensor]:
-        """[2] each: the cosine of height 0, and the length of a unit."""
-        rows = self._has_crops if self._has_crops.any() else ~self._has_crops
-        floors, tops = (part[rows].mean(dim=0) for part in self._noun_cosines)
-        return floors, (tops - floors).clamp_min(1e-6)
+        """[O, 2] each: the height of a cosine of 0, and its rise with the cosine."""
+        floors, tops = (part[self._is_pictured[:, 0]].mean(dim=0) for part in self._noun_cosines)
+        factors = 1 / (tops - floors).clamp_min(1e-6)
+        offsets, factors = (
+            torch.where(self._has_crops[:, None], pair, pair[0] * pair.new_tensor([1, WITHOUT_CROPS]))
+            for pair in (-floors * factors, factors)
+        )
+        return offsets, factors
 
     @cached_property
     def _rivals(self) -> Tensor:
