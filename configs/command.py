@@ -1,5 +1,7 @@
 """The one way in for train.py, render.py and the scripts."""
 
+import atexit
+import gc
 import inspect
 import re
 import sys
@@ -42,6 +44,7 @@ def run_command(config_name: str, schema: type[T], main: Callable[[T], Any], rep
     status 1. After a sweep, `report` gets each job's swept values and what `main` returned, or None if it failed.
     `train` and `render` also take the original Feature 3DGS's flags.
     """
+    atexit.register(gc.freeze)  # spares the last collection, over all of PyTorch's objects
     ConfigStore.instance().store(name=f"{config_name}_schema", node=schema)
     try:
         for arguments in translate(config_name, sys.argv[1:]):

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hydra import __version__, version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
-from hydra.types import RunMode
+from hydra.core.utils import run_job
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 
 from configs.overrides import quote
@@ -72,14 +74,25 @@ class HydraApp:
 
     def run(self, job: Callable[[DictConfig], Any], *, multirun: bool) -> list[Any]:
         """What each job returned, wherever a launcher ran it."""
-        if not multirun and self._hydra.get_mode(self._name, self._overrides) != RunMode.MULTIRUN:
-            return [self._hydra.run(self._name, job, self._overrides).return_value]
+        if not multirun:
+            config = self._hydra.compose_config(self._name, self._overrides, RunMode.RUN, with_log_configuration=True)
+            if config.hydra.mode != RunMode.MULTIRUN:
+                return [self._run_one(job, config)]
         has_launcher = any("hydra/launcher=" in override for override in self._overrides)
         # Hydra insists on a folder for a sweep, and a launcher's machines must see it.
         with tempfile.TemporaryDirectory(prefix=".sweep-", dir=Path.cwd() if has_launcher else None) as scratch:
             overrides = [f"hydra.sweep.dir={quote(scratch)}", *self._overrides, "hydra.mode=MULTIRUN"]
             batches = self._hydra.multirun(self._name, job, overrides)
         return [done.return_value for batch in batches or [] for done in batch]
+
+    def _run_one(self, job: Callable[[DictConfig], Any], config: DictConfig) -> Any:
+        """`Hydra.run` would compose the config a second time, which is most of a command's start."""
+        config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
+        callbacks.on_run_start(config=config, config_name=self._name)
+        context = HydraContext(config_loader=self._hydra.config_loader, callbacks=callbacks)
+        done = run_job(job, config, "hydra.run.dir", None, hydra_context=context)
+        callbacks.on_run_end(config=config, config_name=self._name, job_return=done)
+        return done.return_value
 
 
 @contextmanager
