@@ -38,11 +38,12 @@ elif command -v nvidia-smi >/dev/null && [ "${toolkit:-0}" -lt 13 ]; then
 fi
 wanted=$(IFS=,; echo "${extras[*]:-}")
 
-stamp="$(cksum <pyproject.toml) $PWD [$wanted]"
-if ! grep -qxF "$stamp" .venv/installed 2>/dev/null; then
+# A line for the project, and one for each extra.
+stamps=$(for extra in "" ${extras[@]+"${extras[@]}"}; do echo "$(cksum <pyproject.toml) $PWD [$extra]"; done)
+if [ ! -f .venv/installed ] || grep -qvxFf .venv/installed <<<"$stamps"; then
   for note in "${notes[@]}"; do echo "warning: $note" >&2; done
   echo "Installing into .venv; the first time takes a few minutes."
   .venv/bin/python -m pip install --editable ".${wanted:+[$wanted]}" "${pins[@]}"
   .venv/bin/python -c 'from utils.pick_device import pick_device; pick_device("auto")' # warns of a GPU that it cannot use
-  echo "$stamp" >>.venv/installed
+  echo "$stamps" >>.venv/installed
 fi

@@ -59,3 +59,14 @@ def test_pytorch_and_the_compiler_are_chosen_for_the_driver_and_the_card(set_up,
 def test_a_pytorch_that_is_already_there_stays(set_up, tmp_path):
     (tmp_path / ".venv/lib/python3.12/site-packages/torch").mkdir(parents=True)
     assert set_up("12.4", "8.0", "12.4")[0] == "."
+
+
+def test_only_an_extra_that_is_not_there_yet_installs_again(set_up, tmp_path):
+    set_up()
+
+    def installs(*extras):
+        (tmp_path / "asked").unlink(missing_ok=True)
+        subprocess.run([tmp_path / "setup.sh", *extras], env={"PATH": str(tmp_path / "bin")}, check=True)
+        return (tmp_path / "asked").exists()
+
+    assert [installs(*extras) for extras in (["dev", "cuda"], ["dev"], [], ["dev", "prepare"])] == [1, 0, 0, 1]
