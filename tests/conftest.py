@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 from pathlib import Path
@@ -9,6 +10,10 @@ from gaussian_model.decoder import Decoder
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from tests.still_life import command, front_camera, rows_of, saved_run, still_life  # noqa: F401 (fixtures)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no later collection walks through all that was imported
 
 
 @pytest.fixture(scope="session")
