@@ -293,3 +293,9 @@ def test_help_lists_groups_and_commented_keys(run, capsys):
     assert "size=large|small" in text
     assert "inner.path=null where the photos are inner.downscale=1.0 How much smaller to train. output" in text
     assert "iterations=70" in text
+
+
+def test_a_yaml_file_can_ask_for_a_sweep(run, tmp_path):
+    sweep = "# @package _global_\nhydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      iterations: 1,2\n"
+    (tmp_path / "configs/size/both.yaml").write_text(sweep)
+    assert [job.iterations for job in run("size=both")] == [1, 2]
