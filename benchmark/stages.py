@@ -23,7 +23,7 @@ KERNELS = {
     "bin and sort": ("count_kernel", "plan_kernel", "scatter_kernel", "sort_kernel"),
     "blend": ("blend_kernel",),
     "photo loss": ("similarity_kernel", "photo_gradient_kernel"),
-    "blend backward": ("blend_backward_kernel", "sum_slots_kernel<float, 4>"),
+    "blend backward": ("blend_backward_kernel", "sum_partials_kernel"),
     "features": ("pack_features_kernel", "_forward_kernel"),
     "features backward": ("_backward_kernel", "sum_slots_kernel"),
     "Adam": ("adam_kernel",),

@@ -1,6 +1,6 @@
 // Splats to one list per tile, front to back: a counting sort by tile, then a short sort inside each tile.
 #include "../shared/splat.h"
-#include "launch.cuh"
+#include "sort_list.cuh"
 
 namespace {
 
@@ -9,9 +9,8 @@ constexpr int kThreadSlots = 4;
 constexpr int kPlanThreads = 1024;
 constexpr int kLengthStep = 8;  // tiles are ordered by their length in steps of this
 static_assert(kLongList % kLengthStep == 0);
-constexpr int kSortThreads = 256;
-constexpr int kRunKeys = 2048;  // sorted at once in shared memory
-constexpr int kBuckets = 1024;
+constexpr int kSortWarps = kSortThreads / 32;
+constexpr int kWindowSide = 32;  // in tiles
 
 // The visible index of the Gaussian that a slot belongs to. The warp searches together, 32 ways at a time.
 INLINE int owner_of(const Frame& f, int slot) {
@@ -24,10 +23,40 @@ INLINE int owner_of(const Frame& f, int slot) {
   return owner;
 }
 
+// Gives each slot its place in its tile's list. A block's splats lie together, so it counts in shared memory first, in
+// a window of tiles that wraps around, and then claims places once for each tile.
+INLINE void claim_places(const Frame& f, const int (&cells)[kThreadSlots], int2 (&places)[kThreadSlots]) {
+  constexpr int kCells = kWindowSide * kWindowSide;
+  __shared__ int tiles[kCells], counts[kCells];
+  UNROLL for (int i = 0; i < kCells; i += kThreads) counts[i + threadIdx.x] = 0, tiles[i + threadIdx.x] = -1;
+  __syncthreads();
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    if (places[i].x >= 0) atomicMax(&tiles[cells[i]], places[i].x);
+  }
+  __syncthreads();
+  bool in_window[kThreadSlots];
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    in_window[i] = places[i].x >= 0 && tiles[cells[i]] == places[i].x;
+    if (in_window[i]) {
+      places[i].y = atomicAdd(&counts[cells[i]], 1);
+    } else if (places[i].x >= 0) {
+      places[i].y = atomicAdd(&f.tile_counts[places[i].x], 1);
+    }
+  }
+  __syncthreads();
+  int firsts[kCells / kThreads] = {};
+  UNROLL for (int i = 0; i < kCells / kThreads; ++i) {
+    const int cell = i * kThreads + threadIdx.x;
+    if (counts[cell]) firsts[i] = atomicAdd(&f.tile_counts[tiles[cell]], counts[cell]);
+  }
+  UNROLL for (int i = 0; i < kCells / kThreads; ++i) counts[i * kThreads + threadIdx.x] = firsts[i];
+  __syncthreads();
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) places[i].y += in_window[i] ? counts[cells[i]] : 0;
+}
+
 // A thread owns a few slots, so that a splat that fills the image costs no thread more than a small one does.
 __global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
   const int lane = threadIdx.x % 32, first = (blockIdx.x * (kThreads / 32) + warp_index()) * 32 * kThreadSlots;
-  if (first >= f.slots) return;
   int rows[kThreadSlots], owner = owner_of(f, first);
   UNROLL for (int i = 0; i < kThreadSlots; ++i) {
     const int later = owner + 1 + lane, begins = later < f.visible ? f.first_slots[later] - (first + 32 * i) : 32;
@@ -37,16 +66,16 @@ __global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
   }
   uint64_t keys[kThreadSlots];
   int2 places[kThreadSlots];
+  int cells[kThreadSlots];
   UNROLL for (int i = 0; i < kThreadSlots; ++i) {
     const Splat s = f.splats[rows[i]];
     const unsigned index = first + 32 * i + lane - s.first_slot;
     const int x = s.tile_x + index % s.tiles_wide, y = s.tile_y + index / s.tiles_wide;
     keys[i] = sort_key(s, rows[i]);
     places[i] = {index < s.slot_count() && reaches_tile(s, x, y) ? y * f.tiles_x + x : -1, 0};
+    cells[i] = unsigned(y) % kWindowSide * kWindowSide + unsigned(x) % kWindowSide;
   }
-  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
-    if (places[i].x >= 0) places[i].y = atomicAdd(&f.tile_counts[places[i].x], 1);
-  }
+  claim_places(f, cells, places);
   UNROLL for (int i = 0; i < kThreadSlots; ++i) {
     const int slot = first + 32 * i + lane;
     if (slot < f.slots) f.spare_keys[slot] = keys[i], f.places.as<int2>()[slot] = places[i], f.slot_is_hit[slot] = 0;
@@ -99,68 +128,25 @@ __global__ void __launch_bounds__(kThreads) scatter_kernel(const Frame f) {
   }
 }
 
-// Sorts up to kRunKeys keys in place. They are dealt into buckets by depth; then each counts the smaller keys in its
-// bucket, which holds only a few.
-INLINE void sort_run(Span<uint64_t> keys, int start, int count) {
-  constexpr int kOwned = kBuckets / kSortThreads;
-  __shared__ uint64_t dealt[kRunKeys];
-  __shared__ int ends[kBuckets];
-  __shared__ uint32_t nearest, farthest;
-  __syncthreads();
-  UNROLL for (int i = 0; i < kOwned; ++i) ends[i * kSortThreads + threadIdx.x] = 0;
-  if (threadIdx.x == 0) nearest = UINT32_MAX, farthest = 0;
-  uint32_t low = UINT32_MAX, high = 0;
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    const uint32_t depth = keys[start + i] >> 32;
-    low = min(low, depth), high = max(high, depth);
-  }
-  __syncthreads();
-  if (low <= high) atomicMin(&nearest, low), atomicMax(&farthest, high);
-  __syncthreads();
-  low = nearest;
-  const float scale = (kBuckets - 1) / (float(farthest - low) + 1.0f);
-  const auto bucket_of = [&](uint64_t key) { return min(int(float(uint32_t(key >> 32) - low) * scale), kBuckets - 1); };
-
-  for (int i = threadIdx.x; i < count; i += kSortThreads) atomicAdd(&ends[bucket_of(keys[start + i])], 1);
-  __syncthreads();
-  int sizes[kOwned], sum = 0, total;
-  UNROLL for (int i = 0; i < kOwned; ++i) sum += sizes[i] = ends[threadIdx.x * kOwned + i];
-  sum = block_prefix_sum<kSortThreads>(sum, total);
-  UNROLL for (int i = 0; i < kOwned; ++i) ends[threadIdx.x * kOwned + i] = sum, sum += sizes[i];
-  __syncthreads();
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    const uint64_t key = keys[start + i];
-    dealt[atomicAdd(&ends[bucket_of(key)], 1)] = key;
-  }
-  __syncthreads();
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    const uint64_t key = dealt[i];
-    const int bucket = bucket_of(key), first = bucket ? ends[bucket - 1] : 0, end = ends[bucket];
-    int rank = first;
-    for (int other = first; other < end; ++other) rank += dealt[other] < key;
-    keys[start + rank] = key;
-  }
-}
-
-// Merges neighbouring sorted runs: each key finds its rank in the other run. No two keys are equal.
-INLINE void merge_runs(Span<uint64_t> from, Span<uint64_t> to, int start, int count, int64_t run) {
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    const uint64_t key = from[start + i];
-    const int64_t own = i & ~(run - 1), other = own ^ run;
-    int64_t smaller = 0;
-    for (int64_t step = run; step; step /= 2) {
-      const int64_t probe = other + smaller + step - 1;
-      if (smaller + step <= run && probe < count && from[start + probe] < key) smaller += step;
-    }
-    to[start + (own & ~run) + (i - own) + smaller] = key;
-  }
-}
-
-// A block owns a tile.
-__global__ void __launch_bounds__(kSortThreads) sort_kernel(const Frame f) {
-  const int tile = f.tile_order[blockIdx.x], start = f.tile_starts[tile], count = f.tile_counts[tile];
+// The first blocks own a long list each. In the others, a warp owns a short one.
+__global__ void __launch_bounds__(kSortThreads, 4) sort_kernel(const Frame f) {
+  static_assert(kLongList <= 16 * 32);
+  __shared__ uint64_t staged[kRunKeys];
+  const int block = blockIdx.x, long_lists = f.tile_order[f.tiles];
+  const int place = block < long_lists ? block : long_lists + (block - long_lists) * kSortWarps + warp_index();
+  if (place >= f.tiles) return;
+  const int tile = f.tile_order[place], start = f.tile_starts[tile], count = f.tile_counts[tile];
   if (count < 2) return;
-  for (int done = 0; done < count; done += kRunKeys) sort_run(f.keys, start + done, min(kRunKeys, count - done));
+  if (block >= long_lists) {
+    uint64_t* own = staged + warp_index() * kWarpKeys;
+    if (count <= 64) return sort_in_warp<1>(f.keys, start, count, own);
+    if (count <= 128) return sort_in_warp<2>(f.keys, start, count, own);
+    if (count <= 256) return sort_in_warp<3>(f.keys, start, count, own);
+    return sort_in_warp<4>(f.keys, start, count, own);
+  }
+  for (int done = 0; done < count; done += kRunKeys) {
+    sort_run(f.keys, start + done, min(kRunKeys, count - done), staged);
+  }
   for (int64_t run = kRunKeys; run < count; run *= 4) {
     __syncthreads();
     merge_runs(f.keys, f.spare_keys, start, count, run);
@@ -177,6 +163,7 @@ const char* bin(Frame* f, Launch* launch) {
     if (f->slots) count_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);
     plan_kernel<<<2, kPlanThreads, 0, stream>>>(*f);
     if (f->slots) scatter_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);
-    if (f->slots) sort_kernel<<<f->tiles, kSortThreads, 0, stream>>>(*f);
+    const unsigned long_lists = unsigned(min(int64_t(f->tiles), f->slots / kLongList));  // at most
+    if (f->slots) sort_kernel<<<long_lists + blocks_for(f->tiles, kSortWarps), kSortThreads, 0, stream>>>(*f);
   });
 }

@@ -1,6 +1,6 @@
 // From the images' gradients to each splat's, back to front over the hits that the blend listed.
 #include "pixel_sums.cuh"
-#include "sum_slots.cuh"
+#include "sum_partials.cuh"
 
 namespace {
 
@@ -13,13 +13,11 @@ struct Behind {
 };
 
 template <class Sums>
-struct BlockMemory {
-  typename Sums::Memory warps[kBlockWarps];
-  Pack<Behind, 2> effects[2][kBlockWarps][32];  // of each warp's group; two sets, used in turn
-};
+using BlockMemory = typename Sums::Memory[kBlockWarps];
 
 // The state behind this warp's group. `state` moves on to behind the whole team's next.
-INLINE void share_state(Pack<Behind, 2> (&effects)[kBlockWarps][32], const TileLane<kBlockWarps>& me,
+template <class Memory>
+INLINE void share_state(Memory (&warps)[kBlockWarps], const TileLane<kBlockWarps>& me,
                         const float (&alphas)[kGroup][2], const float (&gains)[kGroup][2], Behind (&state)[2],
                         Behind (&own)[2]) {
   Pack<Behind, 2> effect = {{{1.0f, 0.0f}, {1.0f, 0.0f}}};
@@ -29,22 +27,23 @@ INLINE void share_state(Pack<Behind, 2> (&effects)[kBlockWarps][32], const TileL
       e.transmittance -= e.transmittance * alphas[j][p], e.gain += alphas[j][p] * (gains[j][p] - e.gain);
     }
   }
-  effects[me.rank][me.lane] = effect;
+  warps[me.rank].mail_of(me.lane) = bits_as<float4>(effect);
   __syncthreads();
   UNROLL for (int rank = 0; rank < kBlockWarps; ++rank) {
-    effect = effects[rank][me.lane];
+    effect = bits_as<Pack<Behind, 2>>(warps[rank].mail_of(me.lane));
     UNROLL for (int p = 0; p < 2; ++p) {
       const Behind& e = effect.values[p];
       if (rank == me.rank) own[p] = state[p];
       state[p] = {state[p].transmittance / e.transmittance, state[p].gain * e.transmittance + e.gain};
     }
   }
+  __syncthreads();
 }
 
 // kRare adds the gradients that few losses have: in depth, and the feature loss's in each weight.
 template <class Sums, bool kRare, int kTeam>
 INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, BlockMemory<Sums>& block_memory) {
-  auto& memory = block_memory.warps[warp_index()];
+  auto& memory = block_memory[warp_index()];
   const int start = f.tile_starts[me.tile], hits = f.tile_hits[me.tile];
   const auto row_in = [&](int left) {
     const int index = left - 1 - me.place_of(me.lane);
@@ -65,7 +64,7 @@ INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, Block
 
   for (int left = hits; left > 0; left -= me.kBatch) {
     __syncwarp();
-    memory.batch[me.lane] = in_tile(splat, me.tile_x, me.tile_y);
+    const TileSplat own_splat = memory.batch[me.lane] = in_tile(splat, me.tile_x, me.tile_y);
     splat = splat_or_unseen(f, next_row), next_row = row_in(left - 2 * me.kBatch);
     __syncwarp();
     for (int group = 0; group < 32 && group * kTeam < left; group += kGroup) {
@@ -85,7 +84,7 @@ INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, Block
         }
       }
       Behind own[2] = {state[0], state[1]};
-      if constexpr (kTeam > 1) share_state(block_memory.effects[group / kGroup % 2], me, alphas, gains, state, own);
+      if constexpr (kTeam > 1) share_state(block_memory, me, alphas, gains, state, own);
 
       UNROLL for (int j = 0; j < kGroup; ++j) {
         float w[2], q[2];
@@ -102,7 +101,7 @@ INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, Block
       sums.add_group(f, group, end);
       __syncwarp();
     }
-    if (me.place_of(me.lane) < left) sums.finish_splat(f);
+    if (me.place_of(me.lane) < left) sums.finish_splat(f, own_splat);
   }
 }
 
@@ -137,9 +136,6 @@ const char* blend_backward(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const auto kernel = f->tensor_cores ? kernel_for<TensorSums>(*f) : kernel_for<FloatSums>(*f);
     kernel<<<tile_blocks(*f) + (f->dense ? kClearingBlocks : 0), kTileThreads, 0, stream>>>(*f);
-    const Span<char> partials = {reinterpret_cast<char*>(f->partials.data), f->partials.bytes};
-    const Span<char> sums = {reinterpret_cast<char*>(f->d_splats.data), f->d_splats.bytes};
-    const SlotSum job = {partials, kGradientFloats, sums, false, false, kGradientFloats, 0, kGradientFloats};
-    if (f->visible) sum_slots<float, 4>(*f, job, stream);
+    sum_partials(*f, stream);
   });
 }

@@ -8,20 +8,22 @@ template <int kRowLength>  // at least 32; the rest spreads a reader's lanes ove
 struct WarpMemory {
   TileSplat batch[32];
   float4 terms[kGroup][kRowLength];  // q and w of a lane's first pixel, then of its second
-  float4 spare[32][3];
 };
 
 INLINE float4 as_float4(const PixelGradients& gradients) {
   return {gradients.color.x, gradients.color.y, gradients.color.z, gradients.depth};
 }
 
-// In fp32. A lane owns one splat of the group and two rows of pixels; `spare` holds each pixel's gradients.
+// In fp32. A lane owns one splat of the group and two rows of pixels.
 struct FloatSums {
-  using Memory = WarpMemory<33>;
+  struct Memory : WarpMemory<33> {
+    float4 gradients[kTileSide][kTileSide + 1], mail[32];
+    INLINE float4& mail_of(int lane) { return mail[lane]; }
+  };
   Memory& memory;
   int lane;
 
-  INLINE float4& gradients_at(int x, int y) const { return (&memory.spare[0][0])[y * (kTileSide + 1) + x]; }
+  INLINE float4& gradients_at(int x, int y) const { return memory.gradients[y][x]; }
 
   INLINE FloatSums(Memory& memory, const PixelGradients (&gradients)[2]) : memory(memory), lane(threadIdx.x % 32) {
     UNROLL for (int p = 0; p < 2; ++p) {
@@ -62,14 +64,17 @@ struct FloatSums {
     if (j < count) store_vec3(f.partials.as<float>(), int64_t(s.slot) * 4 + part, vec3(quarter));
   }
 
-  INLINE void finish_splat(const Frame&) const {}
+  INLINE void finish_splat(const Frame&, const TileSplat&) const {}
 };
 
 // On tensor cores, in tf32. The group's q and w, [16, 64], multiply two [64, 8] matrices that stay in registers: each
-// pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its gradients (r, g, b, depth, 1). `spare` collects
-// a batch's products, and then each lane turns one splat's moments in x and y into moments in u and v.
+// pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its gradients (r, g, b, depth, 1). The products
+// replace their splats in the batch, and then each lane turns one splat's moments in x and y into moments in u and v.
 struct TensorSums {
-  using Memory = WarpMemory<36>;
+  struct Memory : WarpMemory<36> {  // four blocks of these fill the 100 KB of an RTX card's multiprocessor
+    INLINE float4& mail_of(int lane) { return terms[lane / 4][32 + lane % 4]; }
+    INLINE float4* products(int splat) { return reinterpret_cast<float4*>(&batch[splat]); }
+  };
   static constexpr float kCenter = (kTileSide - 1) / 2.0f;
   Memory& memory;
   int lane;
@@ -86,7 +91,7 @@ struct TensorSums {
   }
 
   INLINE TensorSums(Memory& memory, const PixelGradients (&own)[2]) : memory(memory), lane(threadIdx.x % 32) {
-    UNROLL for (int p = 0; p < 2; ++p) memory.spare[lane][p] = as_float4(own[p]);
+    UNROLL for (int p = 0; p < 2; ++p) memory.terms[p][lane] = as_float4(own[p]);
     __syncwarp();
     const int column = lane / 4;
     UNROLL for (int row = 0; row < kTileSide; ++row) {
@@ -94,7 +99,7 @@ struct TensorSums {
         const float x = lane % 4 * 2 + p - kCenter, y = row - kCenter;
         const float of_x = column == 3 ? x * x : column == 1 || column == 4 ? x : 1.0f;
         powers[row][p] = of_x * (column == 5 ? y * y : column == 2 || column == 4 ? y : 1.0f);
-        gradients[row][p] = column < 4 ? (&memory.spare[4 * row + lane % 4][p].x)[column] : 1.0f;
+        gradients[row][p] = column < 4 ? (&memory.terms[p][4 * row + lane % 4].x)[column] : 1.0f;
         asm("" : "+f"(powers[row][p]));  // or the compiler works it out again in every group
       }
     }
@@ -108,14 +113,13 @@ struct TensorSums {
       multiply_add({fabsf(terms.x), terms.y, fabsf(terms.z), terms.w}, gradients[row], colors);
     }
     const float4 sums = {moments[0], moments[1], colors[2], lane % 4 == 2 ? colors[0] : colors[3]};
-    if (lane % 4 < 3) memory.spare[group + lane / 4][lane % 4] = sums;
+    if (lane % 4 < 3) memory.products(group + lane / 4)[lane % 4] = sums;
   }
 
-  INLINE void finish_splat(const Frame& f) const {
-    const TileSplat s = memory.batch[lane];
-    const auto [q, qx, red, green] = memory.spare[lane][0];
-    const auto [qy, qxx, blue, depth] = memory.spare[lane][1];
-    const auto [qxy, qyy, w, abs_q] = memory.spare[lane][2];
+  INLINE void finish_splat(const Frame& f, const TileSplat& s) const {
+    const auto [q, qx, red, green] = memory.products(lane)[0];
+    const auto [qy, qxx, blue, depth] = memory.products(lane)[1];
+    const auto [qxy, qyy, w, abs_q] = memory.products(lane)[2];
     const float u = s.u + kCenter * (s.ux + s.uy), v = s.v + kCenter * s.vy;
     const float qu = u * q + s.ux * qx + s.uy * qy, qv = v * q + s.vy * qy;
     const float qux = u * qx + s.ux * qxx + s.uy * qxy, quy = u * qy + s.ux * qxy + s.uy * qyy;

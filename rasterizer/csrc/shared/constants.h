@@ -5,7 +5,7 @@
 constexpr int kTileSide = 8;
 constexpr int kTilePixels = kTileSide * kTileSide;
 constexpr int kSmallSlots = 32;  // a Gaussian with more slots has them summed by a whole block
-constexpr int kLongList = 640;   // from this length on, several warps share a tile's list
+constexpr int kLongList = 512;   // from this length on, several warps share a tile's list
 constexpr int64_t kMaxSlots = INT32_MAX - 4096;
 constexpr int kPartialBytes = 256;  // of feature gradient per slot, for one run of channels
 
