@@ -39,7 +39,8 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Te
     overhangs, is_apart = kept & (bodies > OVERHANG), (centers > APART) | (bodies > 3 * APART)
     bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
     outside = shown[overhangs].sum()
-    if outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside:
+    is_leaky = outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside
+    if is_leaky:
         gaps, widths = near.gaps / near.spacing, near.widths / near.spacing
         is_wire = (widths < WIRE[1]) & (gaps < WIRE[0]) & (centers < 0) & (near.clearance(near.means) > LAYER)
         kept &= ~overhangs | is_wire
@@ -47,8 +48,8 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Te
         kept &= ~doubtful | (_bonds(near, kept, doubtful) >= SMOKE[2])
     else:
         kept &= ~is_apart | (bonds >= LOOSE)
-    dropped = near.selected & ~kept & ~is_sunk & (centers < 2 * APART)
-    kept |= inside_silhouettes(model, near, kept, dropped) > WITHIN
+    dropped = near.selected & ~kept & (~is_sunk & (centers < 2 * APART) if is_leaky else True)
+    kept |= inside_silhouettes(model, near, kept, dropped, solid=not is_leaky) > WITHIN
     return near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart
 
 

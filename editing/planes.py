@@ -15,7 +15,8 @@ THICKNESSES = (0.008, 0.012, 0.018, 0.027, 0.04, 0.06, 0.09)  # of a surface, on
 FOG = 0.35  # what lies no further behind a plane helps to paint it
 NEARNESS = 0.12  # over which a Gaussian's say falls to a third
 LAYER = 2.5  # of a plane's thicknesses: what lies further before it is something else
-LEAST_SAY = 0.05  # of all Gaussians', for a plane
+CRISP = 0.03  # a thicker surface may be mere clutter
+LEAST_SAY = (0.05, 0.45)  # of all Gaussians', for a crisp plane and for a thicker one
 LEAST_CONTRAST = 3.0  # between a surface and the air before it
 FEWEST = 40  # Gaussians in a plane
 _TRIALS = 800
@@ -46,12 +47,13 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
     points, says = others[drawn][kept], says[kept] ** (0.5 if len(drawn) > 2 * _MOST_POINTS else 1)
     says, planes = says / says.sum(), []
     for _ in range(MOST_PLANES + 2):
-        if len(points) < FEWEST or says.sum() < LEAST_SAY or len(planes) == MOST_PLANES:
+        if len(points) < FEWEST or says.sum() < LEAST_SAY[0] or len(planes) == MOST_PLANES:
             break
         plane = _refined(_best_trial(points, says, thinnest, generator), points, says, eyes, diagonal)
         heights = plane.heights(points)
         on, before = _on_and_before(heights, says, torch.tensor([plane.thickness]))
-        is_clear = on >= max(LEAST_SAY, LEAST_CONTRAST * before) and (heights.abs() < plane.thickness).sum() >= FEWEST
+        least = LEAST_SAY[plane.thickness > CRISP * diagonal]
+        is_clear = on >= max(least, LEAST_CONTRAST * before) and (heights.abs() < plane.thickness).sum() >= FEWEST
         if is_clear and plane.heights(thing).quantile(0.15) > -plane.thickness:  # or it would pass through the thing
             planes.append(plane)
         is_fog = (heights < 0) & (heights > -FOG * diagonal) & bool(planes and planes[-1] is plane)

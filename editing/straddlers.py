@@ -20,7 +20,7 @@ _MOST = 30_000  # straddlers; the longest are taken
 
 def shorten_outward(model: GaussianModel, near: Neighbourhood, thing: Tensor) -> GaussianModel:
     """The thing's own, bool [n], which would show as spikes and smears wherever it went."""
-    rows, own = _long(near, thing), thinned(near.means[thing], 60_000)
+    rows, own = _long(near, thing & (near.clearance(near.means) > -1)), thinned(near.means[thing], 60_000)
     leeway = (1.25 * neighbours(own, near.means[rows], [4])[0][:, 0]).clamp_min(LEEWAY * near.spacing)
 
     def is_inside(points: Tensor, owners: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from editing.fill.chart import SIDE, Chart
 from editing.fill.ground import Ground
-from editing.fill.maps import grown
+from editing.maps import grown
 from editing.neighbourhood import neighbours
 from editing.planes import LAYER
 from gaussian_model.model import SH_DC, GaussianModel

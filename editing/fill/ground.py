@@ -8,15 +8,17 @@ from scipy.ndimage import binary_fill_holes, label
 from torch import Tensor
 
 from editing.fill.chart import SIDE, Chart, Sight
-from editing.fill.maps import distances_to, grown, hull_of, smoothed
 from editing.fill.patches import Quilt, quilt
 from editing.fill.shadow import levelled, light_left
+from editing.maps import distances_to, grown, hull_of, smoothed
 from editing.neighbourhood import neighbours, thinned
 from editing.planes import LAYER
 from gaussian_model.model import GaussianModel
 
 # Lengths are in texels.
 MARGIN = 3.0  # about the unseen part, where the Gaussians are smeared with the thing
+SEAM = 2.0
+SHARP_EDGE = 0.035  # of the light, from one texel to the next
 RIM = 6.0  # about the hole: what it is to be made of
 LEAST_RIM = 0.25  # of the rim is surface, or there is none to continue
 FEW_VIEWS = 0.25  # of those that look at a texel; fewer did not pin it down
@@ -30,6 +32,7 @@ class Ground:
     known: Tensor  # bool map: surface that stays
     alike: Tensor  # bool map: the part of it that is like the rim of the hole
     hole: Tensor  # bool map
+    redone: Tensor  # bool map: the hole, and the surface that stays but gets new colours
     light: Tensor  # [3, SIDE, SIDE]: the factor by which the thing darkened it
     quilt: Quilt  # unshaded and whole
 
@@ -64,7 +67,13 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thin
     if not alike.any():
         return None
     is_lit = light.mean(dim=0) > light.mean(dim=0)[alike].quantile(0.2).clamp(max=0.8) - 1e-6
-    return Ground(known, alike, hole, light, quilt(colors, hole, known, alike & is_lit & grown(known, -1)))
+    # No fit removes the sharp edge of a shadow without a trace, so the texture there is made anew too.
+    edges = torch.stack(torch.gradient(light.mean(dim=0).log())).norm(dim=0) > SHARP_EDGE
+    redone = hole | (alike & grown(hole | edges, SEAM))
+    sources = alike & is_lit & ~redone & grown(known, -1)
+    if sources.sum() < alike.sum() / 4:
+        redone, sources = hole, alike & is_lit & grown(known, -1)
+    return Ground(known, alike, hole, redone, light, quilt(colors, redone, known & ~redone, sources))
 
 
 def _footprint(chart: Chart, thing: GaussianModel) -> Tensor:
@@ -111,4 +120,5 @@ def _like_the_rim(chart: Chart, rest: GaussianModel, colors: Tensor, known: Tens
         return alike
     support = rest.objects.support.cpu() * fits
     smallest = in_all.masked_fill(support < 0.7 * support.max(), torch.inf).argmin()
-    return alike & (smoothed(members[smallest][pieces][None].float(), known, 2.0)[0] > 0.6)
+    is_member = smoothed(members[smallest][pieces][None].float(), known, 2.0)[0] > 0.6
+    return alike & grown(grown(is_member | hole, 2 * RIM), -2 * RIM)

@@ -32,7 +32,7 @@ def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
         chart = Chart(plane, survey)
         sights = look_at(chart, rest, thing)
         ground = read_ground(chart, sights, rest, thing) if sights else None
-        if ground is None:
+        if ground is None or not (is_open or ground.hole.any()):
             continue
         discs, model = 0, relit(rest, chart, ground.light)
         if ground.hole.any():

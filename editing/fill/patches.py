@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from editing.fill.maps import smoothed
+from editing.maps import smoothed
 
 ACROSS = 5  # squares across a round hole
 SIDES = (4, 20)  # the least and the most, in texels

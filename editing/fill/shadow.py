@@ -13,7 +13,7 @@ from scipy.optimize import nnls
 from torch import Tensor
 
 from editing.fill.chart import SIDE, Chart
-from editing.fill.maps import blurred, smoothed
+from editing.maps import blurred, smoothed
 from editing.neighbourhood import thinned
 from gaussian_model.model import GaussianModel
 
@@ -24,6 +24,7 @@ FAINTEST = 0.04  # of the light; less is no shadow
 CLEAR_SHADE = 0.12  # of the colour
 _COARSE = 2  # texels to a side of each sample
 _MOST_SAMPLES = 5000
+_SLOPE = 0.01  # so that the light's own unevenness costs more than a shadow
 _OUTLIER = 0.15  # of the light
 
 
@@ -56,13 +57,14 @@ def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor
 
 def levelled(light: Tensor, colors: Tensor, trust: Tensor) -> Tensor:
     """Where the fit finds a clear shadow, its exact depth is whatever brings the surface level with the lit part."""
-    shade = (blurred(1 - light.mean(dim=0), 2.0) / CLEAR_SHADE - 0.5).clamp(0, 1)
-    lit = trust * (shade < 0.25)
-    if lit.sum() < 0.15 * (trust * (shade >= 0.25)).sum():
+    if not trust.any():
         return light
+    lost = blurred(1 - light.mean(dim=0), 2.0)
+    shade = ((lost - lost[trust].quantile(0.3)) / CLEAR_SHADE - 0.5).clamp(0, 1)
+    lit = trust & (shade == 0)
     unshaded = (colors / light).clamp(max=1) + 0.01
     ratios = smoothed(unshaded, trust, 2.0) / smoothed(unshaded, lit, 6.0)
-    return (light * ratios.clamp(0.3, 2) ** shade).clamp(0.1, 1)
+    return (light * ratios.clamp(0.2, 2) ** shade).clamp(0.1, 1)
 
 
 def _sky() -> Tensor:
@@ -74,7 +76,7 @@ def _sky() -> Tensor:
 
 def _fitted(shapes: Tensor, places: Tensor, linear: Tensor) -> Tensor:
     """[3, K]: the fraction of each channel's light that comes from each direction, from S samples' shapes [S, K]."""
-    design = torch.cat([-shapes, torch.ones(len(shapes), 1), places, -places], dim=1).double()
+    design = torch.cat([-shapes, torch.ones(len(shapes), 1), _SLOPE * places, -_SLOPE * places], dim=1).double()
     # Near the thing is where the fit matters, and where the unshaded level is to be taken from.
     count, trust = shapes.shape[1], (-(places.norm(dim=1) / 0.6).square()).exp()
     grey, weights = linear.mean(dim=0).double(), trust.double()

@@ -14,7 +14,7 @@ from torch import Tensor
 from editing.close_ups import sample
 from editing.fill.chart import SIDE, Chart, Sight
 from editing.fill.ground import Ground
-from editing.fill.maps import blurred, grown, smoothed
+from editing.maps import blurred, grown, smoothed
 from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer.reference import sh_basis
 from semantics.blend import gather
@@ -22,7 +22,7 @@ from semantics.blend import gather
 # For each pass over the views: how much of its mean error a Gaussian takes off, in a view that shows it as usual
 PACES = (0.8, 1.0, 0.8, 0.3)
 MOST_STEP = 1.3
-SHEEN = 0.15  # of a correction goes to each harmonic that depends on the view
+SHEEN = 0.08  # of a correction goes to each harmonic that depends on the view
 FINEST_PX = 1.0  # errors are blurred by this, which leaves the texture to the Gaussians
 
 
@@ -73,7 +73,7 @@ def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[S
 def _wanted(chart: Chart, ground: Ground, sight: Sight) -> tuple[Tensor, Tensor, Tensor]:
     """The picture [3, H, W] that the camera should see, how far each pixel counts, and how far it is a new one."""
     whole = ground.known | ground.hole
-    unsound = ground.hole | ((sight.hidden > 0.1) & ground.known) | (grown(sight.mirrored > 0.2, 3) & ground.alike)
+    unsound = ground.redone | ((sight.hidden > 0.1) & ground.known) | (grown(sight.mirrored > 0.2, 3) & ground.alike)
     sound = ground.alike & sight.clear & ~unsound
     gloss = torch.ones(3, SIDE, SIDE)  # this view's colours against the usual ones
     if sound.sum() > 50:
