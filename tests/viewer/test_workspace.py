@@ -1,5 +1,7 @@
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -12,6 +14,7 @@ from semantics.objects.boxes import Box
 from utils.user_error import UserError
 from viewer.history import History
 from viewer.motions import beside
+from viewer.pictures import paint
 from viewer.questions import TAKE_AWAY, box_question, click_question, object_question
 from viewer.words import report
 from viewer.workspace import Workspace
@@ -129,6 +132,18 @@ def test_the_other_instances_stay_listed_after_an_edit_of_one(nested_blobs):
     workspace.find("#3")
     workspace.hide()
     assert workspace.selector.instances == ()
+
+
+def test_what_is_shown_is_drawn_by_another_thread_during_an_edit(nested_blobs, device):
+    workspace = Workspace(replace(nested_blobs, model=nested_blobs.model.to(torch.device(device))))
+    workspace.find("plate")
+    workspace.show(Motion((0.3, 0, 0), 20))
+    draw = partial(paint, workspace.shown, "RGB", nested_blobs.cameras[0].camera)
+    with ThreadPoolExecutor(1) as painter:
+        pictures = [painter.submit(draw) for _ in range(20)]
+        workspace.move(Motion((0.3, 0, 0), 20))
+    expected = draw()
+    assert all((picture.result() == expected).all() for picture in pictures)
 
 
 def test_a_preview_changes_only_the_picture_and_moves_in_a_row_end_where_it_showed(blobs):
