@@ -14,7 +14,7 @@ from utils.user_error import UserError
 # A step's seconds: fixed, for each million Gaussians of the budget, and for each megapixel. On an H100 and one core.
 _STEP_SECONDS = {"cuda": (3e-4, 4e-4, 7e-4), "cpu": (0.0, 0.6, 1.0)}
 _CHANNELS_AS_SLOW_AS_COLOUR = 30
-_LONG_SECONDS = {"cuda": 20, "cpu": 600}  # most cards take several times an H100's
+_LONG_SECONDS = {"cuda": 15, "cpu": 600}  # most cards take several times an H100's
 QUICK_PIXELS = 1_500_000
 QUICK_EFFORT = 0.3
 
@@ -35,9 +35,10 @@ def _seconds(capture: Capture, plan: Plan, steps_done: int, device: torch.device
     views, (fixed, per_gaussians, per_pixels) = capture.train_views, _STEP_SECONDS[device.type]
     megapixels = sum(view.camera.width * view.camera.height for view in views) / len(views) / 1e6
     steps = plan.iterations - steps_done
-    coarse_steps = max(min(plan.coarse_steps, plan.iterations) - steps_done, 0)
-    feature_steps = min(plan.iterations - plan.feature_start, steps)
-    pictures = steps - 0.75 * coarse_steps + feature_steps * plan.feature_dim / _CHANNELS_AS_SLOW_AS_COLOUR
+    pictures = min(plan.iterations - plan.feature_start, steps) * plan.feature_dim / _CHANNELS_AS_SLOW_AS_COLOUR
+    for last_step, scale in (*plan.ladder, (plan.iterations, 1.0)):
+        on_rung = max(min(last_step, plan.iterations) - steps_done, 0)
+        pictures, steps_done = pictures + on_rung * scale**2, steps_done + on_rung
     seconds = steps * (fixed + per_gaussians * plan.densify.budget / 1e6) + pictures * per_pixels * megapixels
     return seconds if device.type == "cuda" else seconds / torch.get_num_threads()
 
