@@ -26,7 +26,7 @@ from utils.user_error import UserError
 
 def main(settings: TrainSettings) -> dict[str, Any] | None:
     with importing_torch(settings.device):
-        from feature3dgs.training_interface import run_training
+        from feature3dgs.run_training import run_training
         from training.placement.launch import is_under_torchrun
         from training.refinement import describe_refinement
 
