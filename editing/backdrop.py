@@ -60,11 +60,12 @@ def _overhangs(near: Neighbourhood, crowded: Tensor) -> Tensor:
     drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
     stretched = drawn / variances.clamp_min(1e-5 * near.survey.diagonal**2).sqrt()  # to hug a flat thing
     normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
-    limits, found = (core @ normals.T).quantile(0.998, dim=0), torch.zeros(2, len(crowded))
-    for some in near.selected.nonzero()[:, 0].split(4096):
-        beyond = near.means[some] @ normals.T - limits
-        reaches = (near.axes(some).mT @ normals.T).square().sum(dim=1).sqrt()
-        found[:, some] = torch.stack([beyond, beyond + BODY * reaches]).amax(dim=2)
+    limits = (normals @ core.T).topk(len(core) // 500 + 1, dim=1).values[:, -1]
+    squares, found = (normals[:, :, None] * normals[:, None]).flatten(1), torch.zeros(2, len(crowded))
+    for some in near.selected.nonzero()[:, 0].split(2048):
+        beyond, spans = near.means[some] @ normals.T - limits, near.axes(some)
+        reaches = ((spans @ spans.mT).flatten(1) @ squares.T).clamp_min(0).sqrt()
+        found[0, some], found[1, some] = beyond.amax(dim=1), beyond.add(reaches, alpha=BODY).amax(dim=1)
     return found / near.spacing
 
 

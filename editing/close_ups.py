@@ -17,11 +17,15 @@ _MOST_ENLARGED = 2.0  # a close-up's pixels for one of its photo's
 def facing(cameras: Sequence[Camera], points: Tensor) -> list[Camera]:
     """Those that have the most of the points [M, 3] in their picture, less the far ones."""
     some, center = points[:: len(points) // 64 + 1], points.mean(dim=0)
-    shares = torch.stack([(_project(camera, some)[0].abs() < 1).all(dim=1).float().mean() for camera in cameras])
-    distances = torch.stack([(camera.center.float() - center).norm() for camera in cameras])
+    poses = torch.stack([camera.world_to_camera.float() for camera in cameras])
+    lenses = torch.tensor([[[each.fx, each.fy], [each.cx, each.cy], [each.width, each.height]] for each in cameras])
+    local = some @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
+    pixels = local[..., :2] / local[..., 2:] * lenses[:, None, 0] + lenses[:, None, 1]
+    shares = ((pixels > 0) & (pixels < lenses[:, None, 2]) & (local[..., 2:] > 0)).all(dim=2).float().mean(dim=1)
+    distances = (poses[:, :3, :3] @ center + poses[:, :3, 3]).norm(dim=1)
     kept = shares >= shares.max() / 3
     kept &= distances <= _NEAREST * distances[kept].quantile(0.25)
-    return [camera for camera, is_kept in zip(cameras, kept, strict=True) if is_kept]
+    return [cameras[number] for number in kept.nonzero()[:, 0].tolist()]
 
 
 def spread_out(cameras: Sequence[Camera], center: Tensor, count: int) -> list[Camera]:

@@ -1,5 +1,7 @@
 """A run parted along a selection's outline: the thing, and the scene that it leaves."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,6 +12,7 @@ from editing.motion import up_of
 from editing.outline import Outline, find_outline
 from editing.regroup import along_outline
 from gaussian_model.model import INVENTED, GaussianModel
+from rasterizer import Camera
 from runs.run import Run
 from semantics.field import FeatureField
 
@@ -30,10 +33,11 @@ class Cut:
         self._run, self._selected, self._fill, self._clean = run, selected, fill, clean
         self._outline = Outline(selected, torch.zeros_like(selected), [], [])
         if clean or fill:
-            cameras = [named.camera.seen_from(run.model.origin) for named in run.cameras]
+            cameras = [_on_host(named.camera).seen_from(run.model.origin) for named in run.cameras]
             spared = torch.zeros_like(selected) if spared is None else spared
             model, up = _at_zero(run.model), up_of(run).float()
-            self._outline = find_outline(model, selected, spared, cameras, up, clean=clean)
+            with _few_threads(model):
+                self._outline = find_outline(model, selected, spared, cameras, up, clean=clean)
         self.rows = self._outline.rows  # bool [N]
 
     def trimmed(self) -> GaussianModel:
@@ -54,7 +58,8 @@ class Cut:
         invented, added, unfilled = model.invented, 0, 0
         for thing in outline.things if self._fill and len(model) else []:
             own = thing.near.survey.near[thing.rows.to(sources.device)]
-            mended = mend(model, _at_zero(replace(whole, features=None)).select(own), thing.near.survey)
+            with _few_threads(model):
+                mended = mend(model, _at_zero(whole.bare()).select(own), thing.near.survey)
             model, sources, invented = mended.model, sources[mended.sources], invented[mended.sources] | mended.is_new
             added, unfilled = added + int(mended.is_new.sum()), unfilled + mended.is_open
         notes = self._about_what_is_upon()
@@ -80,6 +85,21 @@ class Cut:
         return [f"Left resting on nothing: {', '.join(names)}{more}."]
 
 
+@contextmanager
+def _few_threads(model: GaussianModel) -> Iterator[None]:
+    """Beside a GPU the CPU has only small sums to do, for which many threads wait on each other more than they work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if model.means.is_cuda else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _at_zero(model: GaussianModel) -> GaussianModel:
     """In its own frame, where float32 is enough."""
     return replace(model, origin=(0.0, 0.0, 0.0))
+
+
+def _on_host(camera: Camera) -> Camera:
+    return replace(camera, world_to_camera=camera.world_to_camera.detach().cpu())

@@ -91,9 +91,11 @@ def _groups(near: Neighbourhood, rows: Tensor) -> Tensor:
 
 def _identity(objects: ObjectTable, rows: Tensor, thing: Tensor) -> tuple[int | None, bool]:
     """The object that the group is, if any, and whether the views agree as well on one that joins it to the thing."""
-    masses = sum_by(objects.pieces, objects.weights[:, None] * torch.stack([rows, thing], 1), objects.members.shape[1])
-    present = masses.any(dim=1)
-    in_group, in_thing = (objects.members[:, present].float() @ masses[present]).T
+    either, count = (rows | thing).nonzero()[:, 0], objects.members.shape[1]
+    weights = objects.weights[either, None] * torch.stack([rows[either], thing[either]], dim=1)
+    masses = sum_by(objects.pieces[either], weights, count)
+    present = masses.any(dim=1).nonzero()[:, 0]
+    in_group, in_thing = (objects.members.index_select(1, present).float() @ masses[present]).T
     total, whole = masses[:, 0].sum(), objects.whole_weights
     holds = in_group > total / 2
     own = objects.support * (holds & (in_group > whole / 2))

@@ -13,9 +13,14 @@ def blurred(image: Tensor, sigma: float) -> Tensor:
 
 
 def smoothed(image: Tensor, weights: Tensor, sigma: float) -> Tensor:
-    """The local mean by `weights` [H, W] in 0..1, continued smoothly to where there are none."""
-    sums = blurred(torch.cat([image * weights, weights[None].float()]), sigma)
-    return _continued(sums[:-1] / sums[-1].clamp_min(1e-6), (4 * sums[-1:]).clamp(max=1))
+    """The local mean by square `weights` in 0..1, continued smoothly to where there are none."""
+    side, coarser = len(weights), max(int(sigma // 2), 1)
+    sums = blurred(resized(torch.cat([image * weights, weights[None].float()]), side // coarser), sigma / coarser)
+    return resized(_continued(sums[:-1] / sums[-1].clamp_min(1e-6), (4 * sums[-1:]).clamp(max=1)), side)
+
+
+def resized(image: Tensor, side: int) -> Tensor:
+    return F.interpolate(image[None], (side, side), mode="bilinear" if side > image.shape[-1] else "area")[0]
 
 
 def distances_to(mask: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer.reference import rotation_matrices
 
 _CROWD = 16  # Gaussians, the distance to the last of which is the spacing
-_MOST_SAMPLES = 30_000
+_MOST_SAMPLES = 25_000
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def inside_silhouettes(
 
     A `solid` silhouette has its holes filled.
     """
-    bare, rows = replace(model, features=None, columns={}, objects=None), near.survey.near
+    bare, rows = model.bare(), near.survey.near
     own, others = (bare.select(rows[mask.to(rows.device)]) for mask in (thing, asked))
     others = replace(others, opacity_logits=torch.full_like(others.opacity_logits, -2))  # so that none hides another
     shares, sums = torch.zeros(len(thing)), others.means.new_zeros(len(others), 2)

@@ -68,6 +68,10 @@ class GaussianModel:
         objects = None if self.objects is None else self.objects.select(rows)
         return replace(self._map_columns(lambda column: column[rows]), objects=objects)
 
+    def bare(self) -> GaussianModel:
+        """Only what its colour pictures need."""
+        return replace(self, features=None, decoder=None, columns={}, objects=None)
+
     def joined(self, other: GaussianModel) -> GaussianModel:
         """These Gaussians and then the other's, which were selected from the same model."""
         own = other.means, other.quats, other.log_scales, other.opacity_logits, other.sh, other.features

@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from editing.close_ups import axes_about, cropped, look_up, looking_at, pixel_rays, sample
+from editing.close_ups import axes_about, cropped, look_up, pixel_rays, sample
+from editing.fill.bulk import Bulk
+from editing.maps import blurred, resized
 from editing.planes import FOG, LAYER, Plane
 from editing.survey import Survey
 from gaussian_model.model import GaussianModel
@@ -15,8 +17,8 @@ from rasterizer import Camera
 
 SIDE = 256  # texels
 REACH = 1.1  # of the thing's diagonal, to each side
+COARSE = 2  # texels to the side of a shadow's
 _VIEW_PX = 320
-_SHADOW_PX = 96
 _LEAST_STEEPNESS = 0.15  # the sine of a ray's angle to the plane
 
 
@@ -68,11 +70,20 @@ class Chart:
         depths = -self.plane.heights(eye) / (rays @ self.plane.normal)
         return sample(image, self.places(eye + rays * depths[..., None]).masked_fill(depths[..., None] <= 0, 2))
 
-    def covered(self, thing: GaussianModel, eye: Tensor, points: Tensor) -> Tensor:
-        """[...] in 0..1: how much the thing hides each of the points [..., 3] from `eye`."""
-        radius = min(0.62 * self.survey.diagonal, 0.95 * float((eye - self.survey.center).norm()))
-        camera = looking_at(self.survey.center, radius, eye, _SHADOW_PX)
-        return look_up(thing.render(camera, with_features=False).alpha[None].cpu(), camera, points)[0][0]
+    def shadows(self, bulk: Bulk, lamps: Tensor) -> Tensor:
+        """[K, SIDE / COARSE, SIDE / COARSE] in 0..1: how much of the light of each lamp, [K, 3], the thing blocks."""
+        side, lamps, counts = SIDE // COARSE, lamps.to(bulk.specks), []
+        places, heights = self.places(bulk.specks), self.plane.heights(bulk.specks).clamp_min(0)
+        for some in lamps.split(16):
+            above = self.plane.heights(some)[:, None]
+            stretches = (heights / (above - heights).clamp_min(1e-9))[..., None]
+            cells = ((places + stretches * (places - self.places(some)[:, None]) + 1) * side / 2).clamp(-1, side) + 1
+            x, y = cells.long().unbind(dim=-1)
+            numbers = (torch.arange(len(some), device=x.device)[:, None] * (side + 2) + y) * (side + 2) + x
+            counts.append(numbers.flatten().bincount(minlength=len(some) * (side + 2) ** 2))
+        sines = F.normalize(lamps - self.center.to(lamps), dim=1) @ self.plane.normal.to(lamps)
+        depths = torch.cat(counts).view(-1, side + 2, side + 2)[:, 1:-1, 1:-1] / sines.clamp_min(0.05)[:, None, None]
+        return blurred((1 - (-depths * bulk.area / (COARSE * self.texel) ** 2).exp()).cpu(), 0.6)
 
 
 @dataclass(frozen=True)
@@ -94,7 +105,7 @@ class Sight:
         return self.open & (self.hidden < 0.1)
 
 
-def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel) -> list[Sight]:
+def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, bulk: Bulk) -> list[Sight]:
     """From each of the survey's cameras that is on the plane's seen side."""
     plane, sights = chart.plane, []
     paints = chart.paints(rest.means)
@@ -110,7 +121,7 @@ def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel) -> list[Sig
         charted = look_up(image, camera, chart.points)[0]
         steepness = F.normalize(eye - chart.points, dim=-1) @ plane.normal
         is_open = (charted[4] > 0.75) & (steepness > _LEAST_STEEPNESS)
-        mirrored = chart.covered(thing, eye - 2 * height * plane.normal, chart.points)
+        mirrored = resized(chart.shadows(bulk, (2 * (chart.center + height * plane.normal) - eye)[None]), SIDE)[0]
         sights.append(
             Sight(camera, image[:3], image[4] > 0.75, charted[:3], is_open, charted[5], mirrored, charted[3], steepness)
         )

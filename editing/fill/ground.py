@@ -7,6 +7,7 @@ import torch
 from scipy.ndimage import binary_fill_holes, label
 from torch import Tensor
 
+from editing.fill.bulk import Bulk
 from editing.fill.chart import SIDE, Chart, Sight
 from editing.fill.patches import Quilt, quilt
 from editing.fill.shadow import levelled, light_left
@@ -37,7 +38,7 @@ class Ground:
     quilt: Quilt  # unshaded and whole
 
 
-def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thing: GaussianModel) -> Ground | None:
+def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, bulk: Bulk) -> Ground | None:
     """None if too little of the plane is surface."""
     seen = torch.stack([sight.clear & (sight.solid > 0.5) for sight in sights])
     empty = sum(sight.clear & (sight.solid < 0.3) for sight in sights)
@@ -51,7 +52,7 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thin
 
     within = hull_of(known) & ~grown(grown(~is_solid & (empty > 1), -3), 3)
     unseen = within & (count < FEW_VIEWS * (count + uncovered))
-    unseen = _tidied(unseen | (within & _footprint(chart, thing)))
+    unseen = _tidied(unseen | (within & _footprint(chart, bulk)))
     if known.sum() < 10 * _LEAST_HOLE:
         return None
     known &= ~grown(unseen, 1)
@@ -59,7 +60,7 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thin
         return None
 
     alike = known & _like_the_rim(chart, rest, colors, known, unseen)
-    light = levelled(light_left(chart, thing, colors, alike), colors, alike)
+    light = levelled(light_left(chart, bulk, colors, alike), colors, alike)
     shaded = within & (light.mean(dim=0) < DEEP_SHADE) & (uncovered > 0)
     hole = grown(_tidied(unseen | shaded), MARGIN) & within
     known, alike = known & ~hole, alike & ~hole
@@ -76,9 +77,9 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, thin
     return Ground(known, alike, hole, redone, light, quilt(colors, redone, known & ~redone, sources))
 
 
-def _footprint(chart: Chart, thing: GaussianModel) -> Tensor:
+def _footprint(chart: Chart, bulk: Bulk) -> Tensor:
     """Where the thing touches the plane."""
-    means, touched = thing.means.cpu(), torch.zeros(SIDE, SIDE, dtype=torch.bool)
+    means, touched = bulk.means, torch.zeros(SIDE, SIDE, dtype=torch.bool)
     touched[chart.texels(means[chart.plane.heights(means).abs() < LAYER * chart.plane.thickness])] = True
     return grown(grown(touched, 3), -3.5)
 
@@ -107,14 +108,15 @@ def _like_the_rim(chart: Chart, rest: GaussianModel, colors: Tensor, known: Tens
     alike = strangeness < max(OTHER_HUE, 2 * float(strangeness[wider].quantile(0.75)))
     if rest.objects is None:
         return alike
-    layer = thinned((chart.plane.heights(rest.means).abs() < LAYER * chart.plane.thickness).nonzero()[:, 0], 10**6)
-    if len(layer) == 0:
+    is_layer = (chart.plane.heights(rest.means).abs() < LAYER * chart.plane.thickness) & chart.holds(rest.means)
+    if len(layer := thinned(is_layer.nonzero()[:, 0], 50_000)) == 0:
         return alike
-    nearest = neighbours(rest.means[layer].cpu(), chart.points.view(-1, 3), 1)[1].view(SIDE, SIDE)
-    pieces, members = rest.objects.pieces[layer].cpu()[nearest], rest.objects.members.cpu()
-    in_rim, in_all = (
-        members.float() @ pieces[part].bincount(minlength=members.shape[1]).float() for part in (rim, known)
-    )
+    nearest = neighbours(chart.places(rest.means[layer]).cpu(), chart.places(chart.points[known]), 1)[1][:, 0]
+    present, numbers = rest.objects.pieces[layer].unique(return_inverse=True)
+    pieces, members = torch.zeros(SIDE, SIDE, dtype=torch.int64), rest.objects.members[:, present].cpu()
+    pieces[known] = numbers.cpu()[nearest]
+    counts = torch.stack([pieces[part].bincount(minlength=len(present)) for part in (rim, known)])
+    in_rim, in_all = counts.float() @ members.T.float()
     fits = (in_rim > 0.8 * rim.sum()) & (in_all > 2 * rim.sum())
     if not fits.any():
         return alike

@@ -1,10 +1,11 @@
 """After a thing has left: each surface that it hid is continued, and freed of its shadow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from editing.fill.bulk import Bulk
 from editing.fill.chart import Chart, look_at
 from editing.fill.cover import cover
 from editing.fill.ground import read_ground
@@ -12,8 +13,6 @@ from editing.fill.tone import relit, toned
 from editing.planes import LAYER
 from editing.survey import Survey
 from gaussian_model.model import GaussianModel
-
-_MOST_CASTING = 15_000  # Gaussians of the thing, for its silhouettes
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,11 @@ class Mended:
 def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
     """`rest` is the scene without `thing`."""
     sources, is_new = torch.arange(len(rest), device=rest.means.device), torch.zeros_like(rest.means[:, 0]).bool()
-    is_open, thing = True, _bulk(thing)
+    is_open, bulk = True, Bulk.of(thing)
     for plane in survey.planes:
         chart = Chart(plane, survey)
-        sights = look_at(chart, rest, thing)
-        ground = read_ground(chart, sights, rest, thing) if sights else None
+        sights = look_at(chart, rest, thing, bulk)
+        ground = read_ground(chart, sights, rest, bulk) if sights else None
         if ground is None or not (is_open or ground.hole.any()):
             continue
         discs, model = 0, relit(rest, chart, ground.light)
@@ -47,10 +46,3 @@ def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
             is_new = torch.cat([is_new[kept], torch.ones_like(its_sources).bool()])
         rest, is_open = toned(model, chart, ground, sights, discs), False
     return Mended(rest, sources, is_new, is_open)
-
-
-def _bulk(thing: GaussianModel) -> GaussianModel:
-    """Its largest Gaussians, without colours."""
-    areas = thing.log_scales.sum(dim=1) - thing.log_scales.amin(dim=1) + thing.opacity_logits.sigmoid().log()
-    bare = replace(thing, sh=thing.sh[:, :1], features=None, columns={}, objects=None)
-    return bare.select(areas.nan_to_num(-1e9).argsort(descending=True, stable=True)[:_MOST_CASTING])

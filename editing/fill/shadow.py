@@ -12,35 +12,33 @@ import torch.nn.functional as F
 from scipy.optimize import nnls
 from torch import Tensor
 
-from editing.fill.chart import SIDE, Chart
-from editing.maps import blurred, smoothed
+from editing.fill.bulk import Bulk
+from editing.fill.chart import COARSE, SIDE, Chart
+from editing.maps import blurred, resized, smoothed
 from editing.neighbourhood import thinned
-from gaussian_model.model import GaussianModel
 
 GAMMA = 2.2
 DIRECTIONS, CLOSER = 128, 64
 LOWEST = 0.15  # the sine of a light's angle to the plane
 FAINTEST = 0.04  # of the light; less is no shadow
 CLEAR_SHADE = 0.12  # of the colour
-_COARSE = 2  # texels to a side of each sample
-_MOST_SAMPLES = 5000
+_MOST_SAMPLES = 4000
 _SLOPE = 0.01  # so that the light's own unevenness costs more than a shadow
 _OUTLIER = 0.15  # of the light
 
 
-def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor) -> Tensor:
+def light_left(chart: Chart, bulk: Bulk, colors: Tensor, trust: Tensor) -> Tensor:
     """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened `colors`, judged where `trust` is true."""
-    points = F.avg_pool2d(chart.points.permute(2, 0, 1), _COARSE).permute(1, 2, 0)
-    samples = thinned((F.avg_pool2d(trust[None].float(), _COARSE).flatten() == 1).nonzero()[:, 0], _MOST_SAMPLES)
+    points = F.avg_pool2d(chart.points.permute(2, 0, 1), COARSE).permute(1, 2, 0)
+    samples = thinned((F.avg_pool2d(trust[None].float(), COARSE).flatten() == 1).nonzero()[:, 0], _MOST_SAMPLES)
     if len(samples) < DIRECTIONS:
         return torch.ones_like(colors)
-    linear = F.avg_pool2d(colors**GAMMA, _COARSE).flatten(1)[:, samples]
+    linear = F.avg_pool2d(colors**GAMMA, COARSE).flatten(1)[:, samples]
     linear = linear / linear.median(dim=1, keepdim=True).values.clamp_min(1e-5)
-    places, far = chart.places(points).view(-1, 2)[samples], 40 * chart.survey.diagonal
+    places, far = chart.places(points).view(-1, 2)[samples], 1000 * chart.survey.diagonal
 
     def thrown(ways: Tensor) -> Tensor:
-        eyes = chart.survey.center + far * ways @ chart.axes
-        return blurred(torch.stack([chart.covered(thing, eye, points) for eye in eyes]), 0.6)
+        return chart.shadows(bulk, chart.center + far * ways @ chart.axes)
 
     shapes = thrown(_sky())
     amounts = _fitted(shapes.flatten(1)[:, samples].T, places, linear)
@@ -50,7 +48,7 @@ def light_left(chart: Chart, thing: GaussianModel, colors: Tensor, trust: Tensor
         ways = F.normalize(ways + 0.08 * torch.randn(CLOSER, 3, generator=generator), dim=1)
         shapes = torch.cat([shapes, thrown(ways)])
         amounts = _fitted(shapes.flatten(1)[:, samples].T, places, linear)
-    lost = F.interpolate(torch.einsum("ck,khw->chw", amounts, shapes)[None], (SIDE, SIDE), mode="bilinear")[0]
+    lost = resized(torch.einsum("ck,khw->chw", amounts, shapes), SIDE)
     lost = lost * (lost.mean(dim=0) / FAINTEST - 0.5).clamp(0, 1)
     return (1 - lost).clamp(0.01, 1) ** (1 / GAMMA)
 

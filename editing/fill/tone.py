@@ -41,37 +41,36 @@ def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
 def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[Sight], discs: int) -> GaussianModel:
     """The last `discs` Gaussians are fitted alone at first, so that the copies over them keep their contrast."""
     rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
-    surface = replace(model, features=None, columns={}, objects=None).select(rows)
-    device, wanted, says, shown, changed = model.means.device, [], [], [], torch.zeros_like(surface.opacity_logits)
-    for sight in sights:
-        picture, say, is_changed = _wanted(chart, ground, sight)
-        # What the other Gaussians add to the picture stays as it is.
-        others = model.render(sight.camera, with_features=False).rgb - surface.render(sight.camera).rgb
-        wanted.append(picture - others.cpu())
-        says.append(say)
-        sums = gather(surface, torch.stack([say, say * is_changed], dim=-1).to(device), sight.camera)
-        shown.append(sums[:, 0])
-        changed += sums[:, 1]
-    total = sum(shown, torch.zeros_like(changed))
-    usual = sum(each.square() for each in shown) / total.clamp_min(1e-6)
-    steps = (20 * changed / total.clamp_min(1e-6)).clamp(max=1) / (usual + 0.02)
-    count = surface.sh.shape[1]
-    rates = surface.sh.new_tensor([1 / SH_DC**2] + [SHEEN / SH_DC**2 / 3] * 3 + [SHEEN / SH_DC**2 / 5] * 5 + [0] * 7)
+    surface, cameras = model.bare().select(rows), [sight.camera for sight in sights]
+    goals = [_wanted(chart, ground, sight).to(model.means.device) for sight in sights]
+    sums = [
+        gather(surface, goal[3:].permute(1, 2, 0).contiguous(), camera)
+        for goal, camera in zip(goals, cameras, strict=True)
+    ]
+    shown, changed = torch.stack(sums).unbind(dim=2)  # [V, n] each
+    total = shown.sum(dim=0).clamp_min(1e-6)
+    steps = (20 * changed.sum(dim=0) / total).clamp(max=1) / (shown.square().sum(dim=0) / total + 0.02)
+    # What the Gaussians beyond the surface add to each picture stays as it is.
+    pictures = [
+        goal[:3] - model.render(camera, with_features=False).rgb + surface.render(camera).rgb
+        for goal, camera in zip(goals, cameras, strict=True)
+    ]
+    rates = surface.sh.new_tensor([1] + [SHEEN / 3] * 3 + [SHEEN / 5] * 5 + [0] * 7) / SH_DC**2
     for number, pace in enumerate(PACES):
-        is_free = rows >= len(model) - discs if number == 0 and discs else torch.ones_like(rows, dtype=torch.bool)
-        for sight, picture, say, weight in zip(sights, wanted, says, shown, strict=True):
-            errors = blurred((picture - surface.render(sight.camera).rgb.cpu()) * say, FINEST_PX)
-            sums = gather(surface, errors.permute(1, 2, 0).contiguous().to(device), sight.camera)
-            basis = sh_basis(F.normalize(surface.means - sight.camera.center.to(surface.means), dim=1))
+        is_free = rows >= (len(model) - discs if number == 0 and discs else 0)
+        for camera, picture, goal, weight in zip(cameras, pictures, goals, shown, strict=True):
+            errors = blurred(((picture - surface.render(camera).rgb) * goal[3]).cpu(), FINEST_PX)
+            pulls = gather(surface, errors.permute(1, 2, 0).contiguous().to(picture), camera).nan_to_num(0)
+            basis = sh_basis(F.normalize(surface.means - camera.center.to(surface.means), dim=1)) * rates
             step = torch.minimum(pace * steps, MOST_STEP / weight.clamp_min(1e-6)) * is_free
-            surface.sh.add_((basis * rates)[:, :count, None] * (sums * step[:, None]).nan_to_num(0)[:, None])
+            surface.sh.add_((basis[:, : model.sh.shape[1], None] * (pulls * step[:, None])[:, None]).nan_to_num(0))
     sh = model.sh.clone()
     sh[rows] = surface.sh
     return replace(model, sh=sh)
 
 
-def _wanted(chart: Chart, ground: Ground, sight: Sight) -> tuple[Tensor, Tensor, Tensor]:
-    """The picture [3, H, W] that the camera should see, how far each pixel counts, and how far it is a new one."""
+def _wanted(chart: Chart, ground: Ground, sight: Sight) -> Tensor:
+    """[5, H, W]: the picture that the camera should see, how far each pixel counts, and how far it is a new one."""
     whole = ground.known | ground.hole
     unsound = ground.redone | ((sight.hidden > 0.1) & ground.known) | (grown(sight.mirrored > 0.2, 3) & ground.alike)
     sound = ground.alike & sight.clear & ~unsound
@@ -85,4 +84,5 @@ def _wanted(chart: Chart, ground: Ground, sight: Sight) -> tuple[Tensor, Tensor,
     seen = chart.in_view(torch.cat([ground.quilt.colors * gloss * anew, anew, lost]), sight.camera)
     made, anew, lost = (part * sight.is_open for part in seen.split([3, 1, 3]))
     picture = (made + (1 - anew) * sight.picture / (1 - lost)).clamp(0, 1)
-    return picture, torch.where(sight.is_open, 1.0, 0.3), (anew[0] + 10 * lost.mean(dim=0)).clamp(max=1)
+    say = torch.where(sight.is_open, 1.0, 0.3)[None]
+    return torch.cat([picture, say, say * (anew + 10 * lost.mean(dim=0)).clamp(max=1)])
