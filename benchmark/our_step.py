@@ -25,6 +25,7 @@ SH_RATE = 1.25e-4
 RATES = OptimizerSettings(  # the original's at its end, which leave a trained model as it is
     means_rate=1.6e-6,
     means_final_rate=1.6e-6,
+    follow_shape=False,
     color_rate=2.5e-3,
     sh_rate=SH_RATE,
     opacity_rate=0.05,

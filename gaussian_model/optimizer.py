@@ -1,5 +1,6 @@
 """Adam on the table, and on tensors that have no row per Gaussian."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -9,14 +10,23 @@ from torch import Tensor
 from gaussian_model.columns import BASE_COLOR, moments_of
 from gaussian_model.table import GaussianTable
 from gaussian_model.table_pass import Gradients, check_generation
-from rasterizer.fused.adam import AdamColumn, adam_step
+from rasterizer.fused.adam import AdamColumn, Shapes, adam_step
+
+USUAL_SCALE = 6.6e-4  # of the scene's extent
 
 
 class TableAdam:
     """Sparse: only the Gaussians that a view touched move. Otherwise all do, as under torch.optim.Adam."""
 
-    def __init__(self, table: GaussianTable, *, sparse: bool, dropped: Tensor | None = None) -> None:
-        """`dropped`, an int64 [1], counts the gradient values that are not finite."""
+    def __init__(
+        self,
+        table: GaussianTable,
+        *,
+        sparse: bool,
+        dropped: Tensor | None = None,  # int64 [1]: counts the gradient values that are not finite
+        extent: float | None = None,  # the scene's; with it, the means' steps follow each Gaussian's shape
+    ) -> None:
+        self._usual_log_scale = None if extent is None else math.log(USUAL_SCALE * extent)
         self.table, self.sparse, self.dropped = table, sparse, dropped
         self.steps: Counter[str] = Counter()  # per column, since one may join late
 
@@ -28,10 +38,12 @@ class TableAdam:
         table, columns = self.table, []
         for name, gradient in gradients.columns.items():
             self.steps[name] += views
-            head = (3, rates[BASE_COLOR]) if name == "sh" else (0, 0.0)
-            columns.append(
-                AdamColumn(table[name], table[moments_of(name)], gradient, self.steps[name], rates[name], *head)
-            )
+            own = table[name], table[moments_of(name)], gradient, self.steps[name], rates[name]
+            if name == "means" and self._usual_log_scale is not None:
+                shapes = Shapes(table["quats"], table["log_scales"], self._usual_log_scale)
+                columns.append(AdamColumn(*own, shapes=shapes))
+            else:
+                columns.append(AdamColumn(*own, 3, rates[BASE_COLOR]) if name == "sh" else AdamColumn(*own))
         if columns:
             visible_index = None if self.sparse else gradients.visible_index
             rows, loss, dropped = gradients.touched_rows, gradients.loss, self.dropped

@@ -21,7 +21,7 @@ Number = TypeVar("Number", bool, int, float)
 REFINES_BY_DEFAULT = False  # what null means for refine.exposure, .pose and, where it is a guess, .focal
 
 # Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
-STEPS_PER_SIZE = 0.7
+STEPS_PER_SIZE = 0.8
 GAUSSIANS_PER_SIZE = 40
 USUAL_DETAIL, DETAIL_EXPONENT = 6.0, 0.7  # photos with more fine texture get more Gaussians
 DETAIL_FACTOR_LIMITS = (1.0, 1.6)
@@ -33,6 +33,7 @@ FEWEST_FEATURE_STEPS = 300
 SH_RATE_PER_VIEW = 6.5e-6  # with few views, a colour that is free to change with the view overfits
 SH_RATE_LIMITS = (3e-4, 1.6e-3)
 SPEEDUP_RATIO = 4
+MOST_PRINCIPAL_AXES = 128  # more of them answer phrases no better
 DEPTH_WEIGHT = 0.5
 
 
@@ -156,7 +157,10 @@ def _feature_dim(settings: TrainSettings, channels: int) -> int:
         raise UserError(
             f"features.dim is {dim}, but speedup=false stores all {channels} of the teacher's channels; drop one key."
         )
-    dim = _given(dim, max(channels // SPEEDUP_RATIO, min(channels, 4)) if settings.speedup else channels)
+    usual = max(channels // SPEEDUP_RATIO, min(channels, 4))
+    if settings.features.loss == "l2":
+        usual = min(usual, MOST_PRINCIPAL_AXES)
+    dim = _given(dim, usual if settings.speedup else channels)
     if dim > channels:
         raise UserError(f"features.dim is {dim}, but the teacher has only {channels} channels; lower it.")
     if dim > MAX_CHANNELS:

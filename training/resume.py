@@ -22,12 +22,13 @@ PLAN_FILE = "plan.json"
 FREE_KEYS = {"output", "resume", "checkpoint_every", "save_at", "debug", "deterministic", "device"}
 FREE_KEYS |= {"check_init", "objects", "scene.url", "teacher.batch_size", "teacher._target_"}
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
-_KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None}
+_KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None, "optimizer.follow_shape": False}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
         "means_final_rate": 1.6e-6,
+        "follow_shape": False,
         "color_rate": 2.5e-3,
         "opacity_rate": 0.025,
         "scale_rate": 0.015,
@@ -82,7 +83,7 @@ def with_its_recipe(settings: TrainSettings, folder: Path) -> TrainSettings:
     config = read_config(folder) if settings.resume and (folder / CONFIG_FILE).exists() else {}
     if isinstance(stored := config.get("teacher"), dict):
         settings = replace(settings, teacher=settings.teacher.following(stored))
-    used = _flat(config)
+    used = _KEYS_SINCE_ADDED | _flat(config) if config else {}
     for group, former in _FORMER_DEFAULTS.items():
         given = getattr(settings, group)
         kept = {key: value for key, value in former.items() if used.get(f"{group}.{key}") == value}

@@ -16,6 +16,7 @@ class OptimizerSettings:
     means_rate: float = 2.4e-4  # as a share of the scene's extent
     means_final_rate: float = 4.8e-6
     means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
+    follow_shape: bool = True  # larger Gaussians move faster, and all move less across their thin axes
     color_rate: float = 3e-3
     sh_rate: float | None = None  # of the view-dependent part of the colour; null rises with the number of views
     opacity_rate: float = 0.035
@@ -30,7 +31,7 @@ class OptimizerSettings:
 
 @dataclass
 class FeatureSettings:
-    dim: int | None = None  # channels stored per Gaussian; null is a quarter of the teacher's
+    dim: int | None = None  # channels stored per Gaussian; null is a quarter of the teacher's, with l2 up to 128
     start: int | None = None  # the step after which features join in; null is a few passes before the end
     loss: str = "l2"  # l2: on the teacher's principal components; l1: the original's, with a trained decoder
     rate: float = 0.12  # l2: a decaying share of the features' size (for regions, of a sixth of it); l1: absolute

@@ -70,7 +70,10 @@ class Trainer:
         self._like, self.table = first.select(torch.arange(0)), table_of(first, device, frozen=self.frozen)
         if not self.frozen:
             sort_by_place(self.table, plan.densify.extent)
-        self.optimizer = TableAdam(self.table, sparse=settings.optimizer.sparse, dropped=placement.dropped)
+        extent = plan.densify.extent if settings.optimizer.follow_shape else None
+        self.optimizer = TableAdam(
+            self.table, sparse=settings.optimizer.sparse, dropped=placement.dropped, extent=extent
+        )
         self.strategy = extensions.strategy or STRATEGIES["none" if self.frozen else settings.densify.strategy]()
         means_rate = partial(means_rate_at, settings=settings, plan=plan)
         self.strategy.attach(self.table, shards.own_plan(plan.densify, ranks), means_rate, ranks.size)

@@ -24,6 +24,7 @@ optimizer:
   means_rate: 1.6e-4
   means_final_rate: 1.6e-6
   means_decay_steps: 30000
+  follow_shape: false
   color_rate: 2.5e-3
   sh_rate: 1.25e-4
   opacity_rate: 0.05

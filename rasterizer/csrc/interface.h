@@ -111,6 +111,9 @@ struct Adam {
   Span<uint64_t> dropped;               // [1], optional: counts the gradients that were not finite, and taken as 0
   float beta1, beta2, epsilon;
   int seed;
+  Span<float> quats, log_scales;  // optional: column `means_column` follows these shapes, see step_along_axes
+  int means_column;
+  float usual_log_scale;
 };
 
 struct PhotoLoss {

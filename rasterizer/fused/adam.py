@@ -16,6 +16,14 @@ _FLOAT = torch.float32
 _COLUMN = packer(STRUCTS["AdamColumn"])  # the columns open the Adam struct
 
 
+class Shapes(NamedTuple):
+    """Contiguous float32. Means that are given these step along each Gaussian's axes, further along the longer ones."""
+
+    quats: Tensor  # [N, 4]
+    log_scales: Tensor  # [N, 3]
+    usual_log_scale: float  # a ball of this size moves at the plain rate
+
+
 class AdamColumn(NamedTuple):
     """Contiguous tensors on one device."""
 
@@ -26,6 +34,7 @@ class AdamColumn(NamedTuple):
     rate: float
     head: int = 0  # so many values at the start of each row take `head_rate`
     head_rate: float = 0.0
+    shapes: Shapes | None = None  # for one column at most
 
 
 def adam_step(
@@ -49,7 +58,7 @@ def adam_step(
     if given == 0 and visible_index is None:
         return
     allowed_rows = given, roomy(given)  # a frame rounds its gradients' rows up
-    for index, (values, moments, gradient, step, rate, head, head_rate) in enumerate(columns):
+    for index, (values, moments, gradient, step, rate, head, head_rate, shapes) in enumerate(columns):
         size, gradient_size = values.numel(), gradient.numel()
         width, narrow = size // count, gradient.dtype == torch.bfloat16
         fits = values.shape[0] == count and moments.numel() == size and gradient_size / width in allowed_rows
@@ -58,6 +67,11 @@ def adam_step(
                 f"column {index} has values {list(values.shape)}, moments {list(moments.shape)} and a {gradient.dtype} "
                 f"gradient {list(gradient.shape)}; expected {count} rows, and {given} contiguous ones of gradient"
             )
+        if shapes is not None:
+            if width != 3 or narrow or shapes.quats.shape != (count, 4) or shapes.log_scales.shape != (count, 3):
+                raise ValueError(f"column {index} follows shapes, so it needs float32 means and {count} rows of each")
+            adam.quats, adam.log_scales = span(shapes.quats), span(shapes.log_scales)
+            adam.means_column, adam.usual_log_scale = index, shapes.usual_log_scale
         first, second = 1 - BETAS[0] ** step, 1 - BETAS[1] ** step
         _COLUMN.pack_into(
             adam,

@@ -18,7 +18,7 @@ from training.trainer import Trainer
 
 WIDTH, HEIGHT, FOCAL, CHANNELS = 32, 24, 36, 12
 SHORT = "iterations=60 sh_every=10 densify.start=5 densify.every=10 densify.stop=45 densify.budget=300"
-SHORT += " optimizer.color_rate=0.05 optimizer.scale_rate=0.03 optimizer.means_rate=0.004"
+SHORT += " optimizer.color_rate=0.05 optimizer.scale_rate=0.03 optimizer.means_rate=0.001"
 
 
 def orbit_pose(angle):

@@ -12,7 +12,7 @@ from tests.scene.small_log import write_rgbd_transforms
 from training.terms.depth import DepthTerm
 
 KEYS = "teacher=none coarse_steps=15 densify.strategy=none"
-KEYS += " optimizer.means_rate=0.3 optimizer.means_final_rate=0.03"
+KEYS += " optimizer.means_rate=0.04 optimizer.means_final_rate=0.004"
 
 
 @pytest.fixture

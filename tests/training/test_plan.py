@@ -35,7 +35,15 @@ def test_settings_that_cannot_hold_together_are_named(plan_of, keys, channels, m
 
 @pytest.mark.parametrize(
     ("keys", "channels", "dim"),
-    [("", 512, 128), ("", 1, 1), ("", 0, 0), ("features.dim=7", 512, 7), ("speedup=false", 384, 384)],
+    [
+        ("", 512, 128),
+        ("", 768, 128),
+        ("preset=paper", 768, 192),
+        ("", 1, 1),
+        ("", 0, 0),
+        ("features.dim=7", 512, 7),
+        ("speedup=false", 384, 384),
+    ],
 )
 def test_the_stored_width_comes_from_the_teacher_and_the_settings(plan_of, keys, channels, dim):
     assert plan_of(keys, channels).feature_dim == dim

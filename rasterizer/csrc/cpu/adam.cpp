@@ -75,7 +75,12 @@ const char* adam(Adam* a, Launch* launch) {
         visits[count] = adam_visit(*a, i);
         count += visits[count].value_row >= 0;
       }
+      const AdamColumn* shaped = a->quats.data ? a->columns + a->means_column : nullptr;
+      int dropped = 0;
+      for (int i = 0; i < count && shaped; ++i) dropped += step_along_axes(*a, *shaped, visits[i]);
+      if (dropped && a->dropped.data) __atomic_fetch_add(&a->dropped[0], dropped, __ATOMIC_RELAXED);
       for (const AdamColumn* column = a->columns; column < a->columns + a->column_count; ++column) {
+        if (column == shaped) continue;
         if (column->width <= kNarrow) update_narrow(*a, *column, visits, count);
         for (int i = 0; i < count && column->width > kNarrow; ++i) update_wide(*a, *column, visits[i]);
       }

@@ -1,4 +1,4 @@
-// One launch of Adam over the chosen rows of all columns.
+// Adam over the chosen rows of all columns, in one launch. Means that follow their shapes go before, in another.
 #include "../shared/adam.h"
 #include "launch.cuh"
 #include "pieces.cuh"
@@ -57,6 +57,14 @@ __global__ void __launch_bounds__(kThreads)
                    : update_rows<1>(a, a.columns[c], first_visit, visits);
 }
 
+// A thread owns a row.
+__global__ void __launch_bounds__(kThreads) means_adam_kernel(const __grid_constant__ Adam a) {
+  const int index = blockIdx.x * kThreads + threadIdx.x;
+  const AdamVisit visit = index < a.rows ? adam_visit(a, index) : AdamVisit{-1, -1};
+  const int dropped = visit.value_row < 0 ? 0 : step_along_axes(a, a.columns[a.means_column], visit);
+  if (dropped && a.dropped.data) atomicAdd(&a.dropped.as<unsigned long long>()[0], dropped);
+}
+
 }  // namespace
 
 const char* adam(Adam* a, Launch* launch) {
@@ -69,8 +77,10 @@ const char* adam(Adam* a, Launch* launch) {
                                   uintptr_t(column.gradient.data);
       plan.in_fours[c] = column.width % 4 == 0 && addresses % 16 == 0;
       plan.block_rows[c] = max(1, kBlockPieces / (column.width / (plan.in_fours[c] ? 4 : 1)));
-      plan.block_ends[c] = blocks += blocks_for(a->rows, plan.block_rows[c]);
+      const bool goes_before = a->quats.data && c == a->means_column;
+      plan.block_ends[c] = blocks += goes_before ? 0 : blocks_for(a->rows, plan.block_rows[c]);
     }
+    if (a->quats.data && a->rows) means_adam_kernel<<<blocks_for(a->rows, kThreads), kThreads, 0, stream>>>(*a);
     if (blocks) adam_kernel<<<blocks, kThreads, 0, stream>>>(*a, plan);
   });
 }

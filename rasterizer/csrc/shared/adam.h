@@ -4,6 +4,9 @@
 #include "../interface.h"
 #include "numbers.h"
 
+constexpr float kSizeExponent = 0.35f, kLeastBySize = 0.2f, kMostBySize = 50.0f;
+constexpr float kThinnessExponent = 0.6f, kLeastByThinness = 0.15f;
+
 struct AdamVisit {
   int64_t value_row, gradient_row;  // -1: skip the visit; -1: a zero gradient
 };
@@ -41,4 +44,29 @@ INLINE void adam_update(const Adam& a, float rate, float second_correction, uint
   value -= rate * first / (sqrtf(second) * second_correction + a.epsilon);
   const uint32_t noise = rounding_noise(a.seed, place);
   moments = ((bits_as<uint32_t>(first) + 0x8000u) & 0xFFFF0000u) | ((bits_as<uint32_t>(second) + noise) >> 16);
+}
+
+// Moves a mean by Adam along its Gaussian's own axes, in which its moments are kept. A larger Gaussian takes longer
+// steps, and they are shorter across a thin axis, where the loss is steep. Returns how many gradients were not usable.
+INLINE int step_along_axes(const Adam& a, const AdamColumn& column, AdamVisit visit) {
+  const int64_t row = visit.value_row;
+  const float* q = a.quats.at(4 * row, 4);
+  const Vec3 logs = load_vec3(a.log_scales, row), v = vec3(q + 1);
+  const Vec3 given = visit.gradient_row < 0 ? Vec3{} : load_vec3(column.gradient.as<float>(), visit.gradient_row);
+  const float scale = 2.0f / (q[0] * q[0] + dot(v, v)), longest = greater(greater(logs.x, logs.y), logs.z);
+  if (!is_finite(scale) || !is_finite(v) || !is_finite(logs)) return 0;  // the rasterizer culls such a Gaussian
+  const auto turned = [&](Vec3 u, float w) { return u + scale * (w * cross(v, u) + cross(v, cross(v, u))); };
+
+  const bool usable[3] = {is_usable(given.x), is_usable(given.y), is_usable(given.z)};
+  const Vec3 own = turned({usable[0] ? given.x : 0.0f, usable[1] ? given.y : 0.0f, usable[2] ? given.z : 0.0f}, -q[0]);
+  const float gradients[3] = {own.x, own.y, own.z}, log_scales[3] = {logs.x, logs.y, logs.z};
+  const float rate = column.rate * clamp(expf(kSizeExponent * (longest - a.usual_log_scale)), kLeastBySize, kMostBySize);
+  float steps[3] = {};
+  UNROLL for (int i = 0; i < 3; ++i) {
+    const float axis_rate = rate * greater(expf(kThinnessExponent * (log_scales[i] - longest)), kLeastByThinness);
+    adam_update(a, axis_rate, column.second_correction, uint32_t(3 * row) + i, gradients[i], steps[i],
+                column.moments[3 * row + i]);
+  }
+  store_vec3(column.values, row, load_vec3(column.values, row) + turned(vec3(steps), q[0]));
+  return 3 - usable[0] - usable[1] - usable[2];
 }
