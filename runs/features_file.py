@@ -16,6 +16,8 @@ from runs.run import TeacherIdentity
 from utils.atomic_write import atomic_write
 from utils.user_error import UserError
 
+HALF_LIMITS = (1e-2, torch.finfo(torch.float16).max)  # of the largest value
+
 
 def write_features(
     path: Path,
@@ -23,16 +25,23 @@ def write_features(
     decoder: Decoder | None,
     palette: FeaturePalette | None,
     teacher: TeacherIdentity | None,
+    *,
+    half: bool = False,  # the features alone, as float16
 ) -> None:
+    if half and not _suits_half(features):
+        print("warning: the features are too large or too small for float16, so they are saved as float32")
+        half = False
     tensors = {"features": features}
     for name, affine in (("decoder", decoder), ("palette", palette)):
         if affine is not None:
             tensors |= {f"{name}.weight": affine.weight, f"{name}.bias": affine.bias}
     with atomic_write(path) as partial, partial.open("wb") as file:
         layout = {name: (torch.float32, tensor.shape) for name, tensor in tensors.items()}
+        if half:  # last, which keeps the wider values aligned
+            layout["features"] = torch.float16, layout.pop("features")[1]
         file.write(safetensors_header(layout, {"teacher": json.dumps(teacher)}))
-        for tensor in tensors.values():
-            write_rows(file, [tensor])
+        for name, (dtype, _) in layout.items():
+            write_rows(file, [tensors[name]], dtype)
 
 
 def read_features(
@@ -56,3 +65,8 @@ def read_features(
             "Gaussians. Put back the PLY that was saved with it, or move the features away to open colour alone."
         )
     return replace(model, features=features, decoder=decoder), palette, teacher
+
+
+def _suits_half(features: Tensor) -> bool:
+    lowest, highest = features.aminmax()
+    return HALF_LIMITS[0] <= max(-float(lowest), float(highest)) <= HALF_LIMITS[1]

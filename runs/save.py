@@ -98,11 +98,17 @@ def save_model(
 
 
 def save_features(
-    folder: Path, iteration: int, model: GaussianModel, palette: FeaturePalette | None, teacher: TeacherIdentity | None
+    folder: Path,
+    iteration: int,
+    model: GaussianModel,
+    palette: FeaturePalette | None,
+    teacher: TeacherIdentity | None,
+    *,
+    half: bool = False,
 ) -> None:
     if model.features is not None:
         path = iteration_folder(folder, iteration) / FEATURES_FILE
-        write_features(path, model.features, model.decoder, palette, teacher)
+        write_features(path, model.features, model.decoder, palette, teacher, half=half)
 
 
 def save_all_but_features(folder: Path, iteration: int, model: GaussianModel) -> None:

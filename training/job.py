@@ -226,7 +226,8 @@ class Job:
 
     def _save_features(self, whole: GaussianModel) -> None:
         self._palette = _palette_of(whole)
-        save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher)
+        half = self._data.settings.features.half
+        save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher, half=half)
 
     def _show(self, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
         model, targets = self._placement.renderable(self._trainer.model()), self._data.targets

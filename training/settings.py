@@ -37,6 +37,7 @@ class FeatureSettings:
     rate: float = 0.12  # l2: a decaying share of the features' size (for regions, of a sixth of it); l1: absolute
     decoder_rate: float = 1e-4  # l1 only
     move_geometry: bool = False  # let the feature loss move the Gaussians too
+    half: bool = False  # save them as float16, in half the space
 
     def __post_init__(self) -> None:
         _check_numbers("features.", self, positive=("dim",))
