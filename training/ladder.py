@@ -14,7 +14,7 @@ Ladder = tuple[tuple[int, float], ...]  # each coarse rung's last step, and its 
 
 def make_ladder(pixels: float, iterations: int, coarse_steps: int | None) -> Ladder:
     """For photos of so many pixels each. Given `coarse_steps`, it ends there, and has a rung however small they are."""
-    scales = []
+    scales: list[float] = []
     while pixels * (scale := RUNG_RATIO ** (len(scales) + 1)) ** 2 >= FEWEST_PIXELS:
         scales.insert(0, round(scale, 4))
     if coarse_steps == 0 or (coarse_steps is None and not scales):
