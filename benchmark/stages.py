@@ -16,7 +16,7 @@ from benchmark.settings import TARGET_SHAPE
 from benchmark.workload import VIEWS, WARM_UP_CALLS, Work, Workload, measure
 from rasterizer.frame import TILE_PIXELS, Frame, FrameOptions, Gaussians
 
-# A kernel belongs to the first stage that has a part of its name. The rest are PyTorch's, for the decoder.
+# A kernel belongs to the first stage that has a part of its name. The rest are the feature loss's.
 KERNELS = {
     "project backward": ("project_backward_kernel",),
     "project": ("project_kernel", "shade_kernel", "Memset"),
@@ -24,8 +24,8 @@ KERNELS = {
     "blend": ("blend_kernel",),
     "photo loss": ("similarity_kernel", "photo_gradient_kernel"),
     "blend backward": ("blend_backward_kernel", "sum_partials_kernel"),
-    "features": ("pack_features_kernel", "_forward_kernel"),
-    "features backward": ("_backward_kernel", "sum_slots_kernel"),
+    "features": ("cull_features_kernel", "_forward_kernel"),
+    "features backward": ("_backward_kernel", "sum_slots_kernel", "_parts_kernel"),
     "Adam": ("adam_kernel",),
     "feature loss": ("",),
 }

@@ -1,7 +1,8 @@
 """One view of the table, forward and backward, with gradients for the visible rows only."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from gaussian_model.table import GaussianTable
 from rasterizer import Camera
 from rasterizer.debug.checked_frame import new_frame
 from rasterizer.frame import Frame, FrameOptions, Gaussians
+from rasterizer.fused.resample import resample
 from rasterizer.native.buffers import Buffers
 
 _MEANS_MOMENTS = moments_of("means")
@@ -49,6 +51,8 @@ class TablePass:
         means, quats, log_scales, opacity_logits, sh = [table[name] for name in GEOMETRY]
         features = table[FEATURES] if FEATURES in table else None  # noqa: SIM401 (get is slow)
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
+        if with_features:
+            options = _without_culling(options)
         self.frame = frame = self._new_frame(gaussians, options, with_features, buffers)
         self.images = frame.blend(with_depth=keep_all, keep_weights=keep_all)
         self.gradients = Gradients({}, frame.touched_rows, frame.buffers["visible_index"], table.generation)
@@ -58,15 +62,18 @@ class TablePass:
     def feature_map(self) -> Tensor:
         """[H, W, D], in bfloat16 on tensor cores."""
         self.check_is_open()
+        self.frame.expect_features_backward()
         return self.frame.blend_features(self.frame.product_dtype)
 
-    def backward_features(self, d_map: Tensor, *, move_geometry: bool = False) -> None:
-        """Once; or, with `keep_all`, any number of times."""
+    def backward_features(self, d_map: Tensor, sampling: str | None = None, *, move_geometry: bool = False) -> None:
+        """Once; or, with `keep_all`, any number of times. With `sampling`, `d_map` is at the cells of a resampling."""
         self.check_is_open()
-        columns, gradient = self.gradients.columns, self.frame.features_backward(d_map, self.frame.product_dtype)
+        frame, columns = self.frame, self.gradients.columns
+        gradient = frame.features_backward(d_map, frame.product_dtype, sampling=sampling)
         columns[FEATURES] = gradient.add_(columns[FEATURES]) if FEATURES in columns else gradient
         if move_geometry:
-            self.frame.weights_backward(d_map.float())
+            at_pixels = d_map if sampling is None else resample(d_map, frame.size, sampling, transposed=True)
+            frame.weights_backward(at_pixels.float())
         if not self._keeps_all:
             self.frame.release_features()
 
@@ -78,10 +85,9 @@ class TablePass:
         """For the touched Gaussians at `places`, which differ from each other."""
         self._row_gradients.append((name, places, gradient))
 
-    def add_to_rows(self, sums: Tensor, by_place: Tensor, views: int = 1) -> None:
-        """Add values [V, K], which are set where touched, to `sums` with a row for each of the table's."""
-        by_place.masked_fill_(self.gradients.touched_rows[:, None] < 0, 0)
-        sums.index_add_(0, self.frame.buffers["visible_rows"][: self.frame.visible], by_place)
+    def add_to_rows(self, sums: Tensor, cells: Tensor, sampling: str, views: int = 1) -> None:
+        """Add to `sums` [N, K] the values of `cells` [h, w, K], each by the Gaussian's weight in it."""
+        self.frame.features_backward(cells, sampling=sampling, add_to=sums)
 
     def backward(
         self,
@@ -129,6 +135,12 @@ class TablePass:
             so_far = columns.get(name)
             total = gradient.new_zeros(self.frame.visible, *gradient.shape[1:]) if so_far is None else so_far.float()
             columns[name] = total.index_add_(0, places, gradient)
+
+
+@lru_cache(1)
+def _without_culling(options: FrameOptions) -> FrameOptions:
+    """Adam lets no feature into the table that is not finite."""
+    return replace(options, cull_features=False)
 
 
 def check_generation(table: GaussianTable, gradients: Gradients) -> None:

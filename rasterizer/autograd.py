@@ -1,6 +1,7 @@
 """The public call: the native stages under autograd."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from .checks import check_gaussians, check_options
 from .debug.checked_frame import new_frame
 from .frame import GEOMETRY, Frame, FrameOptions, Gaussians
 from .rendering import Rendering
+
+_frame_options = lru_cache(8)(FrameOptions)
 
 
 def rasterize(
@@ -31,12 +34,12 @@ def rasterize(
     precision: str = "auto",  # features on tensor cores where there are any, or "fp32"
 ) -> Rendering:
     """Colour, features, depth and alpha from one sort, all differentiable. The tensors' device picks the backend."""
-    if isinstance(background, Sequence) and isinstance(means, Tensor):
+    if background is not None and isinstance(background, Sequence) and isinstance(means, Tensor):
         background = torch.tensor(background, dtype=torch.float32, device=means.device)
     gaussians = Gaussians(means, quats, scales, opacities, colors, features, background)  # type: ignore[arg-type]
     check_gaussians(gaussians)
     check_options(camera, colors, near, sh_degree, precision)
-    options = FrameOptions(near, sh_degree, bool(antialiased), tensor_cores=precision == "auto")
+    options = _frame_options(near, sh_degree, bool(antialiased), precision == "auto")
     return differentiable_rendering(gaussians, camera, options, features_move_geometry)
 
 
@@ -58,9 +61,11 @@ class _Rasterize(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor | None, ...]:
         *tensors, _, pose, camera, options, ctx.features_move_geometry = arguments
         ctx.pose_format = pose.device, pose.dtype
-        gaussians = Gaussians._make(None if tensor is None else tensor.contiguous() for tensor in tensors)
+        gaussians = Gaussians._make([None if tensor is None else tensor.contiguous() for tensor in tensors])
         frame = new_frame(gaussians, camera, options)
         rgb, depth, alpha = frame.blend()
+        if ctx.needs_input_grad[len(GEOMETRY)]:
+            frame.expect_features_backward()
         feature_map = None if gaussians.features is None else _channels_first(frame.blend_features())
         radii = frame.buffers.pop("radii")
         # Autograd keeps the buffers: it frees them after the backward pass and notices inputs changed before it.
@@ -72,15 +77,24 @@ class _Rasterize(torch.autograd.Function):
         return rgb, depth, alpha, radii, feature_map
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *incoming: Any) -> tuple[Tensor | None, ...]:
-        frame: Frame = ctx.frame
-        frame.adopt(dict(zip(ctx.names, ctx.saved_tensors, strict=True)))
-        try:
-            *gradients, d_pose = _gradients(frame, incoming, ctx.needs_input_grad, ctx.features_move_geometry)
-            return (*gradients, None if d_pose is None else d_pose.to(*ctx.pose_format), None, None, None)
-        finally:
-            frame.buffers.clear()
+        return (_backward_once if torch.is_grad_enabled() else _backward)(ctx, *incoming)
+
+
+def _backward(ctx: Any, *incoming: Any) -> tuple[Tensor | None, ...]:
+    frame: Frame = ctx.frame
+    needed = ctx.needs_input_grad
+    # By now the GPU is idle, unless features will go first.
+    d_colors = frame.new_color_gradient() if incoming[4] is None and any(needed[: len(GEOMETRY)]) else None
+    frame.adopt(zip(ctx.names, ctx.saved_tensors, strict=True))
+    try:
+        *gradients, d_pose = _gradients(frame, incoming, needed, ctx.features_move_geometry, d_colors)
+        return (*gradients, None if d_pose is None else d_pose.to(*ctx.pose_format), None, None, None)
+    finally:
+        frame.buffers.clear()
+
+
+_backward_once = once_differentiable(_backward)
 
 
 def _channels_first(feature_map: Tensor) -> Tensor:
@@ -91,7 +105,11 @@ def _channels_first(feature_map: Tensor) -> Tensor:
 
 
 def _gradients(
-    frame: Frame, incoming: tuple[Any, ...], needed: tuple[bool, ...], features_move_geometry: bool
+    frame: Frame,
+    incoming: tuple[Any, ...],
+    needed: tuple[bool, ...],
+    features_move_geometry: bool,
+    d_colors: Tensor | None,
 ) -> list[Tensor | None]:
     d_rgb, d_depth, d_alpha = incoming[:3]
     d_map = None if incoming[4] is None else incoming[4].permute(1, 2, 0)
@@ -109,5 +127,5 @@ def _gradients(
     if needs_centers or needs_pose or any(needed[: len(GEOMETRY)]):
         if d_map is not None and features_move_geometry:
             frame.weights_backward(d_map)
-        geometry = frame.backward(d_rgb, d_depth, d_alpha, d_centers=d_centers, d_pose=d_pose)
+        geometry = frame.backward(d_rgb, d_depth, d_alpha, d_centers=d_centers, d_pose=d_pose, d_colors=d_colors)
     return [*geometry, d_features, d_background, d_centers, d_pose]

@@ -6,6 +6,7 @@ would have a kernel follow a stale pointer.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,17 +14,21 @@ import torch
 from torch import Tensor
 
 from .camera import Camera
+from .fused.resample import resample, taps_within_tiles
 from .native.backend import backend_for
 from .native.buffers import Buffers, roomy
-from .native.structs import CONSTANTS, STRUCTS
+from .native.structs import CONSTANTS, STRUCTS, packer
 
 TILE_SIDE = CONSTANTS["kTileSide"]
 TILE_PIXELS = TILE_SIDE**2
 SPLAT_WORDS = 16  # of four bytes
 SPLAT_GRADIENT_WORDS = 12
-PARTIAL_BYTES = CONSTANTS["kPartialBytes"]
-CHANNEL_STEP = 32  # tensor cores take channels in runs of this
+WARP_CHANNELS = 32  # tensor cores take channels in steps of this
+FEW_PARTS = 500_000  # whose sums are not worth splitting into runs
+COUNT_PAIRS_FROM_SLOTS = 3_000_000  # the wait for that count is then a small part of the view's time
 GEOMETRY = ("means", "quats", "scales", "opacities", "colors")
+_VIEW = packer(STRUCTS["Frame"], last="usual_depth")
+_NO_TAPS = STRUCTS["Taps"]()
 _BACKWARD_FIELDS = (*(f"d_{name}" for name in GEOMETRY), "d_rgb", "d_depth", "d_alpha", "statistics", "d_centers")
 
 
@@ -50,12 +55,13 @@ class FrameOptions:
     opacity_penalty: float = 0.0  # loss per unit, on the touched Gaussians
     scale_penalty: float = 0.0
     usual_depth: float = 0.0  # for the statistics: errors count for less in Gaussians nearer than this
+    cull_features: bool = True  # look for features that are not finite, which means reading all the visible ones
 
 
 class Frame:
     """Projects and bins when made. It keeps what the backward stages need in `buffers`, and none of its outputs."""
 
-    _is_blended = _features_are_packed = False
+    _is_blended = False
     camera_sums: Tensor | None = None  # int64: `backward` adds to it what fused/view_sums.py describes
 
     def __init__(
@@ -67,9 +73,11 @@ class Frame:
         self.size = camera.height, camera.width
         self._launch = self.backend.new_launch()
         if buffers is not None:
-            buffers.release("products", "weight gradients")  # of a frame that was left unfinished
+            buffers.release("products", "parts", "weight gradients")  # of a frame that was left unfinished
         self._describe(gaussians, camera, options)
         self._project()
+        if self._native.channels and options.cull_features:
+            self._run("cull_features")
         self._bin()
 
     @property
@@ -97,42 +105,61 @@ class Frame:
         buffers, empty, capacity, self._is_blended = self.buffers, self.backend.empty, self._capacity, True
         rgb = empty((3, *self.size))
         depth, alpha = (empty(self.size), empty(self.size)) if with_depth else (None, None)
-        buffers.point("rgb", rgb)
-        buffers.point("depth", depth)
-        buffers.point("alpha", alpha)
+        buffers.point_all(("rgb", "depth", "alpha"), (rgb, depth, alpha))
         if self._native.channels or keep_weights:
-            weights = capacity * TILE_PIXELS * self.product_dtype.itemsize // 4
-            buffers.allocate("products", weights=weights, hit_splats=capacity, hit_slots=capacity)
+            self._pair_room = room = capacity if capacity < COUNT_PAIRS_FROM_SLOTS else roomy(self._count_pairs())
+            weights = room * TILE_PIXELS * self.product_dtype.itemsize // 4
+            buffers.allocate("products", weights=weights, hit_slots=room)
         self._run("blend")
-        if not buffers.reused:
+        if not buffers.reused or buffers.holds("products"):  # features need the room more than the allocation costs
             buffers.release("lists")
+            buffers.sizes.pop("lists")
         return (rgb,) if depth is None or alpha is None else (rgb, depth, alpha)
 
     def blend_features(self, dtype: torch.dtype = torch.float32, values: Tensor | None = None) -> Tensor:
         """[H, W, D], after `blend`: of the Gaussians' features, or of other float32 `values` [N, D]."""
         self._expect_weights()
-        if values is not None or not self._features_are_packed:
-            self._point_at_features(values)
-            self._pack_features()
-        feature_map = self.backend.empty((*self.size, self._native.channels), dtype)
+        feature_map = self.backend.empty((*self.size, self._point_at_features(values)), dtype)
         self.buffers.point("feature_map", feature_map)
         self._native.map_is_bfloat16 = dtype == torch.bfloat16
         self._run("blend_features")
-        self.buffers.release("packed")
-        self._features_are_packed = False
         return feature_map
 
-    def features_backward(self, d_map: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The features' gradient, from the map's: [H, W, D] with any strides."""
+    def expect_features_backward(self) -> None:
+        """Optional, after `blend`. `features_backward` needs a count from the GPU, and then finds it on the host."""
         native, buffers = self._native, self.buffers
-        self._bind_map_gradient(d_map)
-        d_features = self._new_gradient((native.channels,), dtype)
-        if native.dense:
-            d_features.zero_()
+        self._expect_weights()
+        if native.tensor_cores and not buffers.holds("parts"):
+            room, batches = self._pair_room, native.tiles + 2 * self._pair_room // CONSTANTS["kBatchParts"]
+            buffers.allocate(
+                "parts", part_counts=2, part_hits=4 * room, batch_parts=4 * batches, slot_parts=self._capacity
+            )
+            self._run("list_parts")
+            self._part_counts = self.backend.fetch(buffers["part_counts"])
+
+    def features_backward(
+        self,
+        d_map: Tensor,  # [H, W, D] with any strides
+        dtype: torch.dtype = torch.float32,
+        *,
+        sampling: str | None = None,  # if given, d_map is the gradient of the map as `resample` left it, of any size
+        add_to: Tensor | None = None,  # float32 [N, D], which takes the result's place
+    ) -> Tensor:
+        """The features' gradient, from the map's."""
+        native, buffers = self._native, self.buffers
+        self.expect_features_backward()
+        d_map = self._bind_map_gradient(d_map, sampling)
+        if add_to is None:
+            d_features = self.backend.empty((self._gradient_rows(), native.channels), dtype)
+            if native.dense:
+                d_features.zero_()
+        elif (d_features := add_to).shape != (native.gaussians, native.channels) or add_to.dtype != torch.float32:
+            raise ValueError(
+                f"add_to is {add_to.dtype} {list(add_to.shape)}; expected float32 {[native.gaussians, native.channels]}"
+            )
         buffers.point("d_features", d_features)
-        native.d_features_is_bfloat16 = dtype == torch.bfloat16
-        slot_bytes = min(_round_up(native.channels, CHANNEL_STEP) * self.product_dtype.itemsize, PARTIAL_BYTES)
-        buffers.allocate("sums", feature_partials=self._capacity * slot_bytes // 4)
+        native.d_features_is_bfloat16, native.adds_to_rows = d_features.dtype == torch.bfloat16, add_to is not None
+        buffers.allocate("sums", feature_partials=self._plan_runs())
         self._run("blend_features_backward")
         buffers.release("sums")
         return d_features
@@ -144,7 +171,7 @@ class Frame:
             raise ValueError(f"d_map has shape {list(d_map.shape)}; expected {self._native.channels} channels last")
         self._bind_map_gradient(d_map)
         earlier = buffers["d_weights"] if buffers.holds("weight gradients") else None
-        buffers.allocate("weight gradients", d_weights=self._capacity * TILE_PIXELS)
+        buffers.allocate("weight gradients", d_weights=self._pair_room * TILE_PIXELS)
         self._run("weights_backward")
         if earlier is not None:
             buffers["d_weights"].view(torch.float32).add_(earlier.view(torch.float32))
@@ -158,59 +185,62 @@ class Frame:
         statistics: Tensor | None = None,  # [N, 4], added to
         d_centers: Tensor | None = None,  # [rows, 2], filled where touched
         d_pose: Tensor | None = None,  # float32 [4, 4], added to: the gradient of world_to_camera
+        d_colors: Tensor | None = None,  # from `new_color_gradient`
     ) -> list[Tensor]:
         """The gradients of GEOMETRY, from those of the images, which may have any strides."""
-        native, buffers = self._native, self.buffers
-        native.d_colors_is_bfloat16 = narrow = native.tensor_cores and not native.dense and native.sh_stored == 16
-        gradients = [self._new_gradient(row_shape) for row_shape in ((3,), (4,), (3,), ())]
-        color_shape = (native.sh_stored, 3) if native.sh_stored else (3,)
-        gradients.append(self._new_gradient(color_shape, torch.bfloat16 if narrow else torch.float32))
+        buffers, empty, rows = self.buffers, self.backend.empty, self._gradient_rows()
+        d_colors = self.new_color_gradient() if d_colors is None else d_colors
+        gradients = [empty((rows, 3)), empty((rows, 4)), empty((rows, 3)), empty((rows,))]
         d_images = self._laid_out(d_rgb, (3, *self.size)), self._laid_out(d_depth), self._laid_out(d_alpha)
-        for name, tensor in zip(_BACKWARD_FIELDS, (*gradients, *d_images, statistics, d_centers), strict=True):
-            buffers.point(name, tensor)
+        buffers.point_all(_BACKWARD_FIELDS, (*gradients, None, *d_images, statistics, d_centers))
         buffers.allocate(
-            "sums",
-            partials=SPLAT_GRADIENT_WORDS * self._capacity,
-            d_splats=SPLAT_GRADIENT_WORDS * self._visible_room,
+            "sums", partials=SPLAT_GRADIENT_WORDS * self._capacity, d_splats=SPLAT_GRADIENT_WORDS * self._visible_room
         )
         self._blend_backward()
+        buffers.point("d_colors", d_colors)  # only now, or it would be cleared again
         if self.camera_sums is not None:
             buffers.point("camera_sums", self.camera_sums)
             self._run("sum_camera")
         self._project_backward(d_pose)
         buffers.release("sums", "weight gradients")
-        return gradients
+        return [*gradients, d_colors]
+
+    def new_color_gradient(self) -> Tensor:
+        """Clearing a dense one is long work for the GPU, which can do it while the host prepares the rest."""
+        native, rows = self._native, self._gradient_rows()
+        native.d_colors_is_bfloat16 = narrow = native.tensor_cores and not native.dense and native.sh_stored == 16
+        shape = (rows, native.sh_stored, 3) if native.sh_stored else (rows, 3)
+        d_colors = self.backend.empty(shape, torch.bfloat16 if narrow else torch.float32)
+        return d_colors.zero_() if native.dense else d_colors
 
     def release_features(self) -> None:
         """Free the largest buffer early, once the feature stages are done."""
-        self.buffers.release("products")
+        self.buffers.release("products", "parts")
 
-    def adopt(self, buffers: dict[str, Tensor]) -> None:
+    def adopt(self, buffers: Iterable[tuple[str, Tensor]]) -> None:
         """Take back the buffers that autograd kept, wherever they now are."""
         self._launch = self.backend.new_launch()
-        self.buffers.adopt(buffers.items())
+        self.buffers.adopt(buffers)
 
     def _describe(self, gaussians: Gaussians, camera: Camera, options: FrameOptions) -> None:
-        native = self._native
         (xx, xy, xz, x), (yx, yy, yz, y), (zx, zy, zz, z), _ = camera.world_to_camera.tolist()
-        native.rotation, native.translation = (xx, xy, xz, yx, yy, yz, zx, zy, zz), (x, y, z)
-        native.eye = (-xx * x - yx * y - zx * z, -xy * x - yy * y - zy * z, -xz * x - yz * y - zz * z)
-        native.fx, native.fy, native.cx, native.cy = camera.fx, camera.fy, camera.cx, camera.cy
-        native.height, native.width = self.size
-        native.tiles_x = -(-camera.width // TILE_SIDE)
-        native.tiles = native.tiles_x * -(-camera.height // TILE_SIDE)
-        native.gaussians = gaussians.means.shape[0]
-        native.channels = 0 if gaussians.features is None else gaussians.features.shape[1]
-        native.sh_stored = gaussians.colors.shape[1] if gaussians.colors.ndim == 3 else 0
-        native.sh_used = native.sh_stored if options.sh_degree is None else (options.sh_degree + 1) ** 2
-        native.near, native.antialiased, native.activate = options.near, options.antialiased, options.activate
-        native.opacity_penalty, native.scale_penalty = options.opacity_penalty, options.scale_penalty
-        native.usual_depth = options.usual_depth
-        native.tensor_cores, native.dense = options.tensor_cores and self.backend.has_tensor_cores, options.dense
+        tiles_x, color_shape = -(-camera.width // TILE_SIDE), gaussians.colors.shape
+        sh_stored = color_shape[1] if len(color_shape) == 3 else 0
+        _VIEW.pack_into(
+            self._native,
+            0,
+            *(xx, xy, xz, yx, yy, yz, zx, zy, zz, x, y, z),
+            *(-xx * x - yx * y - zx * z, -xy * x - yy * y - zy * z, -xz * x - yz * y - zz * z),
+            *(camera.fx, camera.fy, camera.cx, camera.cy, options.near),
+            *(camera.width, camera.height, tiles_x, tiles_x * -(-camera.height // TILE_SIDE)),
+            *(gaussians.means.shape[0], 0 if gaussians.features is None else gaussians.features.shape[1]),
+            *(sh_stored, sh_stored if options.sh_degree is None else (options.sh_degree + 1) ** 2),
+            *(options.antialiased, options.activate, options.tensor_cores and self.backend.has_tensor_cores),
+            *(options.dense, options.opacity_penalty, options.scale_penalty, options.usual_depth),
+        )
         buffers = self.buffers
         self._inputs = gaussians if buffers.reused else None  # the buffers would keep them beyond this frame
-        for name, tensor in zip(gaussians._fields, gaussians, strict=True):
-            buffers.point(name, tensor) if buffers.reused or tensor is None else buffers.bind(name, tensor)
+        buffers.point_all(gaussians._fields, gaussians, keep=not buffers.reused)
 
     def _project(self) -> None:
         native, buffers = self._native, self.buffers
@@ -244,10 +274,7 @@ class Frame:
         )
 
     def _bin(self) -> None:
-        native, buffers, capacity = self._native, self.buffers, self._capacity
-        if native.channels:
-            self._pack_features()
-            self._features_are_packed = True
+        buffers, capacity = self.buffers, self._capacity
         room = capacity
         if buffers.reused and capacity <= buffers.sizes.get("lists", 0) <= 4 * capacity:
             room = buffers.sizes["lists"]
@@ -256,12 +283,21 @@ class Frame:
             buffers.allocate("hits", hit_rows=room, slot_is_hit=-(-room // 4))
         self._run("bin")
 
-    def _pack_features(self) -> None:
+    def _count_pairs(self) -> int:
+        return int((self.buffers["tile_starts"] + self.buffers["tile_counts"]).max())
+
+    def _plan_runs(self) -> int:
+        """Choose how many channels go backward at a time, and return the words that their partial sums take."""
         native = self._native
-        if native.tensor_cores:
-            row_words = _round_up(native.channels, CHANNEL_STEP) // 2
-            self.buffers.allocate("packed", packed_features=self._visible_room * row_words)
-        self._run("pack_features")
+        padded = _round_up(native.channels, WARP_CHANNELS)
+        if not native.tensor_cores:
+            native.run_channels = min(padded, CONSTANTS["kFloatChannels"])
+            return self._capacity * native.run_channels
+        native.parts, native.batches = self._part_counts()
+        # Each run reads the weights again. So the sums may take as much as a map does, or half as much as the features.
+        runs = -(-native.parts // max(native.gaussians, native.width * native.height, FEW_PARTS))
+        native.run_channels = min(padded, _round_up(max(padded // max(runs, 1), 2 * WARP_CHANNELS), WARP_CHANNELS))
+        return roomy(native.parts) * native.run_channels // 2
 
     def _point_at_features(self, values: Tensor | None) -> int:
         """Or at the Gaussians' own. Returns the channels."""
@@ -272,7 +308,7 @@ class Frame:
             found = "none" if values is None else f"{values.dtype} {list(values.shape)}"
             raise ValueError(f"the values to blend are {found}; expected float32 [{native.gaussians}, D]")
         self.buffers.point("features", values)
-        native.channels, self._features_are_packed = values.shape[1], False
+        native.channels = values.shape[1]
         return native.channels
 
     def _expect_weights(self) -> None:
@@ -302,19 +338,26 @@ class Frame:
             )
         return gradient.contiguous()
 
-    def _bind_map_gradient(self, d_map: Tensor) -> None:
-        native, self._features_are_packed = self._native, False
+    def _bind_map_gradient(self, d_map: Tensor, sampling: str | None = None) -> Tensor:
+        """Returns what the stage will read, which the caller keeps alive."""
+        native = self._native
         self._expect_weights()
-        if d_map.shape[:-1] != self.size:
+        native.y_taps = native.x_taps = _NO_TAPS
+        if sampling is not None and d_map.shape[:-1] != self.size:
+            if native.tensor_cores and (taps := taps_within_tiles(d_map, self.size, sampling)):
+                native.y_taps, native.x_taps = taps
+            else:
+                d_map = resample(d_map, self.size, sampling, transposed=True)
+        elif d_map.shape[:-1] != self.size:
             raise ValueError(f"d_map has shape {list(d_map.shape)}; expected [{self.size[0]}, {self.size[1]}, D]")
         reach = 1 + sum((size - 1) * stride for size, stride in zip(d_map.shape, d_map.stride(), strict=True))
         native.feature_map = d_map.data_ptr(), reach * d_map.itemsize
         native.channels = d_map.shape[2]
         native.map_strides, native.map_is_bfloat16 = d_map.stride(), d_map.dtype == torch.bfloat16
+        return d_map
 
-    def _new_gradient(self, row_shape: tuple[int, ...], dtype: torch.dtype = torch.float32) -> Tensor:
-        rows = self._native.gaussians if self._native.dense else self._visible_room
-        return self.backend.empty((rows, *row_shape), dtype)
+    def _gradient_rows(self) -> int:
+        return self._native.gaussians if self._native.dense else self._visible_room
 
     def _run(self, stage: str) -> None:
         self.backend.run(stage, self._native, self._launch)

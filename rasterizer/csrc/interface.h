@@ -5,6 +5,7 @@
 // writes its share of a gradient to its own slot. Summing slots in order makes gradients exactly repeatable, although
 // the order of the visible Gaussians, and so the place of their slots, may differ from call to call.
 // A *hit* is a pair that gave weight to at least one pixel.
+// A *patch* is 2 x 2 tiles, and a *part* is one Gaussian's hits in one patch.
 #pragma once
 
 #include "shared/span.h"
@@ -20,6 +21,15 @@ struct Launch {
   int64_t fault_index;
 };
 
+// One axis of a resampling. Each result is a weighted sum of neighbouring sources.
+struct Taps {
+  int sources, results, count;
+  int tile_sources;     // the most that the results in one tile draw on
+  Span<int> firsts;     // [results], never falling
+  Span<float> weights;  // [results, count]; 0 past the last source
+};
+
+// The fields up to usual_depth are written at once and in this order, by frame.py.
 struct Frame {
   float rotation[9];  // world to camera, by rows
   float translation[3];
@@ -31,6 +41,11 @@ struct Frame {
   int antialiased;
   int activate;  // scales are logarithms and opacities are logits
   int tensor_cores;
+  // Dense gradients have N rows: blend_backward clears those that it is given, and the rest come cleared. Otherwise
+  // they have V rows, set only where touched.
+  int dense;
+  float opacity_penalty, scale_penalty;  // loss per unit, on touched Gaussians
+  float usual_depth;                     // errors count for less in Gaussians much nearer than this
 
   Span<float> means, quats, scales, opacities, colors, features, background;
   Span<Splat> given_splats;  // [N], optional: projected elsewhere for this camera, in place of the five tensors
@@ -47,8 +62,7 @@ struct Frame {
   Span<int> touched_rows;   // [V], the row if it has a hit and -1 if not
   Span<int> tile_counts;    // [tiles]
 
-  // pack_features and bin
-  Span<uint16_t> packed_features;   // [V, D rounded up to 32] bfloat16; tensor cores only
+  // bin
   Span<uint64_t> keys, spare_keys;  // [slots], depth above row; by tile, front to back
   Span<int> places;                 // [slots, 2], tile and place in it
   Span<uint8_t> slot_is_hit;        // [slots]
@@ -59,29 +73,34 @@ struct Frame {
   Span<float> rgb, depth, alpha, transmittance;  // [3, H, W] and [H, W]
   Span<int> pixel_hits;                          // [H, W], how far into its tile's hits a pixel reaches
   Span<int> tile_hits;                           // [tiles]
-  Span<int> hit_rows, hit_splats, hit_slots;     // [slots], from each tile's start
-  Span<char> weights;                            // [slots, 64] per hit, bfloat16 on tensor cores; only with features
+  Span<int> hit_rows, hit_slots;                 // [pairs], from each tile's start; slots only with weights
+  Span<char> weights;                            // [pairs, 64] per hit, bfloat16 on tensor cores; only with features
+
+  // list_parts, for the features' backward on tensor cores
+  Span<int> part_counts;  // [2], of parts and of batches
+  int parts, batches;     // the same, which the caller copies here
+  Span<int> part_hits;    // [pairs, 4]: a part's hit in each tile of its patch, or -1
+  Span<int> batch_parts;  // [batches, 4]: a patch's first tile, and the first and the count of some of its parts
+  Span<int> slot_parts;   // [slots], where hit: the part if this is its first slot, or -1
 
   // blend_features and its backward
   Span<char> feature_map;  // [H, W, D], or its gradient at the strides below
   int map_is_bfloat16;
   int64_t map_strides[3];
-  Span<char> feature_partials;  // [slots, 256 bytes]
+  Taps x_taps, y_taps;  // optional, on tensor cores: the gradient is at cells, up to 2 x 2 a pixel and 8 x 8 a tile
+  int run_channels;     // so many go backward at a time
+  Span<char> feature_partials;  // [slots, run_channels], or on tensor cores [parts, run_channels] in bfloat16
   Span<char> d_features;
   int d_features_is_bfloat16;
+  int adds_to_rows;  // d_features has N rows, and is added to
   Span<float> d_weights;  // [slots, 64] per hit; only when features move geometry
 
   // blend_backward and project_backward
   Span<float> d_rgb, d_depth, d_alpha;          // any may be absent
   Span<SplatGradient> partials, d_splats;       // [slots] and [V]
-  // Dense gradients have N rows: blend_backward clears those below, and d_features comes cleared. Otherwise they have
-  // V rows, set only where touched.
-  int dense;
-  float opacity_penalty, scale_penalty;  // loss per unit, on touched Gaussians
   Span<float> d_means, d_quats, d_scales, d_opacities, d_colors;
   int d_colors_is_bfloat16;  // for 16 coefficients only
   Span<float> d_centers;   // [rows, 2] in pixels, optional
-  float usual_depth;       // errors count for less in Gaussians much nearer than this
   Span<float> statistics;  // [N, 4], optional: see add_statistics
 
   // pose_backward, which follows blend_backward
@@ -130,30 +149,44 @@ struct PhotoLoss {
 };
 
 struct Resample {
-  int source_width, width, height, channels;
+  Taps x, y;
+  int channels;
   int result_channels;  // if more than C, channel C is 1 and the rest are 0
   int is_bfloat16;
-  Span<int> x_starts, y_starts, x_taps, y_taps;  // per axis, a sparse matrix by rows
-  Span<float> x_weights, y_weights;
-  Span<char> source, result;  // [H, W, C] and [height, width, result_channels]
+  Span<char> source, result;  // [H, W, C] and [h, w, result_channels]
 };
 
 struct FeatureLoss {
-  int cells, channels;
-  int is_bfloat16, squared;
+  Resample cells;  // the values are compared as they are resampled, and the result is their gradient
+  int squared;
   float scale;
-  Span<char> values;       // [cells, C]; replaced by the gradient
   Span<uint16_t> targets;  // [M, C] float16
-  Span<int> target_rows;   // [cells], -1 where nothing counts; an absent list counts up from 0
-  Span<float> block_sums;  // [blocks of 16 cells]
+  Span<int> target_rows;   // [h w], -1 where nothing counts; an absent list counts up from 0
+  Span<float> block_sums;  // [h, blocks of 16 cells]
+};
+
+// L1 behind a linear decoder, on tensor cores. D and C are multiples of 8.
+struct DecodedLoss {
+  int cells, dim, channels;
+  float scale;
+  Span<uint16_t> latents;    // [cells, D] bfloat16
+  Span<float> weight, bias;  // [C, D] and [C]
+  Span<uint16_t> targets;    // as above
+  Span<int> target_rows;
+  Span<uint32_t> packed_weight;  // scratch: [C rounded up to 32, kMostDecodedDim] bfloat16
+  Span<uint32_t> signs;          // scratch: two bits for each error, with the cells rounded up to kDecodedBlockCells
+  Span<float> warp_sums;         // [the same cells / 32]
+  Span<uint16_t> d_latents;
+  Span<float> d_decoder;  // [kDecoderSlices, C D + C]: sums over slices of the cells, for weight and bias
 };
 
 // Each returns null, or what went wrong.
 extern "C" {
 const char* project(Frame*, Launch*);
-const char* pack_features(Frame*, Launch*);
+const char* cull_features(Frame*, Launch*);
 const char* bin(Frame*, Launch*);
 const char* blend(Frame*, Launch*);
+const char* list_parts(Frame*, Launch*);  // CUDA only
 const char* blend_features(Frame*, Launch*);
 const char* blend_features_backward(Frame*, Launch*);
 const char* weights_backward(Frame*, Launch*);
@@ -165,4 +198,5 @@ const char* adam(Adam*, Launch*);
 const char* photo_loss(PhotoLoss*, Launch*);
 const char* resample(Resample*, Launch*);
 const char* feature_loss(FeatureLoss*, Launch*);
+const char* decoded_loss(DecodedLoss*, Launch*);  // CUDA only
 }

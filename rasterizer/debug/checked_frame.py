@@ -10,6 +10,7 @@ from torch import Tensor
 from .. import debug
 from ..camera import Camera
 from ..frame import GEOMETRY, Frame, FrameOptions, Gaussians
+from ..fused.resample import resample
 from ..native.backend import KernelError
 from ..native.buffers import Buffers
 from .snapshot import Snapshot
@@ -51,9 +52,14 @@ class CheckedFrame(Frame):
         return feature_map
 
     def features_backward(self, d_map: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        self._take_gradient("blend_features_backward", "d_map", d_map, pixel_axes=(1, 0))
+        sampling = options.get("sampling")
+        at_pixels = d_map if sampling is None else resample(d_map, self.size, sampling, transposed=True)
+        self._take_gradient("blend_features_backward", "d_map", at_pixels, pixel_axes=(1, 0))
         d_features = super().features_backward(d_map, *arguments, **options)
-        self._check_gradient("blend_features_backward", "d_features", d_features)
+        if options.get("add_to") is None:
+            self._check_gradient("blend_features_backward", "d_features", d_features)
+        else:
+            self._check("blend_features_backward", "gave", "d_features", d_features)
         return d_features
 
     def weights_backward(self, d_map: Tensor, values: Tensor | None = None) -> None:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from ..native.backend import backend_for, span
 from ..native.structs import CONSTANTS, STRUCTS
+from .resample import native_resampling
 from .view_sums import EXPOSURE_SUMS, Exposure
 
 
@@ -31,24 +32,67 @@ def photo_loss(
 
 
 def feature_loss_(
-    values: Tensor,  # [cells, C], float32, or bfloat16 on a GPU
+    feature_map: Tensor,  # [H, W, C], float32, or bfloat16 on a GPU
+    size: tuple[int, int],  # of the cells that it is resampled to
+    sampling: str,
     targets: Tensor,  # float16 [M, C]
     target_rows: Tensor | None,  # int32 [cells], below M and -1 where nothing counts; by default M is cells
     *,
     squared: bool,
     scale: float,
-) -> Tensor:
-    """Shares that add up to `scale` times the summed absolute or squared error. `values` becomes its gradient."""
-    cells, channels = values.shape
-    is_bfloat16 = values.is_cuda and values.dtype == torch.bfloat16
-    _check("values", values, (cells, channels), torch.bfloat16 if is_bfloat16 else torch.float32, values)
-    _check("targets", targets, (cells if target_rows is None else len(targets), channels), torch.float16, values)
-    _check("target_rows", target_rows, (cells,), torch.int32, values)
-    backend = backend_for(values.device)
-    shares = backend.empty(-(-cells // CONSTANTS["kLossBlockCells"]))
-    spans = map(span, (values, targets, target_rows, shares))
-    backend.run("feature_loss", STRUCTS["FeatureLoss"](cells, channels, is_bfloat16, squared, scale, *spans))
-    return shares
+) -> tuple[Tensor, Tensor]:
+    """Shares that add up to `scale` times the summed absolute or squared error, and its gradient [*size, C].
+
+    A map that has that size already becomes the gradient.
+    """
+    height, width, channels = feature_map.shape
+    dtype = torch.bfloat16 if feature_map.is_cuda and feature_map.dtype == torch.bfloat16 else torch.float32
+    _check("feature_map", feature_map, (height, width, channels), dtype, feature_map)
+    _check_targets(targets, target_rows, size[0] * size[1], channels, feature_map)
+    backend = backend_for(feature_map.device)
+    d_cells = feature_map if size == (height, width) else backend.empty((*size, channels), dtype)
+    shares = backend.empty(size[0] * -(-size[1] // CONSTANTS["kLossBlockCells"]))
+    cells, spans = native_resampling(feature_map, d_cells, sampling), map(span, (targets, target_rows, shares))
+    backend.run("feature_loss", STRUCTS["FeatureLoss"](cells, squared, scale, *spans))
+    return shares, d_cells
+
+
+def fits_decoded_loss(dtype: torch.dtype, channels: int, dim: int) -> bool:
+    return dtype == torch.bfloat16 and channels % 8 == dim % 8 == 0 and dim <= CONSTANTS["kMostDecodedDim"]
+
+
+def decoded_loss(
+    latents: Tensor,  # [cells, D], where `fits_decoded_loss`
+    weight: Tensor,  # float32 [C, D]
+    bias: Tensor,  # float32 [C]
+    targets: Tensor,  # these two as for `feature_loss_`
+    target_rows: Tensor | None,
+    *,
+    scale: float,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Shares of `scale` times the decoded latents' summed absolute error, and the first three arguments' gradients."""
+    cells, (channels, dim), backend = len(latents), weight.shape, backend_for(latents.device)
+    if not fits_decoded_loss(latents.dtype, channels, dim):
+        raise ValueError(f"no kernel decodes {dim} channels of {latents.dtype} to {channels}; decode them in PyTorch")
+    _check("latents", latents, (cells, dim), torch.bfloat16, latents)
+    _check("weight", weight, (channels, dim), torch.float32, latents)
+    _check("bias", bias, (channels,), torch.float32, latents)
+    _check_targets(targets, target_rows, cells, channels, latents)
+    latents, targets = (each.clone() if each.data_ptr() % 16 else each for each in (latents, targets))
+    block = CONSTANTS["kDecodedBlockCells"]
+    all_cells, runs = cells + -cells % block, -(-channels // 32)
+    packed, signs = backend.empty(16 * runs * CONSTANTS["kMostDecodedDim"]), backend.empty(2 * runs * all_cells)
+    shares, d_latents = backend.empty(all_cells // 32), backend.empty((cells, dim), torch.bfloat16)
+    by_slice = backend.empty((CONSTANTS["kDecoderSlices"], channels * (dim + 1)))
+    spans = map(span, (latents, weight, bias, targets, target_rows, packed, signs, shares, d_latents, by_slice))
+    backend.run("decoded_loss", STRUCTS["DecodedLoss"](cells, dim, channels, scale, *spans))
+    d_weight, d_bias = by_slice.sum(dim=0).split_with_sizes((channels * dim, channels))
+    return shares, d_latents, d_weight.view(channels, dim), d_bias
+
+
+def _check_targets(targets: Tensor, target_rows: Tensor | None, cells: int, channels: int, beside: Tensor) -> None:
+    _check("targets", targets, (cells if target_rows is None else len(targets), channels), torch.float16, beside)
+    _check("target_rows", target_rows, (cells,), torch.int32, beside)
 
 
 def _check(name: str, tensor: Tensor | None, shape: tuple[int, ...], dtype: torch.dtype, beside: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -46,6 +47,16 @@ class Backend:
             _ask_for_huge_pages(tensor)
         return debug.poison(tensor) if self.checked else tensor
 
+    def fetch(self, numbers: Tensor) -> Callable[[], list[int]]:
+        """Starts a copy from the GPU. The result waits for it, but not for the work that was queued since."""
+        copy, done = numbers.to("cpu", non_blocking=True), torch.cuda.current_stream(self.device).record_event()
+
+        def result() -> list[int]:
+            done.synchronize()
+            return copy.tolist()
+
+        return result
+
     def run(self, stage: str, arguments: Any, launch: Any = None) -> None:
         function = self._stages.get(stage)
         if function is None:
@@ -64,7 +75,7 @@ class Backend:
 
 
 def backend_for(device: torch.device) -> Backend:
-    if device == _CURRENT_GPU:
+    if device.index is None and device == _CURRENT_GPU:
         device = torch.device("cuda", torch.cuda.current_device())
     return _load(device, debug.is_enabled())
 
@@ -93,6 +104,8 @@ def _spans(struct: Any) -> list[tuple[str, Span]]:
         value = getattr(struct, name)
         if isinstance(value, Span):
             found.append((name, value))
+        elif isinstance(value, ctypes.Structure):
+            found += [(f"{name}.{inner}", s) for inner, s in _spans(value)]
         elif isinstance(value, ctypes.Array) and isinstance(value[0], ctypes.Structure):
             found += [(f"{name}[{i}].{inner}", s) for i, item in enumerate(value) for inner, s in _spans(item)]
     return found

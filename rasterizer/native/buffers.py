@@ -1,7 +1,7 @@
 """The memory behind a native struct's Span fields."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -28,7 +28,8 @@ class Buffers(dict[str, Tensor]):
         self.sizes: dict[str, Any] = {}
         struct_type: Any = type(struct)
         self._struct_words, self._places = memoryview(struct).cast("B").cast("q"), _places(struct_type)
-        self._fields: dict[str, list[tuple[str, int, int]]] = {}  # per shared tensor: name, offset and length in words
+        self._fields: dict[str, dict[str, int]] = {}  # per group: each field's length in words
+        self._addresses: dict[str, int] = {}  # of each group's tensor, as the struct has it
         self._slices: dict[str, Tensor] = {}
 
     def __missing__(self, name: str) -> Tensor:
@@ -36,45 +37,49 @@ class Buffers(dict[str, Tensor]):
         if name in self._slices:
             return self._slices[name]
         for group, fields in self._fields.items():
-            for field, offset, words in fields:
-                if field == name and group in self:
-                    part = self[group][offset : offset + words]
-                    if group in self.sizes and self.reused:  # it stays from call to call, and so can the slice
-                        self._slices[name] = part
-                    return part
+            if name in fields and group in self:
+                words = fields[name]
+                offset = (self._struct_words[self._places[name]] - self._addresses[group]) // 4 if words else 0
+                part = self[group][offset : offset + words]
+                if group in self.sizes and self.reused:  # it stays from call to call, and so can the slice
+                    self._slices[name] = part
+                return part
         raise KeyError(name)
 
     def point(self, name: str, tensor: Tensor | None) -> None:
         """Set a field to a contiguous tensor that the caller keeps alive."""
-        place, struct = self._places[name], self._struct_words
-        if tensor is None:
-            struct[place] = struct[place + 1] = 0
-        elif tensor.is_contiguous():
-            struct[place], struct[place + 1] = tensor.data_ptr(), tensor.nbytes
-        else:
-            raise ValueError(
-                f"{name} has shape {list(tensor.shape)} and strides {tensor.stride()}; expected contiguous"
-            )
+        self.point_all((name,), (tensor,))
 
     def bind(self, name: str, tensor: Tensor) -> None:
-        self[name] = tensor
-        self.point(name, tensor)
+        self.point_all((name,), (tensor,), keep=True)
+
+    def point_all(self, names: Sequence[str], tensors: Sequence[Tensor | None], *, keep: bool = False) -> None:
+        places, struct = self._places, self._struct_words
+        for name, tensor in zip(names, tensors, strict=True):
+            place = places[name]
+            if tensor is None:
+                struct[place] = struct[place + 1] = 0
+            elif tensor.is_contiguous():
+                struct[place], struct[place + 1] = tensor.data_ptr(), tensor.nbytes
+                if keep:
+                    self[name] = tensor
+            else:
+                raise ValueError(
+                    f"{name} has shape {list(tensor.shape)} and strides {tensor.stride()}; expected contiguous"
+                )
 
     def allocate(self, group: str, **words: int) -> None:
         """Uninitialised fields, each of so many four-byte words, to be released under the name `group`."""
         self.pop(group, None)  # first, so that its memory can serve again
         if group in self.sizes:
             self._slices.clear()
-        fields = self._fields[group] = []
-        total = 0
-        for name, count in words.items():
-            fields.append((name, total, count))
-            total += count + -count % _ALIGNMENT_WORDS
+        self._fields[group] = words
         if self.backend.checked or _SANITIZING:
             for name, count in words.items():
                 self.bind(name, self.backend.empty(count, torch.int32))
         else:
-            self._share(group, self.backend.empty(total, torch.int32))
+            room = sum(words.values()) + _ALIGNMENT_WORDS * len(words)
+            self._share(group, self.backend.empty(room, torch.int32))
 
     def holds(self, group: str) -> bool:
         return group in self._fields
@@ -89,7 +94,7 @@ class Buffers(dict[str, Tensor]):
         for group in groups:
             if group in self or group in self._fields:
                 self.pop(group, None)
-                for name, _, _ in self._fields.pop(group, ()):
+                for name in self._fields.pop(group, ()):
                     self.pop(name, None)
                     place = self._places[name]
                     struct[place] = struct[place + 1] = 0
@@ -97,13 +102,20 @@ class Buffers(dict[str, Tensor]):
     def adopt(self, tensors: Iterable[tuple[str, Tensor]]) -> None:
         """Take back tensors that were kept elsewhere, and may have moved."""
         for name, tensor in tensors:
-            self._share(name, tensor) if name in self._fields else self.bind(name, tensor)
+            if name not in self._fields:
+                self.bind(name, tensor)
+            elif tensor.data_ptr() == self._addresses[name]:
+                self[name] = tensor
+            else:
+                self._share(name, tensor)
 
     def _share(self, group: str, tensor: Tensor) -> None:
-        self[group], start, struct = tensor, tensor.data_ptr(), self._struct_words
-        for name, offset, words in self._fields[group]:
-            place = self._places[name]
-            struct[place], struct[place + 1] = start + 4 * offset if words else 0, 4 * words
+        self[group], places, struct = tensor, self._places, self._struct_words
+        self._addresses[group] = address = tensor.data_ptr()
+        for name, words in self._fields[group].items():
+            place = places[name]
+            struct[place], struct[place + 1] = address if words else 0, 4 * words
+            address += 4 * (words + -words % _ALIGNMENT_WORDS)
 
 
 def roomy(count: int) -> int:

@@ -35,9 +35,15 @@ def _read_constants(header: str) -> dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"constexpr int (\w+) = (\d+);", header)}
 
 
-def packer(struct_type: Any) -> struct.Struct:
-    """Writes a struct of scalars and Spans from flat values, several times faster than ctypes does."""
-    return struct.Struct("".join("Pq" if kind is Span else kind._type_ for _, kind in struct_type._fields_) + "0P")
+def packer(struct_type: Any, last: str | None = None) -> struct.Struct:
+    """Writes a struct from flat values, several times faster than ctypes does: all of it, or up to the field `last`."""
+    codes = ""
+    for name, kind in struct_type._fields_:
+        is_array = issubclass(kind, ctypes.Array)
+        codes += "Pq" if kind is Span else kind._type_._type_ * kind._length_ if is_array else kind._type_
+        if name == last:
+            break
+    return struct.Struct(codes + "0P")
 
 
 STRUCTS = _read_structs((SOURCE_FOLDER / "interface.h").read_text(encoding="utf-8"))

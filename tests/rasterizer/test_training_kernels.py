@@ -4,7 +4,7 @@ from torch.nn import functional
 
 from rasterizer.frame import Frame, FrameOptions, Gaussians, reused_buffers
 from rasterizer.fused.adam import AdamColumn, adam_step, unpack_moments
-from rasterizer.fused.losses import feature_loss_, photo_loss
+from rasterizer.fused.losses import decoded_loss, feature_loss_, photo_loss
 from rasterizer.fused.resample import resample
 from rendering.metrics import ssim
 
@@ -48,20 +48,81 @@ def test_resampling_and_its_transpose_match_pytorch(device, mode, size, channels
 
 
 @pytest.mark.parametrize("squared", [False, True])
-@pytest.mark.parametrize(("channels", "regions"), [(3, False), (40, False), (24, True)])
-def test_feature_loss_matches_autograd(device, squared, channels, regions):
-    values = torch.randn(50, channels).bfloat16().float().requires_grad_()
-    targets = torch.randn(7 if regions else 50, channels).half()
-    rows = torch.randint(-1, 7, (50,)) if regions else torch.arange(50)
+@pytest.mark.parametrize(
+    ("size", "channels", "regions"), [((9, 37), 3, False), ((5, 19), 40, False), ((3, 7), 24, True)]
+)
+def test_feature_loss_matches_autograd(device, squared, size, channels, regions):
+    feature_map, cells = torch.randn(9, 37, channels).bfloat16().float(), size[0] * size[1]
+    values = resample(feature_map, size, "area").flatten(0, 1).clone().requires_grad_()
+    targets = torch.randn(7 if regions else cells, channels).half()
+    rows = torch.randint(-1, 7, (cells,)) if regions else torch.arange(cells)
     errors = (values - targets[rows])[rows >= 0]
     loss = 0.25 * (errors.square() if squared else errors.abs()).sum()
     loss.backward()
     for dtype in [torch.float32, torch.bfloat16][: 1 + (device == "cuda")]:
-        work = values.detach().to(device, dtype, copy=True)
-        given_rows = rows.int().to(device) if regions else None
-        shares = feature_loss_(work, targets.to(device), given_rows, squared=squared, scale=0.25)
+        work, given = (
+            feature_map.to(device, dtype, copy=True),
+            (targets.to(device), rows.int().to(device) if regions else None),
+        )
+        shares, d_cells = feature_loss_(work, size, "area", *given, squared=squared, scale=0.25)
         torch.testing.assert_close(shares.sum().cpu(), loss.detach())
-        torch.testing.assert_close(work.cpu(), values.grad.to(dtype))
+        torch.testing.assert_close(d_cells.flatten(0, 1).cpu(), values.grad.to(dtype))
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+@pytest.mark.parametrize("regions", [False, True])
+@pytest.mark.parametrize(("cells", "channels", "dim"), [(1, 8, 8), (150, 40, 64), (2100, 168, 72), (300, 512, 128)])
+def test_the_decoded_loss_matches_autograd(device, cells, channels, dim, regions):
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs tensor cores")
+    # Small whole numbers make every product exact, and many errors 0.
+    leaves = [
+        torch.randint(-2, 3, shape).float().requires_grad_() for shape in ((cells, dim), (channels, dim), (channels,))
+    ]
+    targets = torch.randint(-2, 3, (7 if regions else cells, channels)).half()
+    rows = torch.randint(-1, 7, (cells,)) if regions else torch.arange(cells)
+    loss = 0.25 * (functional.linear(*leaves) - targets[rows])[rows >= 0].abs().sum()
+    loss.backward()
+    latents, weight, bias = (leaf.detach().to(device) for leaf in leaves)
+    given = targets.to(device), rows.int().to(device) if regions else None
+    shares, *gradients = decoded_loss(latents.bfloat16(), weight, bias, *given, scale=0.25)
+    assert shares.sum().item() == loss.item()
+    assert all(
+        torch.equal(found.cpu(), leaf.grad.to(found.dtype)) for found, leaf in zip(gradients, leaves, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("size", "sampling"), [((1, 1), "area"), ((9, 11), "area"), ((20, 5), "bilinear"), ((40, 20), "bilinear")]
+)
+@pytest.mark.parametrize(("count", "channels"), [(120, 5), (120, 40), (4000, 264)])
+def test_a_gradient_at_cells_is_that_of_its_pixels_and_can_be_added_to_rows(
+    make_case, device, count, channels, size, sampling
+):
+    case = make_case(count=count, channels=0, size=0.3)
+    case = case.changed(opacities=case.tensors["opacities"] * 100 / count)  # so that lists grow long
+    gaussians = Gaussians(**{name: tensor.to(device) for name, tensor in case.tensors.items()})
+    frame, exact = (Frame(gaussians, case.camera, FrameOptions(tensor_cores=wanted)) for wanted in (True, False))
+    frame.blend(keep_weights=True), exact.blend(keep_weights=True)
+    d_cells = torch.randn(*size, channels, device=device).to(frame.product_dtype)
+    expected = exact.features_backward(resample(d_cells.float(), frame.size, sampling, transposed=True))
+    found = frame.features_backward(d_cells, sampling=sampling)
+    assert (found - expected).norm() < 1e-2 * expected.norm()
+    assert torch.equal(frame.features_backward(d_cells, sampling=sampling, add_to=found.clone()), 2 * found)
+
+
+def test_counting_the_pairs_saves_memory_and_changes_no_bit(make_case, device, monkeypatch):
+    case = make_case(width=70, height=50, channels=8)
+    gaussians = Gaussians(**{name: tensor.to(device) for name, tensor in case.tensors.items()})
+    results, sizes = [], []
+    for from_slots in (10**9, 0):
+        monkeypatch.setattr("rasterizer.frame.COUNT_PAIRS_FROM_SLOTS", from_slots)
+        frame = Frame(gaussians, case.camera, FrameOptions())
+        frame.blend()
+        frame.weights_backward(feature_map := frame.blend_features())
+        results.append([feature_map, frame.features_backward(feature_map), *frame.backward(None)])
+        sizes.append(len(frame.buffers["weights"]))
+    assert all(map(torch.equal, *results)) and sizes[1] < sizes[0]
 
 
 def new_column(shape, device):

@@ -45,9 +45,9 @@ def test_the_presets_build_no_graph_and_call_each_stage_once(run, after_step, mo
 
     after_step(12, watch_a_step)
     run(f"preset={preset} iterations=14 features.start=0 refine.pose={refines} refine.exposure={refines}")
-    once = "project pack_features bin blend blend_features feature_loss blend_features_backward photo_loss"
-    expected = [*once.split(), "blend_backward", "project_backward", "resample", "resample", "adam"]
-    assert sorted(stages) == sorted(expected + ["adam"] * (preset == "paper") + ["sum_camera"] * refines)
+    once = "project bin blend blend_features feature_loss blend_features_backward photo_loss"
+    expected = [*once.split(), "blend_backward", "project_backward", "resample", "adam"]
+    assert sorted(stages) == sorted(expected + ["resample", "adam"] * (preset == "paper") + ["sum_camera"] * refines)
 
 
 def test_a_term_that_gives_nothing_changes_no_byte(run_with, model_bytes):

@@ -29,7 +29,8 @@ class ShardedPass(TablePass):
         """The owners send it when they next read a column themselves, or begin their `backward`."""
         return self._send_columns(self._ranks.everyone(name))[name].index_select(0, rows)
 
-    def add_to_rows(self, sums: Tensor, by_place: Tensor, views: int = 1) -> None:
+    def add_to_rows(self, sums: Tensor, cells: Tensor, sampling: str, views: int = 1) -> None:
+        by_place = self.frame.features_backward(cells, sampling=sampling)
         by_view = self._exchange.to_owners(self.frame.by_splat(by_place))
         for projection, added in zip(self._exchange.projections[:views], by_view, strict=False):
             sums.index_add_(0, projection.rows, added)

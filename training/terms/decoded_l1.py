@@ -6,7 +6,7 @@ from torch import Tensor
 from gaussian_model.decoder import Decoder
 from gaussian_model.optimizer import TensorAdam
 from gaussian_model.table_pass import TablePass
-from rasterizer.fused.losses import feature_loss_
+from rasterizer.fused.losses import decoded_loss, feature_loss_, fits_decoded_loss
 from rasterizer.fused.resample import resample
 from scene.capture import View
 from training.terms.cell_targets import CellTargets
@@ -49,23 +49,43 @@ class DecodedL1Term(FeatureTerm):
             self._adam.moments[name], self._adam.steps[name] = state[f"{name}_moments"], int(state["numbers"][1])
 
     def _compare(self, table_pass: TablePass, cells: CellTargets) -> tuple[Tensor, Tensor]:
-        decoder = self.decoder
-        width = padded_width(decoder.weight.shape[1]) if decoder else 0  # a channel of ones carries the bias
-        latents = resample(table_pass.feature_map(), cells.size, self.sampling, padded_to=width).flatten(0, 1)
-        if decoder is None:
-            return _l1_(latents, cells), latents
+        if (decoder := self.decoder) is None:
+            return _l1_(table_pass.feature_map(), cells)
         channels, dim = decoder.weight.shape
-        affine = torch.cat([decoder.weight, decoder.bias[:, None].expand(channels, width - dim)], 1).to(latents.dtype)
-        parts = _l1_(d_decoded := latents @ affine.T, cells)
-        d_latents, d_affine = d_decoded @ affine[:, :dim], d_decoded.T @ latents
-        self._d_decoder.update(weight=d_affine[:, :dim].contiguous(), bias=d_affine[:, dim].contiguous())
-        return parts, d_latents
+        is_fused = fits_decoded_loss(table_pass.frame.product_dtype, channels, dim)
+        latents = resample(
+            table_pass.feature_map(), cells.size, self.sampling, padded_to=0 if is_fused else padded_width(dim)
+        )
+        compare = _decode_in_kernel if is_fused else _decode_in_pytorch
+        parts, d_latents, d_weight, d_bias = compare(latents.flatten(0, 1), decoder, cells)
+        self._d_decoder.update(weight=d_weight, bias=d_bias)
+        return parts, d_latents.view(*cells.size, dim)
 
     def _set_decoder(self, decoder: Decoder) -> None:
         self.decoder, self._adam = decoder, TensorAdam(vars(decoder), self._placement.dropped, DECODER_EPSILON)
         self._d_decoder: dict[str, Tensor] = {}
 
 
-def _l1_(values: Tensor, cells: CellTargets) -> Tensor:
-    """`values` becomes its own gradient."""
-    return feature_loss_(values, cells.values, cells.rows, squared=False, scale=1 / values.numel())
+def _decode_in_kernel(latents: Tensor, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
+    """The loss's parts, and the gradients of the latents, the weight and the bias."""
+    return decoded_loss(latents, decoder.weight, decoder.bias, cells.values, cells.rows, scale=_mean_scale(cells))
+
+
+def _decode_in_pytorch(latents: Tensor, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
+    """The same, at any width. The latents are padded with a channel of ones, which carries the bias."""
+    channels, dim = decoder.weight.shape
+    bias = decoder.bias[:, None].expand(channels, latents.shape[1] - dim)
+    affine = torch.cat([decoder.weight, bias], 1).to(latents.dtype)
+    decoded = latents @ affine.T
+    parts, _ = _l1_(decoded.view(*cells.size, channels), cells)
+    d_latents, d_affine = decoded @ affine[:, :dim], decoded.T @ latents  # `decoded` has become its own gradient
+    return parts, d_latents, d_affine[:, :dim].contiguous(), d_affine[:, dim].contiguous()
+
+
+def _l1_(feature_map: Tensor, cells: CellTargets) -> tuple[Tensor, Tensor]:
+    sampling, scale = DecodedL1Term.sampling, _mean_scale(cells)
+    return feature_loss_(feature_map, cells.size, sampling, cells.values, cells.rows, squared=False, scale=scale)
+
+
+def _mean_scale(cells: CellTargets) -> float:
+    return 1 / (cells.size[0] * cells.size[1] * cells.values.shape[1])

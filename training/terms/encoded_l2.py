@@ -4,7 +4,6 @@ from torch import Tensor
 
 from gaussian_model.table_pass import TablePass
 from rasterizer.fused.losses import feature_loss_
-from rasterizer.fused.resample import resample
 from teachers.targets import Target
 from training.terms.cell_targets import CellTargets
 from training.terms.features import FeatureTerm
@@ -20,9 +19,11 @@ class EncodedL2Term(FeatureTerm):
         return self.feature_size * (REGION_RATE_FRACTION if self.targets.are_regions else 1)
 
     def _compare(self, table_pass: TablePass, cells: CellTargets) -> tuple[Tensor, Tensor]:
-        values = resample(table_pass.feature_map(), cells.size, self.sampling).flatten(0, 1)
-        scale = 1 / (values.numel() * (self.feature_size**2 + 1e-12))
-        return feature_loss_(values, cells.values, cells.rows, squared=True, scale=scale), values
+        count = cells.size[0] * cells.size[1] * cells.values.shape[1]
+        scale, feature_map = 1 / (count * (self.feature_size**2 + 1e-12)), table_pass.feature_map()
+        return feature_loss_(
+            feature_map, cells.size, self.sampling, cells.values, cells.rows, squared=True, scale=scale
+        )
 
     def _prepared(self, target: Target) -> CellTargets:
         return super()._prepared(target).encoded(self.decoder)

@@ -9,7 +9,6 @@ from tqdm import tqdm
 from gaussian_model.decoder import Decoder
 from gaussian_model.step_rendering import StepRendering
 from gaussian_model.table_pass import TablePass
-from rasterizer.fused.resample import resample
 from scene.capture import View
 from teachers.target_set import TargetSet
 from teachers.targets import Target
@@ -38,7 +37,7 @@ class FeatureTerm(Term):
         self.settings, self.targets, self._placement = settings, targets, placement
         self.decoder: Decoder | None = None
         self.feature_size = 1.0  # the root mean square of the stored channels
-        self._cells, self._upcoming = loader.cache(targets.load, self._prepared), loader.upcoming
+        self._cells, self._loader = loader.cache(targets.load, self._prepared), loader
 
     @property
     def rate_unit(self) -> float:
@@ -49,11 +48,9 @@ class FeatureTerm(Term):
         table_pass = rendering.table_pass
         if not table_pass.has_features:
             return None
-        cells = self._cells.get(view, filter(self.targets.has, self._upcoming()))
+        cells = self._cells.get(view, filter(self.targets.has, self._loader.upcoming()))
         parts, d_cells = self._compare(table_pass, cells)
-        d_map = resample(d_cells.unflatten(0, cells.size), table_pass.frame.size, self.sampling, transposed=True)
-        del d_cells
-        table_pass.backward_features(d_map, move_geometry=self.settings.features.move_geometry)
+        table_pass.backward_features(d_cells, self.sampling, move_geometry=self.settings.features.move_geometry)
         return parts
 
     def first_features(self, size: tuple[int, int], views: list[View], weigh: Weigh, is_untrained: bool) -> Tensor:
@@ -83,7 +80,7 @@ class FeatureTerm(Term):
             self._set_decoder(Decoder(state["weight"], state["bias"]))
 
     def _compare(self, table_pass: TablePass, cells: CellTargets) -> tuple[Tensor, Tensor]:
-        """The loss's parts, and the gradient of the render at the cells, [cells, D]."""
+        """The loss's parts, and the gradient of the render at the cells, [h, w, D]."""
         raise NotImplementedError
 
     def _prepared(self, target: Target) -> CellTargets:
@@ -104,7 +101,10 @@ class FeatureTerm(Term):
     def _sample_targets(self, views: list[View]) -> Tensor:
         views, generator = views[:: -(-len(views) // SAMPLED_VIEWS)], torch.Generator().manual_seed(self.settings.seed)
         per_view = SAMPLED_CELLS // len(views)
-        samples = torch.cat([CellTargets.of(self.targets.load(view)).sample(per_view, generator) for view in views])
+        sampled = self._loader.cache(
+            self.targets.load, lambda target: CellTargets.of(target).sample(per_view, generator)
+        )
+        samples = torch.cat([sampled.get(view, views[index + 1 :]) for index, view in enumerate(views)])
         if len(samples) == 0:
             raise UserError(f"the targets in '{self.targets.folder}' hold no valid cell; check the teacher's masks.")
         return samples.to(self._placement.device).float()

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from gaussian_model.table_pass import TablePass
-from rasterizer.fused.resample import resample
 from training.terms.cell_targets import CellTargets
 
 
@@ -18,12 +17,10 @@ def lift(seen: Iterable[tuple[TablePass, CellTargets, int]], count: int, dim: in
     """
     sums = torch.zeros(count, width := padded_width(dim), device=device)
     for table_pass, cells, views in seen:
-        frame = table_pass.frame
-        values = cells.values.new_zeros(len(cells.values) + 1, width, dtype=frame.product_dtype)
+        values = cells.values.new_zeros(len(cells.values) + 1, width, dtype=table_pass.frame.product_dtype)
         values[:-1, :dim], values[:-1, dim] = cells.values, 1
         per_cell = values[:-1] if cells.rows is None else values[cells.rows]  # -1 picks the row of zeros
-        per_pixel = resample(per_cell.view(*cells.size, width), frame.size, "area", transposed=True)
-        table_pass.add_to_rows(sums, frame.features_backward(per_pixel)[: frame.visible], views)
+        table_pass.add_to_rows(sums, per_cell.view(*cells.size, width), "area", views)
     return sums[:, :dim] / sums[:, dim, None].clamp_min(1e-20)
 
 

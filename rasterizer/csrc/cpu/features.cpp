@@ -4,7 +4,6 @@
 namespace {
 
 constexpr int kRun = kRegisterFloats;  // channels at a time
-constexpr int kPartialChannels = kPartialBytes / sizeof(float);
 typedef float Run __attribute__((vector_size(kRun * sizeof(float))));
 
 INLINE void load_run(const float* from, int count, Run& run) {
@@ -59,7 +58,7 @@ void blend_tile_features(const Frame& f, int tile) {
 
 void tile_features_backward(const Frame& f, int tile, int first_channel, int width) {
   const int64_t start = f.tile_starts[tile], end = start + f.tile_hits[tile];
-  Run gradients[kPartialChannels / kRun][kTilePixels];
+  Run gradients[f.run_channels / kRun][kTilePixels];
   for (int r = 0; r < width / kRun; ++r) load_map_gradients(f, tile, first_channel + r * kRun, gradients[r]);
   for (int64_t hit = start; hit < end; hit += 2) {  // two hits use each gradient that is loaded
     const int64_t hits[2] = {hit, std::min(hit + 1, end - 1)};
@@ -103,8 +102,7 @@ void tile_weights_backward(const Frame& f, int tile) {
 
 }  // namespace
 
-// Features are read where they lie, so this only culls the Gaussians that have a non-finite one.
-const char* pack_features(Frame* frame, Launch* launch) {
+const char* cull_features(Frame* frame, Launch* launch) {
   return run(launch, [&] {
     const Frame& f = *frame;
     parallel_for(launch, f.visible, 1024, [&](int i) {
@@ -124,14 +122,16 @@ const char* blend_features(Frame* f, Launch* launch) {
 const char* blend_features_backward(Frame* frame, Launch* launch) {
   return run(launch, [&] {
     const Frame& f = *frame;
-    for (int first = 0; first < f.channels; first += kPartialChannels) {
-      const int count = std::min(kPartialChannels, f.channels - first), width = (count + kRun - 1) / kRun * kRun;
+    for (int first = 0; first < f.channels; first += f.run_channels) {
+      const int count = std::min(f.run_channels, f.channels - first), width = (count + kRun - 1) / kRun * kRun;
       parallel_for(launch, f.tiles, 4, [&](int tile) { tile_features_backward(f, tile, first, width); });
       parallel_for(launch, f.visible, 512, [&](int64_t i) {
         const int64_t row = f.touched_rows[i];
         if (row < 0) return;
-        float* sums = f.d_features.as<float>().at((f.dense ? row : i) * f.channels + first, count);
-        sum_slots(f, int(row), f.feature_partials.as<float>(), width, count, sums);
+        float sum[kFloatChannels];
+        sum_slots(f, int(row), f.feature_partials.as<float>(), width, count, sum);
+        float* to = f.d_features.as<float>().at((f.dense || f.adds_to_rows ? row : i) * f.channels + first, count);
+        VECTORISED for (int c = 0; c < count; ++c) to[c] = f.adds_to_rows ? to[c] + sum[c] : sum[c];
       });
     }
   });

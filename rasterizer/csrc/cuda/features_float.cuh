@@ -1,35 +1,14 @@
-// Features in plain fp32 arithmetic: for precision="fp32", for cards before sm_80, and for the gradient in the weights.
+// The features' backward in plain fp32: for precision="fp32", for cards before sm_80, and to the weights.
 #pragma once
 
 #include "../shared/splat.h"
 #include "pieces.cuh"
-
-constexpr int kFloatChannels = kPartialBytes / sizeof(float);
-using TileValues = Pack<float, kTilePixels>;
 
 // The map's gradient at a pixel of a tile; zero outside the image and past the last channel.
 INLINE float map_gradient(const Frame& f, int tile, int pixel, int channel) {
   const int x = tile % f.tiles_x * kTileSide + pixel % kTileSide, y = tile / f.tiles_x * kTileSide + pixel / kTileSide;
   if (x >= f.width || y >= f.height || channel >= f.channels) return 0.0f;
   return f.feature_map.as<float>()[y * f.map_strides[0] + x * f.map_strides[1] + channel * f.map_strides[2]];
-}
-
-// A block owns a tile and 64 channels; a thread owns one channel of all its pixels.
-__global__ void __launch_bounds__(kFloatChannels) float_forward_kernel(const Frame f, int channel_blocks) {
-  const int tile = blockIdx.x / channel_blocks, channel = blockIdx.x % channel_blocks * kFloatChannels + threadIdx.x;
-  if (channel >= f.channels) return;
-  const int start = f.tile_starts[tile], end = start + f.tile_hits[tile];
-  float sums[kTilePixels] = {};
-  for (int hit = start; hit < end; ++hit) {
-    const float feature = f.features[int64_t(f.hit_rows[hit]) * f.channels + channel];
-    const TileValues weights = f.weights.as<TileValues>()[hit];
-    UNROLL for (int p = 0; p < kTilePixels; ++p) sums[p] += weights.values[p] * feature;
-  }
-  UNROLL for (int p = 0; p < kTilePixels; ++p) {
-    const int x = tile % f.tiles_x * kTileSide + p % kTileSide, y = tile / f.tiles_x * kTileSide + p / kTileSide;
-    if (x < f.width && y < f.height)
-      f.feature_map.as<float>()[(int64_t(y) * f.width + x) * f.channels + channel] = sums[p];
-  }
 }
 
 // A block owns a tile; a thread owns one channel of all its pixels.
@@ -39,7 +18,7 @@ __global__ void __launch_bounds__(kFloatChannels) float_backward_kernel(const Fr
   float gradients[kTilePixels];
   UNROLL for (int p = 0; p < kTilePixels; ++p) gradients[p] = map_gradient(f, tile, p, first_channel + threadIdx.x);
   for (int hit = start; hit < end; ++hit) {
-    const TileValues weights = f.weights.as<TileValues>()[hit];
+    const auto weights = f.weights.as<Pack<float, kTilePixels>>()[hit];
     float sum = 0.0f;
     UNROLL for (int p = 0; p < kTilePixels; ++p) sum += weights.values[p] * gradients[p];
     f.feature_partials.as<float>()[int64_t(f.hit_slots[hit]) * width + threadIdx.x] = sum;

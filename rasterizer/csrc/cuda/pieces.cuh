@@ -8,6 +8,17 @@
 
 using bfloat16 = __nv_bfloat16;
 
+INLINE void unpack_bfloat16(const uint4& piece, float (&to)[8]) {
+  const uint32_t pairs[4] = {piece.x, piece.y, piece.z, piece.w};
+  UNROLL for (int i = 0; i < 4; ++i) {
+    to[2 * i] = bits_as<float>(pairs[i] << 16), to[2 * i + 1] = bits_as<float>(pairs[i] & 0xFFFF0000u);
+  }
+}
+
+INLINE uint4 pack_bfloat16(const float (&v)[8]) {
+  return {pack_bfloat16(v[0], v[1]), pack_bfloat16(v[2], v[3]), pack_bfloat16(v[4], v[5]), pack_bfloat16(v[6], v[7])};
+}
+
 // Reads min(count, kCount) values, `stride` apart, and zeroes the rest.
 template <class T, int kCount>
 INLINE void load_piece(Span<T> from, int64_t start, int count, float (&to)[kCount], int64_t stride = 1) {

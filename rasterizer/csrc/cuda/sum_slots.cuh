@@ -1,4 +1,4 @@
-// Sums each touched Gaussian's slots, always in the same order.
+// Sums each touched Gaussian's slots of the features' gradient, always in the same order.
 #pragma once
 
 #include "../shared/constants.h"
@@ -6,23 +6,54 @@
 #include "pieces.cuh"
 
 constexpr int kSumThreads = 128;
+constexpr int kSlotLanes = kFloatChannels / 4;
 
 struct SlotSum {
-  Span<char> partials;  // [slots, width]
+  Span<char> partials;  // [slots or parts, width]
   int width;
   Span<char> sums;  // rows of `stride` values, of which `count` are written from `first` on
   bool sums_are_bfloat16, by_row;
   int stride, first, count;
+  bool adds = false;  // to what is there, in float
 };
 
-// A group of kLanes threads reads one slot, 16 bytes a thread. The first blocks own one large Gaussian each, deal its
-// slots to their groups and add up their warps' shares in shared memory. In the other blocks a group owns a small one.
-template <class T, int kLanes>
-__global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, const SlotSum job) {
-  constexpr int kPer = 16 / sizeof(T), kGroups = kSumThreads / kLanes, kInFlight = 4;
+// Writes the values from `offset` on of a touched Gaussian's sum.
+template <int kCount>
+INLINE void store_sum(const SlotSum& job, int owner, int row, int offset, float (&sum)[kCount]) {
+  const int64_t start = int64_t(job.by_row ? row : owner) * job.stride + job.first + offset;
+  if (job.adds) {
+    float before[kCount];
+    load_piece(job.sums.as<float>(), start, job.count - offset, before);
+    UNROLL for (int c = 0; c < kCount; ++c) sum[c] += before[c];
+  }
+  store_either(sum, job.sums, job.sums_are_bfloat16, start, job.count - offset);
+}
+
+// Adds up the sums of a block's groups of kLanes threads, through shared memory. True for the group that has the total.
+template <int kLanes, int kCount>
+INLINE bool add_up_groups(float (&sum)[kCount]) {
   constexpr int kWarps = kSumThreads / 32;
-  __shared__ Pack<float, kPer> shares[kWarps][kLanes];
-  const int group = threadIdx.x / kLanes, member = threadIdx.x % kLanes, offset = member * kPer;
+  __shared__ float shares[kWarps][kCount][kLanes];
+  const int member = threadIdx.x % kLanes;
+  UNROLL for (int c = 0; c < kCount; ++c) {
+    UNROLL for (int distance = kLanes; distance < 32; distance *= 2) {
+      sum[c] += __shfl_xor_sync(kAllLanes, sum[c], distance);
+    }
+    if (threadIdx.x % 32 < kLanes) shares[threadIdx.x / 32][c][member] = sum[c];
+  }
+  __syncthreads();
+  if (threadIdx.x >= kLanes) return false;
+  UNROLL for (int warp = 1; warp < kWarps; ++warp) {
+    UNROLL for (int c = 0; c < kCount; ++c) sum[c] += shares[warp][c][member];
+  }
+  return true;
+}
+
+// In fp32. A group of 16 threads reads one slot, 16 bytes a thread. The first blocks own one large Gaussian each and
+// deal its slots to their groups. In the other blocks a group owns a small one.
+__global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, const SlotSum job) {
+  constexpr int kPer = 4, kGroups = kSumThreads / kSlotLanes, kInFlight = 4;
+  const int group = threadIdx.x / kSlotLanes, member = threadIdx.x % kSlotLanes, offset = member * kPer;
   const bool large = blockIdx.x < f.large;
   const int owner = large ? f.large_splats[blockIdx.x] : (blockIdx.x - f.large) * kGroups + group;
   if (owner >= f.visible) return;
@@ -30,36 +61,25 @@ __global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, c
   const int end = owner + 1 < f.visible ? f.first_slots[owner + 1] : int(f.slots);
   if (row < 0 || (!large && end - first > kSmallSlots)) return;
 
-  Pack<float, kPer> sum = {};
+  using Piece = Pack<float, kPer>;
+  Piece sum = {};
   const int step = large ? kGroups : 1;
   for (int slot = first + (large ? group : 0); slot < end && offset < job.count; slot += kInFlight * step) {
     bool hit[kInFlight];
-    Pack<T, kPer> packs[kInFlight] = {};
+    Piece packs[kInFlight] = {};
     UNROLL for (int i = 0; i < kInFlight; ++i) hit[i] = slot + i * step < end && f.slot_is_hit[slot + i * step];
     UNROLL for (int i = 0; i < kInFlight; ++i) {
-      if (hit[i]) packs[i] = job.partials.as<Pack<T, kPer>>()[int64_t(slot + i * step) * (job.width / kPer) + member];
+      if (hit[i]) packs[i] = job.partials.as<Piece>()[int64_t(slot + i * step) * (job.width / kPer) + member];
     }
     UNROLL for (int i = 0; i < kInFlight; ++i) {
-      UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += float(packs[i].values[c]);
+      UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += packs[i].values[c];
     }
   }
-  if (large) {
-    UNROLL for (int distance = kLanes; distance < 32; distance *= 2) {
-      UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += __shfl_xor_sync(kAllLanes, sum.values[c], distance);
-    }
-    if (threadIdx.x % 32 < kLanes) shares[threadIdx.x / 32][member] = sum;
-    __syncthreads();
-    if (group) return;
-    UNROLL for (int warp = 1; warp < kWarps; ++warp) {
-      UNROLL for (int c = 0; c < kPer; ++c) sum.values[c] += shares[warp][member].values[c];
-    }
-  }
-  const int64_t start = int64_t(job.by_row ? row : owner) * job.stride + job.first + offset;
-  store_either(sum.values, job.sums, job.sums_are_bfloat16, start, job.count - offset);
+  if (large && !add_up_groups<kSlotLanes>(sum.values)) return;
+  store_sum(job, owner, row, offset, sum.values);
 }
 
-template <class T, int kLanes>
 static void sum_slots(const Frame& f, const SlotSum& job, cudaStream_t stream) {
-  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads / kLanes);
-  sum_slots_kernel<T, kLanes><<<blocks, kSumThreads, 0, stream>>>(f, job);
+  const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads / kSlotLanes);
+  sum_slots_kernel<<<blocks, kSumThreads, 0, stream>>>(f, job);
 }

@@ -7,7 +7,8 @@ constexpr int kTilePixels = kTileSide * kTileSide;
 constexpr int kSmallSlots = 32;  // a Gaussian with more slots has them summed by a whole block
 constexpr int kLongList = 512;   // from this length on, several warps share a tile's list
 constexpr int64_t kMaxSlots = INT32_MAX - 4096;
-constexpr int kPartialBytes = 256;  // of feature gradient per slot, for one run of channels
+constexpr int kFloatChannels = 64;  // that go backward at a time in fp32
+constexpr int kBatchParts = 512;    // the most that one block takes backward
 
 constexpr float kDilationPx2 = 0.3f;
 constexpr float kFrustumMargin = 0.15f;
@@ -33,3 +34,6 @@ constexpr int kSumBits = 44;       // binary places of the sums over a view
 constexpr int kGradientBits = 52;  // and of the camera's gradient, which is smaller
 
 constexpr int kLossBlockCells = 16;
+constexpr int kDecodedBlockCells = 128;
+constexpr int kMostDecodedDim = 128;
+constexpr int kDecoderSlices = 64;

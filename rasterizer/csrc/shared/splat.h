@@ -98,5 +98,5 @@ INLINE void record_hit(const Frame& f, int64_t hit, int row, const TileSplat& s)
   f.hit_rows[hit] = row;
   f.slot_is_hit[s.slot] = 1;
   f.touched_rows[s.visible_index] = row;
-  if (f.weights.data) f.hit_splats[hit] = s.visible_index, f.hit_slots[hit] = s.slot;
+  if (f.weights.data) f.hit_slots[hit] = s.slot;
 }
