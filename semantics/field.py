@@ -30,6 +30,8 @@ LEAST_MARGIN = 0.005  # of cosine over the negatives, somewhere in the scene, fo
 NEARBY = 1.0  # in contracted units: about the radius that holds half of the Gaussians
 LEAST_PEAK = 0.75  # of the scene's best; weaker surroundings are still measured against this
 SHARPNESS = 10.0
+# Of a pixel, for it to be in an object's mask. Objects leave out the haze and the Gaussians that straddle their edges.
+LEAST_COVER = 0.35
 _ROWS_PER_CHUNK = 16_384
 _LABELS_PER_PASS = 32
 
@@ -121,7 +123,10 @@ class FeatureField:
 
     def heat_map(self, selection: Selection, camera: Camera) -> Tensor:
         """[H, W] in 0..1. The mask is where it is above INSIDE."""
-        return blend(self.model, selection.scores, camera)
+        cover = blend(self.model, selection.scores, camera)
+        if self.model.objects is None:
+            return cover
+        return cover / (cover + (1 - cover) * (LEAST_COVER / (1 - LEAST_COVER)))
 
     def phrase_heat_map(self, embedding: Tensor, camera: Camera) -> Tensor:
         """The whole way from a phrase's embedding [C], on the model's device, to its heat map [H, W]."""

@@ -7,6 +7,7 @@ from semantics.blend import blend, gather
 from semantics.field import NEGATIVES, FeatureField
 from semantics.parts import group
 from teachers.phrases import embed_phrases
+from tests.made_objects import with_an_object_for_each_ball
 from utils.user_error import UserError
 
 TEACHER = {"name": "synthetic", "channels": 64}
@@ -21,6 +22,15 @@ def test_a_phrase_selects_its_object_and_an_absent_one_nothing(still_life, rows_
     assert heat.shape == (64, 96) and heat[32, 78] > 0.9 and heat[:, :60].max() < 0.05
     absent = field.find("giraffe")
     assert not absent.matched and not field.heat_map(absent, front_camera()).any()
+
+
+def test_an_objects_mask_reaches_to_where_it_covers_a_third_of_a_pixel(still_life, front_camera):
+    field, camera = FeatureField(with_an_object_for_each_ball(still_life(False)), TEACHER), front_camera()
+    books = field.find("books")
+    cover, heat = blend(field.model, books.scores, camera), field.heat_map(books, camera)
+    assert torch.equal(heat > 0.5, cover > 0.35) and (heat > 0.5).sum() > (cover > 0.5).sum()
+    assert heat.min() == 0 and 0.9 < heat.max() <= 1
+    assert torch.equal(FeatureField(still_life(False), TEACHER).heat_map(books, camera), cover)
 
 
 @pytest.mark.gpu
