@@ -17,6 +17,7 @@ BEST_NOUNS = 3
 WITHOUT_CROPS = 0.9  # an object without a close-up takes this much of its pooled height for one
 COMMON_WORDS = 0.4  # of a word's usual cosine, taken off in naming: some words suit all that is dark or blurred
 PICTURE_HEIGHT = 2.0  # a query whose median height is above this is a picture: all pictures resemble each other
+WORDS_COSINE = 0.5  # unless it is this near to some noun, which no picture is
 PICTURE_SCALE = 2.0  # the height of a picture that is exactly an object's close-up
 
 
@@ -54,10 +55,11 @@ class Likeness:
                 own, torch.zeros_like(own) + own.median(), own.new_zeros(()), own.new_zeros((), dtype=torch.bool)
             )
         own, rivals = self._in_units(cosines), self._rivals
-        is_picture = own[:, 1].median(dim=0).values > PICTURE_HEIGHT
+        plainness = (self._nouns @ embedding).max()
+        is_picture = (own[:, 1].median(dim=0).values > PICTURE_HEIGHT) & (plainness < WORDS_COSINE)
         as_picture = PICTURE_SCALE * (cosines[:, 1:] - usual[1]) / (1 - usual[1]).clamp_min(1e-6)
         own = torch.where(is_picture, as_picture * self._is_pictured, own)
-        return Heights(own, torch.where(is_picture, 1, rivals), (self._nouns @ embedding).max(), is_picture)
+        return Heights(own, torch.where(is_picture, 1, rivals), plainness, is_picture)
 
     def best_words(self, embeddings: Tensor) -> Tensor:
         """int64 [O]: for each object, the row of `embeddings` [V, C] that suits it best."""

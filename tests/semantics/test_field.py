@@ -33,6 +33,12 @@ def test_an_objects_mask_reaches_to_where_it_covers_a_third_of_a_pixel(still_lif
     assert torch.equal(FeatureField(still_life(False), TEACHER).heat_map(books, camera), cover)
 
 
+def test_a_phrase_is_found_in_a_scene_of_nothing_else(still_life):
+    model = with_an_object_for_each_ball(still_life(False))
+    books = model.select(FeatureField(model, TEACHER).find("books").rows)
+    assert FeatureField(books, TEACHER).find("books").rows.float().mean() > 0.9
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_matching_reads_nothing_back_from_the_gpu(still_life, rows_of):
