@@ -29,7 +29,10 @@ def edit_run(
             continue
         if " and " in step.target.replace(" and the ", " ") and " + " not in step.target:
             print(f"'{step.target}' is read as one phrase. For several things, write + in place of 'and'.")
-        choice = Chooser(run, threshold).choose(step.target)
+        chooser = Chooser(run, threshold, clean=clean)
+        choice = chooser.choose(step.target)
+        for note in chooser.notes:
+            print(note)
         run = apply_step(run, replace(step, fill=fill and step.fill), choice, text, clean=clean)
     return run
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from editing.mask_files import rows_in_file, rows_under_mask
 from editing.motion import read_vector
+from editing.wholes import whole_of
 from runs.run import Run
 from semantics.asking import ask
 from semantics.field import FeatureField
@@ -48,9 +49,13 @@ class Choice:
 
 
 class Chooser:
-    def __init__(self, run: Run, threshold: float, field: Callable[[], FeatureField] | None = None) -> None:
+    def __init__(
+        self, run: Run, threshold: float, field: Callable[[], FeatureField] | None = None, *, clean: bool = True
+    ) -> None:
         """`field` gives the run's own, if the caller keeps one. A box or a file needs none."""
         self._run, self._threshold, self._given_field = run, threshold, field
+        self._clean = clean
+        self.notes: list[str] = []
 
     def choose(self, text: str) -> Choice:
         """From left to right. One of several terms that matches nothing is an error."""
@@ -97,7 +102,11 @@ class Chooser:
             return Choice.of(self._field.pick(*read_click(self._run, found[1])).rows)
         if is_click(text):
             return Choice.of(self._field.click(*read_click(self._run, text), self._threshold).rows)
-        return Choice.of(ask(self._field, text, self._threshold).rows)
+        found = ask(self._field, text, self._threshold)
+        whole = whole_of(self._field, text, found, self._threshold) if self._clean else None
+        if whole is not None:
+            self.notes.append(f"'{text}' found only parts of one {text.split()[-1]}, so all of it is taken.")
+        return Choice.of(found.rows if whole is None else whole)
 
     def _box(self, text: str) -> Choice:
         if (found := _BOX.fullmatch(text)) is None:

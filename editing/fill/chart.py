@@ -18,6 +18,7 @@ from rasterizer import Camera
 SIDE = 256  # texels
 REACH = 1.1  # of the thing's diagonal, to each side
 COARSE = 2  # texels to the side of a shadow's
+_WIDENING = 0.3  # squared pixels
 _VIEW_PX = 320
 _LEAST_STEEPNESS = 0.15  # the sine of a ray's angle to the plane
 
@@ -58,6 +59,13 @@ class Chart:
 
     def holds(self, points: Tensor) -> Tensor:
         return (self.places(points).abs() < 1).all(dim=-1)
+
+    def for_close_ups(self, model: GaussianModel) -> GaussianModel:
+        """Bare, and as bright in a small picture as the model is in a photo's. Splats are widened by part of a pixel."""
+        if model.antialiased:
+            return model.bare()
+        log_scales = ((2 * model.log_scales).exp() + _WIDENING * self.survey.pixel**2).log() / 2
+        return replace(model.bare(), log_scales=log_scales, antialiased=True)
 
     def paints(self, means: Tensor) -> Tensor:
         """bool [N]: the Gaussians that make the surface, with the fog behind it."""
@@ -109,7 +117,8 @@ def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, bulk: Bulk)
     """From each of the survey's cameras that is on the plane's seen side."""
     plane, sights = chart.plane, []
     paints = chart.paints(rest.means)
-    marked = replace(rest, features=torch.stack([paints, ~paints & (plane.heights(rest.means) > 0)], dim=1).float())
+    kinds = torch.stack([paints, ~paints & (plane.heights(rest.means) > 0)], dim=1)
+    marked = replace(chart.for_close_ups(rest), features=kinds.float())
     for whole in chart.survey.cameras:
         eye = whole.center.float()
         if (height := plane.heights(eye)) <= LAYER * plane.thickness:
@@ -121,7 +130,8 @@ def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, bulk: Bulk)
         charted = look_up(image, camera, chart.points)[0]
         steepness = F.normalize(eye - chart.points, dim=-1) @ plane.normal
         is_open = (charted[4] > 0.75) & (steepness > _LEAST_STEEPNESS)
-        mirrored = resized(chart.shadows(bulk, (2 * (chart.center + height * plane.normal) - eye)[None]), SIDE)[0]
+        opposite = 2 * (chart.center + height * plane.normal) - eye  # a reflection lies where that lamp's shadow would
+        mirrored = resized(chart.shadows(bulk, opposite[None]), SIDE)[0]
         sights.append(
             Sight(camera, image[:3], image[4] > 0.75, charted[:3], is_open, charted[5], mirrored, charted[3], steepness)
         )

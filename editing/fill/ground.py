@@ -24,6 +24,8 @@ RIM = 6.0  # about the hole: what it is to be made of
 LEAST_RIM = 0.25  # of the rim is surface, or there is none to continue
 FEW_VIEWS = 0.25  # of those that look at a texel; fewer did not pin it down
 DEEP_SHADE = 0.5  # a darker shadow has lost the surface's texture
+DEEP_REACH = 18.0  # from the unseen part; beyond twice this, no shadow is deep
+OTHERS_SHADE = 0.8  # the darkest shadow on other stuff
 OTHER_HUE = 0.06  # a difference in chromaticity that no shadow explains
 _LEAST_HOLE = 12
 
@@ -36,6 +38,11 @@ class Ground:
     redone: Tensor  # bool map: the hole, and the surface that stays but gets new colours
     light: Tensor  # [3, SIDE, SIDE]: the factor by which the thing darkened it
     quilt: Quilt  # unshaded and whole
+
+    def rows_in(self, chart: Chart, means: Tensor) -> Tensor:
+        """int64: the Gaussians that paint it."""
+        whole = grown(self.known | self.hole, SEAM).to(means.device)
+        return (chart.paints(means) & chart.holds(means) & whole[chart.texels(means)]).nonzero()[:, 0]
 
 
 def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, bulk: Bulk) -> Ground | None:
@@ -61,6 +68,7 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, bulk
 
     alike = known & _like_the_rim(chart, rest, colors, known, unseen)
     light = levelled(light_left(chart, bulk, colors, alike), colors, alike)
+    light = torch.maximum(light, _darkest(unseen, alike))
     shaded = within & (light.mean(dim=0) < DEEP_SHADE) & (uncovered > 0)
     hole = grown(_tidied(unseen | shaded), MARGIN) & within
     known, alike = known & ~hole, alike & ~hole
@@ -75,6 +83,12 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, bulk
     if sources.sum() < alike.sum() / 4:
         redone, sources = hole, alike & is_lit & grown(known, -1)
     return Ground(known, alike, hole, redone, light, quilt(colors, redone, known & ~redone, sources))
+
+
+def _darkest(unseen: Tensor, alike: Tensor) -> Tensor:
+    """Only close to the thing, and on its own ground, is a very dark texel believed to be its shadow."""
+    darkest = DEEP_SHADE * (distances_to(unseen) / DEEP_REACH - 1).clamp(0, 1)
+    return torch.maximum(darkest, OTHERS_SHADE * (distances_to(alike | unseen) / RIM).clamp(max=1))
 
 
 def _footprint(chart: Chart, bulk: Bulk) -> Tensor:

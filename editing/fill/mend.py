@@ -33,7 +33,7 @@ def mend(rest: GaussianModel, thing: GaussianModel, survey: Survey) -> Mended:
         ground = read_ground(chart, sights, rest, bulk) if sights else None
         if ground is None or not (is_open or ground.hole.any()):
             continue
-        discs, model = 0, relit(rest, chart, ground.light)
+        discs, model = 0, relit(rest, chart, ground)
         if ground.hole.any():
             if (covering := cover(chart, ground, model)) is None:
                 continue

@@ -26,12 +26,12 @@ SHEEN = 0.08  # of a correction goes to each harmonic that depends on the view
 FINEST_PX = 1.0  # errors are blurred by this, which leaves the texture to the Gaussians
 
 
-def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
+def relit(model: GaussianModel, chart: Chart, ground: Ground) -> GaussianModel:
     """With the surface's Gaussians divided by the light at their centres: a first guess for `toned`."""
-    rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
+    rows = ground.rows_in(chart, model.means)
     means, sh = model.means[rows].cpu(), model.sh.clone()
     nearness = (-(chart.plane.heights(means) / (4 * chart.plane.thickness)).square()).exp()
-    gains = (1 - nearness * sample(1 - light, chart.places(means))).reciprocal().T.to(sh)
+    gains = (1 - nearness * sample(1 - ground.light, chart.places(means))).reciprocal().T.to(sh)
     gains = torch.minimum(gains, (0.5 + SH_DC * sh[rows, 0]).clamp(0.01, 1).reciprocal())
     sh[rows] *= gains[:, None]
     sh[rows, 0] += (gains - 1) * 0.5 / SH_DC
@@ -40,8 +40,9 @@ def relit(model: GaussianModel, chart: Chart, light: Tensor) -> GaussianModel:
 
 def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[Sight], discs: int) -> GaussianModel:
     """The last `discs` Gaussians are fitted alone at first, so that the copies over them keep their contrast."""
-    rows = (chart.paints(model.means) & chart.holds(model.means)).nonzero()[:, 0]
-    surface, cameras = model.bare().select(rows), [sight.camera for sight in sights]
+    rows = ground.rows_in(chart, model.means)
+    whole, cameras = chart.for_close_ups(model), [sight.camera for sight in sights]
+    surface = whole.select(rows)
     goals = [_wanted(chart, ground, sight).to(model.means.device) for sight in sights]
     sums = [
         gather(surface, goal[3:].permute(1, 2, 0).contiguous(), camera)
@@ -52,7 +53,7 @@ def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[S
     steps = (20 * changed.sum(dim=0) / total).clamp(max=1) / (shown.square().sum(dim=0) / total + 0.02)
     # What the Gaussians beyond the surface add to each picture stays as it is.
     pictures = [
-        goal[:3] - model.render(camera, with_features=False).rgb + surface.render(camera).rgb
+        goal[:3] - whole.render(camera).rgb + surface.render(camera).rgb
         for goal, camera in zip(goals, cameras, strict=True)
     ]
     rates = surface.sh.new_tensor([1] + [SHEEN / 3] * 3 + [SHEEN / 5] * 5 + [0] * 7) / SH_DC**2
@@ -72,7 +73,7 @@ def toned(model: GaussianModel, chart: Chart, ground: Ground, sights: Sequence[S
 def _wanted(chart: Chart, ground: Ground, sight: Sight) -> Tensor:
     """[5, H, W]: the picture that the camera should see, how far each pixel counts, and how far it is a new one."""
     whole = ground.known | ground.hole
-    unsound = ground.redone | ((sight.hidden > 0.1) & ground.known) | (grown(sight.mirrored > 0.2, 3) & ground.alike)
+    unsound = ground.redone | (((sight.hidden > 0.1) | grown(sight.mirrored > 0.2, 3)) & ground.alike)
     sound = ground.alike & sight.clear & ~unsound
     gloss = torch.ones(3, SIDE, SIDE)  # this view's colours against the usual ones
     if sound.sum() > 50:
