@@ -52,9 +52,9 @@ def trace_truth(run: Run, phrase: str, props: Sequence[Prop] = PROPS) -> Truth:
     return Truth(cameras, *map(np.stack, zip(*views, strict=True)))
 
 
-def score_edits(run: Run, phrase: str, truth: Truth) -> dict[str, float]:
+def score_edits(run: Run, rows: torch.Tensor, truth: Truth) -> dict[str, float]:
     """The plain edit takes exactly the selected Gaussians, and fills nothing. PSNRs pool the views' pixels."""
-    rows, scores = FeatureField.of(run).find(phrase).rows, {}
+    scores = {}
     for name, is_full in (("plain", False), ("", True)):
         colors, _ = _rendered(delete(run, rows, fill=is_full, clean=is_full).run.model, truth.cameras)
         errors = np.square(colors - truth.without).mean(axis=-1)
@@ -80,7 +80,7 @@ def main(folder: str, phrases: Sequence[str]) -> None:
         raise UserError(f"run '{folder}' is not of the built-in scene. Train that with: python train.py")
     print(f"{'plain -> edit':12} {'dB inside':>14} {'dB elsewhere':>14} {'IoU extracted':>16}")
     for phrase in phrases or known:
-        scores = score_edits(run, phrase, trace_truth(run, phrase))
+        scores = score_edits(run, FeatureField.of(run).find(phrase).rows, trace_truth(run, phrase))
         digits = {"inside": 2, "elsewhere": 2, "IoU": 4}
         cells = (f"{scores[f'plain {name}']:.{n}f} -> {scores[name]:.{n}f}" for name, n in digits.items())
         print(f"{phrase:12} ", *cells)

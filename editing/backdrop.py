@@ -31,7 +31,7 @@ _MOST_NODES = 60_000
 
 def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Tensor]:
     """Two bool [n] of the selected that are not the thing: the backdrop, and smoke in or beside the thing."""
-    is_sunk, is_sparse = near.clearance(near.means) < 0, near.gaps > SPARSE * near.spacing
+    is_sunk, is_sparse = near.clearance(near.means) < 1, near.gaps > SPARSE * near.spacing
     kept, shown = near.selected & ~is_sunk, near.survey.shown
     if (kept & ~is_sparse).sum() < 16:
         return torch.zeros_like(kept), torch.zeros_like(kept)

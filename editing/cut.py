@@ -67,7 +67,9 @@ class Cut:
             model = replace(model, columns=model.columns | {INVENTED: invented})
             notes.append(f"Filled the surface that it hid with {added:,} invented Gaussians.")
         if unfilled:
-            what = "it" if len(outline.things) == 1 else f"{unfilled} of its {len(outline.things)} separate parts"
+            what = (
+                "it" if len(outline.things) == unfilled else f"{unfilled} of its {len(outline.things)} separate parts"
+            )
             notes.append(f"Found no flat surface to continue beside {what}, so what no photo saw there is not filled.")
         return Part(replace(model, origin=whole.origin), sources, tuple(notes))
 

@@ -39,6 +39,8 @@ def edit_run(
 
 def apply_step(run: Run, step: Step, choice: Choice, text: str, *, clean: bool) -> Run:
     """On Gaussians that are already chosen. It prints what it did."""
+    if choice.is_exact:
+        step, clean = replace(step, fill=False), False
     edited = _applied(run, step, choice, text, clean)
     print(f"{text}: {edited.count:,} of {len(run.model):,} Gaussians", *edited.notes, sep="\n  ")
     return edited.run

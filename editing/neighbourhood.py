@@ -32,6 +32,7 @@ class Neighbourhood:
         colors = (0.5 + SH_DC * model.sh[survey.near, 0]).clamp(0, 1).sqrt()
         columns = model.means[survey.near], model.quats[survey.near], model.log_scales[survey.near].clamp(-30, 30).exp()
         means, quats, scales, colors = (column.nan_to_num(1e-6, 1, 1).cpu() for column in (*columns, colors))
+        quats[quats.norm(dim=1) == 0] = 1
         return Neighbourhood(survey, means, quats, scales, colors, rows[survey.near].cpu())
 
     @cached_property

@@ -12,6 +12,7 @@ from torch import Tensor
 from editing.mask_files import rows_in_file, rows_under_mask
 from editing.motion import read_vector
 from editing.wholes import whole_of
+from gaussian_model.model import INVENTED
 from runs.run import Run
 from semantics.asking import ask
 from semantics.field import FeatureField
@@ -32,6 +33,7 @@ class Choice:
     rows: Tensor  # bool [N]
     spared: Tensor  # bool [N]: what the user ruled out, which completing the outline must not bring back
     box: Box | None = None  # if it is just a box
+    is_exact: bool = False  # it is no thing, and has no outline
 
     @staticmethod
     def of(rows: Tensor) -> "Choice":
@@ -80,6 +82,8 @@ class Chooser:
 
     def _term(self, text: str) -> Choice:
         model = self._run.model
+        if text.lower() == INVENTED:
+            return Choice(model.invented, ~model.invented, is_exact=True)
         if re.match(r"box\s*\[", text, re.IGNORECASE):
             return self._box(text)
         if (found := _MASK.fullmatch(text)) and not _is_file(text):

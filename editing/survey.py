@@ -57,6 +57,7 @@ def separate_things(model: GaussianModel, rows: Tensor) -> list[Tensor]:
     sample = means[:: len(means) // 1500 + 1]
     low, high = np.quantile(sample, [0.02, 0.98], axis=0)
     tree, gap = cKDTree(sample), APART * float(np.linalg.norm(high - low))
+    gap = max(gap, 2.5 * float(np.median(tree.query(sample, [4])[0])))
     sample = sample[tree.query_ball_point(sample, gap / 2, return_length=True) >= len(sample) // 150]  # less the fog
     pairs = cKDTree(sample).query_pairs(gap, output_type="ndarray")
     groups = connected_components(coo_matrix((np.ones(len(pairs)), pairs.T), (len(sample),) * 2), directed=False)[1]

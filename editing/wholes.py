@@ -9,7 +9,8 @@ from semantics.selection import Selection
 from utils.user_error import UserError
 
 CUT = (0.15, 0.85)  # of an object lies in the selection, if the selection cuts through it
-LEAST_CUT = 2  # objects
+LEAST_CUT = 3  # objects
+LEAST_GROWTH = 4  # of the whole over the selection
 HELD = 0.7  # of the selection lies in the whole
 
 
@@ -37,7 +38,7 @@ def whole_of(field: FeatureField, phrase: str, found: Selection, threshold: floa
     for instance in instances:
         if (
             weights[instance.rows].sum() > HELD * weights.sum()
-            and table.weights[instance.rows].sum() > 2 * weights.sum()
+            and table.weights[instance.rows].sum() > LEAST_GROWTH * weights.sum()
         ):
             return rows | instance.rows
     return None

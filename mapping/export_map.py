@@ -1,6 +1,7 @@
 """scripts/export.py's formats for a planner: a mesh, or its vertices as a point cloud."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -22,6 +23,9 @@ def export_map(run: Run, settings: ExportSettings, inputs: Sequence[Path] = (), 
     target = export_target(run, settings, f"{name}.ply")
     result = file_result(run, settings, target, inputs)
     subject = subject or choose_subject(run, wanted)
+    if not settings.invented:  # unseen, so that the subject's rows keep their meaning
+        logits = run.model.opacity_logits.masked_fill(run.model.invented, -100)
+        run = replace(run, model=replace(run.model, opacity_logits=logits))
     surface = fuse_surface(run, settings, subject.rows)
     labels, with_faces = label_vertices(run, subject, surface.vertices), settings.format == "mesh"
     with result.writing() as stage:

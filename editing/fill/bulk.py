@@ -28,4 +28,4 @@ class Bulk:
         # Narrower than the Gaussians, whose tails add up in a cloud but are cut off in a picture.
         offsets = 0.7 * scales[rows] * torch.randn(_SPECKS, 3, generator=torch.Generator().manual_seed(0))
         specks = means[rows] + (rotation_matrices(quats[rows]) * offsets[:, None]).sum(dim=2)
-        return Bulk(means, specks.to(thing.means.device), float(areas[-1]) / _SPECKS)
+        return Bulk(means, specks.nan_to_num(0, 0, 0).to(thing.means.device), float(areas[-1]) / _SPECKS)

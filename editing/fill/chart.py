@@ -61,7 +61,7 @@ class Chart:
         return (self.places(points).abs() < 1).all(dim=-1)
 
     def for_close_ups(self, model: GaussianModel) -> GaussianModel:
-        """Bare, and as bright in a small picture as the model is in a photo's. Splats are widened by part of a pixel."""
+        """Bare, and as bright in a small picture as at the photos' size, though splats are widened by the pixel."""
         if model.antialiased:
             return model.bare()
         log_scales = ((2 * model.log_scales).exp() + _WIDENING * self.survey.pixel**2).log() / 2

@@ -28,7 +28,8 @@ def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianM
     layer = (is_layer & chart.holds(model.means)).nonzero()[:, 0]
     means = model.means[layer].cpu()
     y, x = chart.texels(means)
-    usable = ground.alike[y, x]
+    sums = model.sh[layer].sum(dim=(1, 2)) + model.log_scales[layer].sum(dim=1) + model.opacity_logits[layer]
+    usable = ground.alike[y, x] & (sums + model.quats[layer].norm(dim=1).log()).isfinite().cpu()
     if not usable.any():
         return None
     layer, means, y, x = layer[usable.to(layer.device)], means[usable], y[usable], x[usable]

@@ -28,6 +28,7 @@ class ExportSettings:
     voxel: float | None = None  # points and mesh: their spacing, in the capture's unit; by default two pixels' width
     max_depth: float | None = None  # points and mesh: how far a camera counts; by default 4 times the median depth
     views: int = MAP_VIEWS  # points and mesh: fuse at most this many training views
+    invented: bool = True  # points and mesh: false leaves out the surface that an edit filled in
     phrases: list[str] = field(default_factory=list)  # html: more for its search to know, such as ["red bicycle",rug]
     title: str | None = None  # html: by default the scene's name
     start: str | None = None  # html: the photo, or frame such as orbit:12, that it opens at; by default a telling one
@@ -73,7 +74,13 @@ class ExportSettings:
         return suffix if suffix in (*FILE_FORMATS, *MAP_SUFFIXES) else None
 
     def _check_map_keys(self) -> None:
-        for key, default in ("object", None), ("voxel", None), ("max_depth", None), ("views", MAP_VIEWS):
+        for key, default in (
+            ("object", None),
+            ("voxel", None),
+            ("max_depth", None),
+            ("views", MAP_VIEWS),
+            ("invented", True),
+        ):
             if getattr(self, key) != default and not self.is_map:
                 raise UserError(f"{key} is {getattr(self, key)}, which needs format={'|'.join(MAP_FORMATS)}.")
         for key, length in ("voxel", self.voxel), ("max_depth", self.max_depth):
