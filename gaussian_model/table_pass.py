@@ -1,8 +1,7 @@
 """One view of the table, forward and backward, with gradients for the visible rows only."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -51,8 +50,6 @@ class TablePass:
         means, quats, log_scales, opacity_logits, sh = [table[name] for name in GEOMETRY]
         features = table[FEATURES] if FEATURES in table else None  # noqa: SIM401 (get is slow)
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
-        if with_features:
-            options = _without_culling(options)
         self.frame = frame = self._new_frame(gaussians, options, with_features, buffers)
         self.images = frame.blend(with_depth=keep_all, keep_weights=keep_all)
         self.gradients = Gradients({}, frame.touched_rows, frame.buffers["visible_index"], table.generation)
@@ -135,12 +132,6 @@ class TablePass:
             so_far = columns.get(name)
             total = gradient.new_zeros(self.frame.visible, *gradient.shape[1:]) if so_far is None else so_far.float()
             columns[name] = total.index_add_(0, places, gradient)
-
-
-@lru_cache(1)
-def _without_culling(options: FrameOptions) -> FrameOptions:
-    """Adam lets no feature into the table that is not finite."""
-    return replace(options, cull_features=False)
 
 
 def check_generation(table: GaussianTable, gradients: Gradients) -> None:

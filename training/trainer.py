@@ -204,7 +204,14 @@ class Trainer:
 def _frame_options(like: GaussianModel, precision: str, sh_degree: int, opacity: float, scale: float) -> FrameOptions:
     penalties = {"opacity_penalty": opacity, "scale_penalty": scale, "usual_depth": FLOATER_NEARS * like.near}
     return FrameOptions(
-        like.near, sh_degree, like.antialiased, precision == "auto", activate=True, dense=False, **penalties
+        like.near,
+        sh_degree,
+        like.antialiased,
+        precision == "auto",
+        activate=True,
+        dense=False,
+        cull_features=False,  # Adam lets none into the table that is not finite
+        **penalties,
     )
 
 
