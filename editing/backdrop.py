@@ -4,10 +4,13 @@ A thing is drawn by crowded Gaussians, and a backdrop by sparse ones. So are a t
 a sparse Gaussian is let go only if it lies outside the crowded ones' hull and runs on into unselected ones like it.
 """
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from editing.hull import Hull
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
 from editing.planes import LAYER
 from editing.silhouettes import inside_silhouettes
@@ -29,13 +32,23 @@ _ROUNDS = 60
 _MOST_NODES = 60_000
 
 
-def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Tensor]:
-    """Two bool [n] of the selected that are not the thing: the backdrop, and smoke in or beside the thing."""
+class Backdrop(NamedTuple):
+    """The selected Gaussians that are not the thing."""
+
+    rows: Tensor  # bool [n]: they stay when it leaves
+    smoke: Tensor  # bool [n]: in it or close beside it
+    shows_through: bool  # the thing is open, as a bicycle is
+
+
+def find_backdrop(model: GaussianModel, near: Neighbourhood) -> Backdrop:
     is_sunk, is_sparse = near.clearance(near.means) < 1, near.gaps > SPARSE * near.spacing
     kept, shown = near.selected & ~is_sunk, near.survey.shown
     if (kept & ~is_sparse).sum() < 16:
-        return torch.zeros_like(kept), torch.zeros_like(kept)
-    centers, bodies = _overhangs(near, kept & ~is_sparse)
+        return Backdrop(torch.zeros_like(kept), torch.zeros_like(kept), False)
+    hull, means = Hull.about(near.means[kept & ~is_sparse]), near.means[near.selected]
+    centers, bodies = torch.zeros(2, len(kept))
+    centers[near.selected] = hull.beyond(means) / near.spacing
+    bodies[near.selected] = hull.reach_beyond(means, BODY * near.axes(near.selected)) / near.spacing
     overhangs, is_apart = kept & (bodies > OVERHANG), (centers > APART) | (bodies > 3 * APART)
     bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
     outside = shown[overhangs].sum()
@@ -50,23 +63,7 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> tuple[Tensor, Te
         kept &= ~is_apart | (bonds >= LOOSE)
     dropped = near.selected & ~kept & (~is_sunk & (centers < 2 * APART) if is_leaky else True)
     kept |= inside_silhouettes(model, near, kept, dropped, solid=not is_leaky) > WITHIN
-    return near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart
-
-
-def _overhangs(near: Neighbourhood, crowded: Tensor) -> Tensor:
-    """[2, n]: how far each selected Gaussian's centre and its body reach beyond the crowded ones' convex hull."""
-    core = thinned(near.means[crowded], 8000)
-    variances, axes = torch.linalg.eigh(core.double().T.cov())
-    drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
-    stretched = drawn / variances.clamp_min(1e-5 * near.survey.diagonal**2).sqrt()  # to hug a flat thing
-    normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
-    limits = (normals @ core.T).topk(len(core) // 500 + 1, dim=1).values[:, -1]
-    squares, found = (normals[:, :, None] * normals[:, None]).flatten(1), torch.zeros(2, len(crowded))
-    for some in near.selected.nonzero()[:, 0].split(2048):
-        beyond, spans = near.means[some] @ normals.T - limits, near.axes(some)
-        reaches = ((spans @ spans.mT).flatten(1) @ squares.T).clamp_min(0).sqrt()
-        found[0, some], found[1, some] = beyond.amax(dim=1), beyond.add(reaches, alpha=BODY).amax(dim=1)
-    return found / near.spacing
+    return Backdrop(near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart, bool(is_leaky))
 
 
 def _bonds(near: Neighbourhood, kept: Tensor, doubtful: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ _LEAST_TOGETHER = 0.5  # of the selected Gaussians' neighbours are selected too,
 class Thing:
     near: Neighbourhood
     rows: Tensor  # bool [n], for `near`
+    is_open: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Outline:
     def trimmed(self, model: GaussianModel) -> GaussianModel:
         """With none of the things' Gaussians reaching out of them."""
         for thing in self.things:
-            model = shorten_outward(model, thing.near, thing.rows) if thing.rows.sum() >= FEWEST else model
+            model = (
+                shorten_outward(model, thing.near, thing.rows, thing.is_open) if thing.rows.sum() >= FEWEST else model
+            )
         return model
 
     def cleared(self, model: GaussianModel) -> GaussianModel:
@@ -65,10 +68,10 @@ def _outlined(
     near = Neighbourhood.of(model, rows, seen)
     if not clean or near.selected.sum() < FEWEST:
         return Thing(near, near.selected), torch.zeros_like(near.selected), []
-    backdrop, smoke = find_backdrop(model, near)
+    backdrop, smoke, is_open = find_backdrop(model, near)
     own = near.selected & ~backdrop & ~smoke
     ends = find_loose_ends(model, near, own, ~barred[seen.near].cpu())
-    return Thing(near, own | ends.parts), smoke | ends.wisps, ends.upon
+    return Thing(near, own | ends.parts, is_open), smoke | ends.wisps, ends.upon
 
 
 def _is_together(model: GaussianModel, rows: Tensor) -> bool:

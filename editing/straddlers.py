@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from editing.hull import Hull
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
 from gaussian_model.model import GaussianModel
 from rasterizer.reference import rotation_matrices
@@ -18,13 +19,17 @@ _STEPS = torch.tensor([0.5, 1.0, 1.5, 2.0])  # standard deviations along an axis
 _MOST = 30_000  # straddlers; the longest are taken
 
 
-def shorten_outward(model: GaussianModel, near: Neighbourhood, thing: Tensor) -> GaussianModel:
-    """The thing's own, bool [n], which would show as spikes and smears wherever it went."""
+def shorten_outward(model: GaussianModel, near: Neighbourhood, thing: Tensor, is_open: bool) -> GaussianModel:
+    """The thing's own, bool [n], which would show as spikes and smears wherever it went.
+
+    Unless the thing `is_open`, they may span its hull, as the few large ones of a plain side do.
+    """
     rows, own = _long(near, thing & (near.clearance(near.means) > -1)), thinned(near.means[thing], 60_000)
     leeway = (1.25 * neighbours(own, near.means[rows], [4])[0][:, 0]).clamp_min(LEEWAY * near.spacing)
 
     def is_inside(points: Tensor, owners: Tensor) -> Tensor:
-        return (neighbours(own, points, [3])[0][:, 0] < leeway[owners]) & (near.clearance(points) > -1)
+        is_close = (neighbours(own, points, [3])[0][:, 0] < leeway[owners]) & (near.clearance(points) > -1)
+        return is_close if is_open else is_close | (Hull.about(own).beyond(points) < 0)
 
     return _shortened(model, near, rows, is_inside)
 

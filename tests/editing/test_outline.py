@@ -1,0 +1,73 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from editing.edit_steps import edit_run
+from editing.operations import delete, extract, recolor
+from editing.wholes import whole_of
+from semantics.field import FeatureField
+from semantics.selection import Selection
+from tests.editing.conftest import APPLE, CRUMBS, DONUT, TABLE
+from tests.made_objects import with_objects
+
+
+def kinds_of(model):
+    return model.columns["kind"].unique().tolist()
+
+
+def test_every_edit_takes_the_crumbs_and_not_the_backdrop(laid_table, device):
+    run = laid_table(device)
+    kinds = run.model.columns["kind"]
+    backdrop = (kinds == TABLE) & (run.model.means[:, 0] > 0.25) & (run.model.means.norm(dim=1) < 0.35)
+    rows = (kinds == APPLE) | backdrop
+    assert kinds_of(extract(run, rows).run.model) == [APPLE, CRUMBS]
+    assert kinds_of(delete(run, rows, fill=False).run.model) == [TABLE]
+    assert torch.equal(
+        (recolor(run, rows, (0, 0, 1)).run.model.sh != run.model.sh).flatten(1).any(dim=1), kinds != TABLE
+    )
+    assert kinds_of(extract(run, rows, spared=kinds == CRUMBS).run.model) == [APPLE]
+    assert torch.equal(extract(run, rows, clean=False).sources, rows.nonzero()[:, 0])
+
+
+def test_a_gaussian_that_reaches_out_of_the_thing_is_shortened(laid_table, device):
+    run = laid_table(device)
+    rows = run.model.columns["kind"] == APPLE
+    spike = int((run.model.means[:, 0] * rows).argmax())
+    run.model.log_scales[spike, 0] = -1.8  # to 0.55 at two standard deviations
+    model = extract(run, rows).run.model
+    assert (model.means[:, 0] + 2 * model.log_scales[:, 0].exp()).max() < 0.36 and len(model) >= rows.sum()
+
+
+def test_what_is_left_resting_on_nothing_is_named_and_stays(laid_table, capsys):
+    model = edit_run(laid_table(donut=True), ["delete apple without fill"]).model
+    assert "Left resting on nothing: donut #2." in capsys.readouterr().out
+    assert (model.columns["kind"] == DONUT).sum() >= 290 and not model.invented.any()
+
+
+def test_a_scattered_mask_is_deleted_as_it_is(laid_table):
+    run = laid_table()
+    rows = torch.rand(len(run.model), generator=torch.Generator().manual_seed(1)) < 0.2
+    assert torch.equal(delete(run, rows).run.model.means, run.model.means[~rows])
+
+
+def test_gaussians_that_are_not_finite_do_not_stop_an_edit(laid_table):
+    run = laid_table()
+    rows = run.model.columns["kind"] == APPLE
+    for first in (0, int(rows.nonzero()[0])):
+        run.model.means[first], run.model.log_scales[first + 1], run.model.quats[first + 2] = torch.nan, torch.inf, 0
+        run.model.sh[first + 3], run.model.opacity_logits[first + 4] = torch.nan, torch.nan
+    model = delete(run, rows).run.model
+    assert model.invented.any() and model.sh[model.invented].isfinite().all()
+    assert model.means[model.invented].isfinite().all() and (model.columns["kind"] == APPLE).sum() <= 5
+
+
+@pytest.mark.parametrize(("pieces", "is_widened"), [([0, 1, 2], True), ([0, 3], False)])
+def test_a_phrase_that_cuts_through_its_nouns_objects_means_the_whole(laid_table, pieces, is_widened):
+    run = laid_table()
+    numbers = torch.where(run.model.columns["kind"] == APPLE, torch.arange(len(run.model)) % 30, 30)
+    objects = [("apple", own, 0.5) for own in ([0, 3], [1, 4], [2, 5])]
+    model = with_objects(run.model, numbers, [*objects, ("apple", range(30), 0.95), *[("table", [30], 0.9)] * 6])
+    found = Selection(torch.isin(numbers, torch.tensor(pieces)).float())
+    whole = whole_of(FeatureField.of(replace(run, model=model)), "red apple", found, 0.7)
+    assert torch.equal(whole, numbers < 30) if is_widened else whole is None
