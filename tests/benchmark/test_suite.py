@@ -15,17 +15,25 @@ from rendering.metrics import ssim
 from scene.open_scene import open_scene
 from scene.settings import SceneSettings
 from scene.tabletop.generate import write_capture
+from training.settings import LossSettings
 from utils.user_error import UserError
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("benchmark") / "my capture"
+    write_capture(folder, views=3, width=32, height=24)
+    return folder
+
+
 @pytest.fixture
-def tiny(random_model, tmp_path, device, monkeypatch):
+def tiny(random_model, folder, device, monkeypatch):
     for name, value in {"VIEWS": 2, "WARM_UP_CALLS": 1, "SHORTEST_SECONDS": 1e-9, "TARGET_SHAPE": (6, 8, 16)}.items():
         monkeypatch.setattr(workload, name, value)
+    monkeypatch.setattr("gc.collect", lambda: 0)
     for module in "our_step", "peer":
         monkeypatch.setattr(f"benchmark.{module}.TARGET_SHAPE", workload.TARGET_SHAPE)
-    write_capture(tmp_path / "capture", views=3, width=32, height=24)
-    capture = open_scene(SceneSettings(path=str(tmp_path / "capture")))
+    capture = open_scene(SceneSettings(path=str(folder)))
     model = random_model(200, stored=0)
     model = replace(model, means=model.means + capture.points.mean(dim=0).float())
     return workload.Workload(model, capture, capture.views[:2], torch.device(device))
@@ -81,15 +89,15 @@ def test_the_peers_step_has_the_gradient_of_l1_and_ssim_and_updates_what_is_visi
     ((visible, gradients),) = gsplat.steps
     leaves, photo = tiny.leaves(0), tiny.views[0].load_photo().rgb.to(tiny.device).permute(2, 0, 1) / 255
     (rgb,) = render_ours(leaves, tiny.cameras[0], tiny.model.near)
-    (0.8 * (rgb - photo).abs().mean() + 0.2 * (1 - ssim(rgb, photo))).backward()
+    weight = LossSettings().ssim_weight
+    ((1 - weight) * (rgb - photo).abs().mean() + weight * (1 - ssim(rgb, photo))).backward()
     assert (gradients[0] - leaves["means"].grad).norm() < 0.01 * leaves["means"].grad.norm()
     assert gradients[-1].shape == (200, 4) and gradients[-1].any()
     assert visible.shape == (200,) and not visible[:20].any() and not gradients[0][~visible].any()
 
 
-def test_the_whole_command_trains_the_runs_capture_in_a_process_of_its_own(tmp_path):
-    write_capture(tmp_path / "my capture", views=3, width=32, height=24)
-    scene = SceneSettings(path=str(tmp_path / "my capture"), background=[1.0, 1.0, 1.0], depth=False)
+def test_the_whole_command_trains_the_runs_capture_in_a_process_of_its_own(folder):
+    scene = SceneSettings(path=str(folder), background=[1.0, 1.0, 1.0], depth=False)
     keys = training_keys(scene, {"name": "none", "model": None, "every": 4})
     assert keys == [
         f"scene.path={scene.path}",
