@@ -64,10 +64,16 @@ def find_loose_ends(model: GaussianModel, near: Neighbourhood, thing: Tensor, fr
         own, is_part = (None, sizes[group] < LARGEST_CRUMB) if objects is None else _identity(objects, rows, thing)
         if is_part and sizes[group] < LARGEST_PART and takeable[group] > counts[group] / 2:
             parts |= rows & free
-        elif own is not None or sizes[group] >= LARGEST_CRUMB:
+        elif (own is not None or sizes[group] >= LARGEST_CRUMB) and _touches(near.means[rows], near.means[thing]):
             upon.append((int(rows.sum()), own))
             wisps &= ~rows
     return LooseEnds(parts, wisps & free, upon)
+
+
+def _touches(group: Tensor, thing: Tensor) -> bool:
+    """By the group's own measure, since a sparse thing's spacing takes in half of the room."""
+    some = thinned(group, 1000)
+    return bool(neighbours(thinned(thing, 20_000), some, 1)[0].min() < 0.5 * some.std(dim=0).norm())
 
 
 def _surrounded(near: Neighbourhood, thing: Tensor, asked: Tensor) -> Tensor:

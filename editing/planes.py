@@ -45,7 +45,8 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
     says = shown[drawn] ** 0.25 * (-gaps / (NEARNESS * diagonal)).exp()
     kept = draw(says.sqrt(), _MOST_POINTS, generator)
     points, says = others[drawn][kept], says[kept] ** (0.5 if len(drawn) > 2 * _MOST_POINTS else 1)
-    says, planes = says / says.sum(), []
+    says = says / says.sum()
+    planes: list[Plane] = []
     for _ in range(MOST_PLANES + 2):
         if len(points) < FEWEST or says.sum() < LEAST_SAY[0] or len(planes) == MOST_PLANES:
             break
@@ -53,7 +54,9 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
         heights = plane.heights(points)
         on, before = _on_and_before(heights, says, torch.tensor([plane.thickness]))
         least = LEAST_SAY[plane.thickness > CRISP * diagonal]
-        is_clear = on >= max(least, LEAST_CONTRAST * before) and (heights.abs() < plane.thickness).sum() >= FEWEST
+        is_clear = (
+            on >= max(least, LEAST_CONTRAST * float(before)) and (heights.abs() < plane.thickness).sum() >= FEWEST
+        )
         if is_clear and plane.heights(thing).quantile(0.15) > -plane.thickness:  # or it would pass through the thing
             planes.append(plane)
         is_fog = (heights < 0) & (heights > -FOG * diagonal) & bool(planes and planes[-1] is plane)

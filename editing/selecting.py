@@ -106,11 +106,11 @@ class Chooser:
             return Choice.of(self._field.pick(*read_click(self._run, found[1])).rows)
         if is_click(text):
             return Choice.of(self._field.click(*read_click(self._run, text), self._threshold).rows)
-        found = ask(self._field, text, self._threshold)
-        whole = whole_of(self._field, text, found, self._threshold) if self._clean else None
+        answer = ask(self._field, text, self._threshold)
+        whole = whole_of(self._field, text, answer, self._threshold) if self._clean else None
         if whole is not None:
             self.notes.append(f"'{text}' found only parts of one {text.split()[-1]}, so all of it is taken.")
-        return Choice.of(found.rows if whole is None else whole)
+        return Choice.of(answer.rows if whole is None else whole)
 
     def _box(self, text: str) -> Choice:
         if (found := _BOX.fullmatch(text)) is None:

@@ -22,6 +22,8 @@ SEAM = 2.0
 SHARP_EDGE = 0.035  # of the light, from one texel to the next
 RIM = 6.0  # about the hole: what it is to be made of
 LEAST_RIM = 0.25  # of the rim is surface, or there is none to continue
+SURELY_FLAT = 0.015  # of the thing's diagonal: no slice through round things is so thin
+LEAST_HELD = (0.5, 0.87)  # of the surface about the hole has a Gaussian near it, in such a plane and in a thicker one
 FEW_VIEWS = 0.25  # of those that look at a texel; fewer did not pin it down
 DEEP_SHADE = 0.5  # a darker shadow has lost the surface's texture
 DEEP_REACH = 18.0  # from the unseen part; beyond twice this, no shadow is deep
@@ -66,8 +68,11 @@ def read_ground(chart: Chart, sights: Sequence[Sight], rest: GaussianModel, bulk
     if unseen.any() and known[_rim(grown(unseen, MARGIN))].float().mean() < LEAST_RIM:
         return None
 
+    if not _is_flat(chart, rest, known & grown(unseen, 4 * RIM) if unseen.any() else known):
+        return None
+
     alike = known & _like_the_rim(chart, rest, colors, known, unseen)
-    light = levelled(light_left(chart, bulk, colors, alike), colors, alike)
+    light = levelled(light_left(chart, bulk, colors, alike), colors, alike, distances_to(unseen))
     light = torch.maximum(light, _darkest(unseen, alike))
     shaded = within & (light.mean(dim=0) < DEEP_SHADE) & (uncovered > 0)
     hole = grown(_tidied(unseen | shaded), MARGIN) & within
@@ -89,6 +94,15 @@ def _darkest(unseen: Tensor, alike: Tensor) -> Tensor:
     """Only close to the thing, and on its own ground, is a very dark texel believed to be its shadow."""
     darkest = DEEP_SHADE * (distances_to(unseen) / DEEP_REACH - 1).clamp(0, 1)
     return torch.maximum(darkest, OTHERS_SHADE * (distances_to(alike | unseen) / RIM).clamp(max=1))
+
+
+def _is_flat(chart: Chart, rest: GaussianModel, about: Tensor) -> bool:
+    """Whether the plane holds Gaussians all over that mask, and is not a slice through round things."""
+    is_layer = (chart.plane.heights(rest.means).abs() < LAYER * chart.plane.thickness) & chart.holds(rest.means)
+    held = torch.zeros(SIDE, SIDE, dtype=torch.bool)
+    held[chart.texels(rest.means[is_layer].cpu())] = True
+    least = LEAST_HELD[chart.plane.thickness > SURELY_FLAT * chart.survey.diagonal]
+    return bool(grown(held, RIM)[about].float().mean() > least)
 
 
 def _footprint(chart: Chart, bulk: Bulk) -> Tensor:

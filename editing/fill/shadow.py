@@ -19,12 +19,13 @@ from editing.neighbourhood import thinned
 
 GAMMA = 2.2
 DIRECTIONS, CLOSER = 128, 64
-LOWEST = 0.15  # the sine of a light's angle to the plane
+LOWEST = 0.25  # the sine of a light's angle to the plane
 FAINTEST = 0.04  # of the light; less is no shadow
+FOOT = (6.0, 20.0)  # texels from it: the least for a lit texel, and the most for a deeper shadow than the fit's
 CLEAR_SHADE = 0.12  # of the colour
 _MOST_SAMPLES = 4000
 _SLOPE = 0.01  # so that the light's own unevenness costs more than a shadow
-_OUTLIER = 0.15  # of the light
+_OUTLIER = (0.12, 0.4)  # of the light, darker and brighter than the fit: other things' shadows are the usual ones
 
 
 def light_left(chart: Chart, bulk: Bulk, colors: Tensor, trust: Tensor) -> Tensor:
@@ -53,16 +54,24 @@ def light_left(chart: Chart, bulk: Bulk, colors: Tensor, trust: Tensor) -> Tenso
     return (1 - lost).clamp(0.01, 1) ** (1 / GAMMA)
 
 
-def levelled(light: Tensor, colors: Tensor, trust: Tensor) -> Tensor:
-    """Where the fit finds a clear shadow, its exact depth is whatever brings the surface level with the lit part."""
+def levelled(light: Tensor, colors: Tensor, trust: Tensor, distances: Tensor) -> Tensor:
+    """Where the fit finds a clear shadow, its exact depth is whatever brings the surface level with the lit part.
+
+    At greater `distances` from the thing's foot, in texels, that may only lessen it: the shadow may be a neighbour's.
+    """
     if not trust.any():
         return light
     lost = blurred(1 - light.mean(dim=0), 2.0)
     shade = ((lost - lost[trust].quantile(0.3)) / CLEAR_SHADE - 0.5).clamp(0, 1)
-    lit = trust & (shade == 0)
+    lit = trust & (shade == 0) & (distances > FOOT[0])
+    if not lit.any():
+        return light
     unshaded = (colors / light).clamp(max=1) + 0.01
     ratios = smoothed(unshaded, trust, 2.0) / smoothed(unshaded, lit, 6.0)
-    return (light * ratios.clamp(0.2, 2) ** shade).clamp(0.1, 1)
+    grey = ratios.mean(dim=0)
+    least = 0.2 + 0.8 * (distances / FOOT[1] - 1).clamp(0, 1)
+    ratios = torch.maximum(grey.clamp(max=2), least) * (ratios / grey).clamp(0.9, 1.1)
+    return (light * ratios**shade).clamp(0.1, 1)
 
 
 def _sky() -> Tensor:
@@ -82,7 +91,8 @@ def _fitted(shapes: Tensor, places: Tensor, linear: Tensor) -> Tensor:
         solution = _least_squares(design, grey, weights)
         fit = design @ solution
         level = fit.clamp_min(0.25 * solution[count]).clamp_min(1e-3)
-        weights = trust / level / (1 + ((grey - fit) / level / _OUTLIER).square())
+        errors = (grey - fit) / level
+        weights = trust / level / (1 + (errors / torch.where(errors < 0, *_OUTLIER)).square())
     # One shape for all channels, each to its own depth, or the surface's own hues would be taken for coloured lights.
     amounts = solution[:count] / solution[count].clamp_min(1e-3)
     design = torch.cat([design[:, :count] @ amounts[:, None], design[:, count:]], dim=1)
