@@ -19,7 +19,9 @@ from configs.help_text import help_text
 from configs.hydra_app import open_app, parse_flags
 from configs.original_flags import translate
 from configs.overrides import is_override, parse_override, prepare_override
+from configs.run_schema import RunChoice
 from configs.schema_keys import schema_keys
+from utils.quick_start import importing_torch
 from utils.user_error import UserError
 
 T = TypeVar("T")
@@ -72,7 +74,7 @@ def _run(
             if swept:
                 outcome.chosen = _enter_sweep_job(config, swept)
             with explained_threads():
-                result = main(cast(T, OmegaConf.to_object(config)))
+                result = main(_with_torch_imported(cast(T, OmegaConf.to_object(config))))
             outcome.result = result if report else None
         except Exception as error:
             report_or_raise(error)  # now, because the rest of a sweep goes on
@@ -91,6 +93,14 @@ def _run(
         report([(outcome.chosen, outcome.result) for outcome in outcomes])
     if any(outcome.failed for outcome in outcomes):
         sys.exit(1)
+
+
+def _with_torch_imported(settings: T) -> T:
+    """For the commands that open a run. train.py does the same about its own imports."""
+    if isinstance(settings, RunChoice):
+        with importing_torch(getattr(settings, "device", "cpu")):
+            from runs.open import open_run  # noqa: F401
+    return settings
 
 
 def _hydra_flags(arguments: list[str]) -> list[str]:
