@@ -25,9 +25,7 @@ class DepthLoss(feature3dgs.Term):
         measured = self.loaded(view)
         if measured is None:
             return None
-        # The first steps may render at half size.
-        measured = torch.nn.functional.interpolate(measured[None, None], rendering.depth.shape, mode="nearest-exact")[
-            0, 0
-        ]
+        size = rendering.depth.shape  # which rises during a run
+        measured = torch.nn.functional.interpolate(measured[None, None], size, mode="nearest-exact")[0, 0]
         errors = (rendering.depth - measured * rendering.alpha).abs() * (measured > 0)
         return self.weight * errors.mean() / self.context.extent
