@@ -16,6 +16,7 @@ MAX_WIDTH_PX = 3840  # hardware decoders stop at about 4K
 MAX_HEIGHT_PX = 2160
 _BT709 = 1  # FFmpeg's code for the colour space that players assume
 _RED, _GREEN, _BLUE = 0.2126, 0.7152, 0.0722  # their weights in its luma
+_LEAST_FILTERED_SCALE = 1 / 16  # on a GPU, PyTorch's filter must fit in shared memory
 
 
 def video_size(width: int, height: int) -> tuple[int, int]:
@@ -63,6 +64,8 @@ def _fitted(plane: Tensor, width: int, height: int) -> Tensor:
     if not (0 <= width - columns <= 1 and 0 <= height - rows <= 1):
         scale = min(width / columns, height / rows)
         rows, columns = max(1, round(rows * scale)), max(1, round(columns * scale))
+        if scale < _LEAST_FILTERED_SCALE:
+            plane = F.adaptive_avg_pool2d(plane, (2 * rows, 2 * columns))
         plane = F.interpolate(plane, (rows, columns), mode="bilinear", antialias=True)
     top, left = (height - rows) // 2, (width - columns) // 2
     return F.pad(plane, (left, width - columns - left, top, height - rows - top))
