@@ -13,13 +13,13 @@ from utils.user_error import UserError
 
 @dataclass
 class OptimizerSettings:
-    means_rate: float = 2.4e-4  # as a share of the scene's extent
-    means_final_rate: float = 4.8e-6
+    means_rate: float = 2e-4  # as a share of the scene's extent
+    means_final_rate: float = 4e-6
     means_decay_steps: int | None = None  # where the final rate is reached; null is the last step
     follow_shape: bool = True  # larger Gaussians move faster, and all move less across their thin axes
     color_rate: float = 3e-3
     sh_rate: float | None = None  # of the view-dependent part of the colour; null rises with the number of views
-    opacity_rate: float = 0.035
+    opacity_rate: float = 0.028
     scale_rate: float = 0.017
     rotation_rate: float = 7e-3
     final_share: float = 0.15  # the rates other than the means' fall to this share in the last fifth of the steps

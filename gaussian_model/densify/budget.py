@@ -13,7 +13,7 @@ FASTEST_GROWTH = 0.3  # per round
 GROWING_FRACTION = 0.7  # of the rounds; the rest only replace what they remove
 LEAST_WEIGHT = 0.004  # per view that sees it, as a fraction of an even split of the image among the budget
 OPACITY_CHARGE = 0.015  # for a whole budget of opaque Gaussians
-SCALE_CHARGE = 0.3  # for a whole budget of Gaussians as long as the scene's extent
+SCALE_CHARGE = 0.4  # for a whole budget of Gaussians as long as the scene's extent
 
 
 class BudgetStrategy(Strategy):

@@ -13,7 +13,7 @@ from utils.morton_order import morton_order
 FEWEST_GAUSSIANS = 16  # pruning stops here
 FAINT_LOGIT = math.log(0.005 / 0.995)
 HALF_OFFSET = 0.45  # of a long-axis child from its parent's centre, as a fraction of three standard deviations
-HALF_OPACITY = 0.75  # of such a child, as a fraction of its parent's
+HALF_OPACITY = 0.68  # of such a child, as a fraction of its parent's
 
 
 def indices(mask: Tensor) -> Tensor:
