@@ -275,9 +275,9 @@ class Frame:
 
     def _bin(self) -> None:
         buffers, capacity = self.buffers, self._capacity
-        room = capacity
-        if buffers.reused and capacity <= buffers.sizes.get("lists", 0) <= 4 * capacity:
-            room = buffers.sizes["lists"]
+        room = buffers.sizes.get("lists", capacity)
+        if not capacity <= room <= 4 * capacity:
+            room = capacity
         if buffers.must_allocate("lists", room):
             buffers.allocate("lists", keys=2 * room, spare_keys=2 * room, places=2 * room)
             buffers.allocate("hits", hit_rows=room, slot_is_hit=-(-room // 4))

@@ -177,7 +177,8 @@ def test_nothing_non_finite_reaches_the_values(device):
 
 def test_reused_buffers_give_the_same_bits_through_changes_of_size(make_case, device):
     buffers = reused_buffers(torch.device(device))
-    for count, width, channels, size in [(50, 33, 5, 0.02), (50, 33, 0, 0.5), (50, 33, 5, 0.3), (400, 17, 40, 0.1)]:
+    cases = [(0, 33, 5, 0.1), (50, 33, 5, 0.02), (50, 33, 0, 0.5), (50, 33, 5, 0.3), (0, 9, 0, 0.1), (400, 17, 40, 0.1)]
+    for count, width, channels, size in cases:
         case = make_case(count=count, width=width, channels=channels, size=size)
         gaussians = Gaussians(**{name: tensor.to(device) for name, tensor in case.tensors.items()})
         results = []
