@@ -38,6 +38,11 @@ def vocabulary_of(identity: Identity | None, run_folder: Path | None) -> tuple[l
     return words, embed_phrases(identity, words, cache_folder() / "nouns")
 
 
+def is_at_hand(identity: Identity) -> bool:
+    """Whether `vocabulary_of` needs no text model."""
+    return identity["name"] == "synthetic" or identity.get("model") == DEFAULT_MODELS["regions"]
+
+
 def nouns() -> list[str]:
     return NOUNS_FILE.read_text(encoding="utf-8").splitlines()
 

@@ -6,14 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
+from tqdm import tqdm
 
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from scene.capture import View
 from scene.upright import up_of
 from semantics.objects.find import find_objects
+from semantics.objects.search import ObjectSearch
 from semantics.objects.sighting import Sighting
+from teachers.vocabulary import is_at_hand, vocabulary_of
 from training.training_data import TrainingData
+
+NAMED_OBJECTS = 20  # the clearest
 
 
 def with_objects(
@@ -31,5 +36,9 @@ def with_objects(
     if table is None:
         print("No objects: the masks of the views agree on nothing. More views or more steps may help.")
         return model, {"objects": 0}
+    if is_at_hand(targets.identity):
+        search = ObjectSearch(geometry, table, lambda: vocabulary_of(targets.identity, None))
+        names = dict.fromkeys(filter(None, (each.name for each in search.distinct[:NAMED_OBJECTS])))
+        tqdm.write(f"In the scene: {', '.join(names)}")
     model = replace(model, objects=table.to(model.means.device))
     return model, {"objects": len(table), "objects_seconds": time.perf_counter() - began}

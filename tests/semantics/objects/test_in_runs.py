@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import signal
 
@@ -31,10 +32,11 @@ def test_one_seed_gives_the_same_objects_also_when_resumed(run, after_step, mode
     assert "iteration_6/objects.safetensors" in unbroken and model_bytes(run(keys, resume=True)) == unbroken
 
 
-def test_init_finds_the_same_objects_each_time_unless_they_are_turned_off(run, trained_on, model_bytes, device):
+def test_init_finds_the_same_objects_each_time_unless_they_are_turned_off(run, trained_on, model_bytes, device, capsys):
     keys = f"init={trained_on(device)} iterations=2 teacher.every=2 device={device}"
     first, second = (run(keys, name) for name in "ab")
     assert model_bytes(first) == model_bytes(second)
+    assert re.search(r"In the scene: .*apple", capsys.readouterr().out)
     assert len(feature3dgs.load(first, device=device).query("apple").instances) == 3
     assert open_run(run(f"{keys} objects=false"), torch.device("cpu")).model.objects is None
 
