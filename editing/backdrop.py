@@ -23,8 +23,14 @@ APART = 2.0  # of its centre, for what is let go to stay behind when the thing l
 BODY = 1.5  # standard deviations
 ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of width
 LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
-LEAKY = (0.25, 0.7)  # all that overhangs is backdrop if it is this much of the picture, with a lower mean bond
-SMOKE = (1.15, 0.35, 0.8)  # then so is what lies in the hull, with a wider gap or width and a lower bond
+LEAKY = 0.16  # of the picture runs on into the unselected, where the backdrop shows through the thing
+OPEN = (0.25, 0.45)  # and the thing's thickness is under this much of its length, or this much of the picture overhangs
+STRAY = (0.12, 0.012)  # within this much of the diagonal of a stray lies under this much of the crowd
+SMOKE = (
+    1.15,
+    0.35,
+    0.8,
+)  # then what overhangs is let go, and what lies in the hull with a wider gap or width and a lower bond
 WIRE = (2.5, 0.22)  # but not what has a narrower gap and width
 WITHIN = 0.7  # of a Gaussian's picture lies on what is kept: it is the thing's after all
 _OWN_SAY = 0.01
@@ -45,14 +51,17 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> Backdrop:
     kept, shown = near.selected & ~is_sunk, near.survey.shown
     if (kept & ~is_sparse).sum() < 16:
         return Backdrop(torch.zeros_like(kept), torch.zeros_like(kept), False)
-    hull, means = Hull.about(near.means[kept & ~is_sparse]), near.means[near.selected]
+    is_stray = _strays(near, kept & ~is_sparse)
+    crowd, means = near.means[kept & ~is_sparse & ~is_stray], near.means[near.selected]
+    hull = Hull.about(crowd)
     centers, bodies = torch.zeros(2, len(kept))
     centers[near.selected] = hull.beyond(means) / near.spacing
     bodies[near.selected] = hull.reach_beyond(means, BODY * near.axes(near.selected)) / near.spacing
     overhangs, is_apart = kept & (bodies > OVERHANG), (centers > APART) | (bodies > 3 * APART)
     bonds = _bonds(near, kept, overhangs | (kept & is_sparse))
-    outside = shown[overhangs].sum()
-    is_leaky = outside > LEAKY[0] * shown[kept].sum() and (shown * bonds)[overhangs].sum() < LEAKY[1] * outside
+    spreads, total = torch.linalg.eigvalsh(crowd.double().T.cov()), shown[kept].sum()
+    is_open = spreads[0] < OPEN[0] ** 2 * spreads[2] or shown[overhangs].sum() > OPEN[1] * total
+    is_leaky = is_open and (shown * (1 - bonds))[kept].sum() > LEAKY * total
     if is_leaky:
         gaps, widths = near.gaps / near.spacing, near.widths / near.spacing
         is_wire = (widths < WIRE[1]) & (gaps < WIRE[0]) & (centers < 0) & (near.clearance(near.means) > LAYER)
@@ -60,10 +69,18 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> Backdrop:
         doubtful = kept & ~is_wire & ((gaps > SMOKE[0]) | (widths > SMOKE[1]))
         kept &= ~doubtful | (_bonds(near, kept, doubtful) >= SMOKE[2])
     else:
-        kept &= ~is_apart | (bonds >= LOOSE)
+        kept &= ~is_apart | ((bonds >= LOOSE) & ~is_stray)
     dropped = near.selected & ~kept & (~is_sunk & (centers < 2 * APART) if is_leaky else True)
     kept |= inside_silhouettes(model, near, kept, dropped, solid=not is_leaky) > WITHIN
     return Backdrop(near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart, bool(is_leaky))
+
+
+def _strays(near: Neighbourhood, crowded: Tensor) -> Tensor:
+    """bool [n]: small crowds far from the rest, such as a few leaves of a plant that stands before the thing."""
+    sample, found = thinned(near.means[crowded], 1000), torch.zeros_like(crowded)
+    distances = neighbours(sample, near.means[crowded], [int(STRAY[1] * len(sample)) + 1])[0][:, 0]
+    found[crowded] = distances > max(STRAY[0] * near.survey.diagonal, float(distances.median()))
+    return found
 
 
 def _bonds(near: Neighbourhood, kept: Tensor, doubtful: Tensor) -> Tensor:

@@ -46,8 +46,8 @@ def find_loose_ends(model: GaussianModel, near: Neighbourhood, thing: Tensor, fr
     others = ~thing & ~parts & (clearance > LAYER)
     groups = _groups(near, others)
     is_far = (near.means - near.survey.center).norm(dim=1) > 0.9 * REACH * near.survey.diagonal
-    traits = torch.stack([others, is_close, is_far, clearance < GROUNDED, ~is_slim, free], dim=1) & others[:, None]
-    counts, close, far, low, wide, takeable = torch.zeros(len(groups), 6).index_add_(0, groups, traits.float()).T
+    traits = torch.stack([others, is_close, is_far, clearance < GROUNDED, ~is_slim], dim=1) & others[:, None]
+    counts, close, far, low, wide = torch.zeros(len(groups), 5).index_add_(0, groups, traits.float()).T
     sizes = torch.zeros(len(groups)).index_add_(0, groups, shown * others) / shown[thing].sum().clamp_min(1e-12)
     is_loose, stands = (close > 0) & (far == 0), low > counts / 50
     wisps = others & is_slim & (is_loose & ~stands & (counts < FEWEST))[groups]
@@ -62,8 +62,11 @@ def find_loose_ends(model: GaussianModel, near: Neighbourhood, thing: Tensor, fr
     for group in hanging[sizes[hanging].argsort(descending=True, stable=True)][:_MOST_GROUPS].tolist():
         rows = others & (groups == group)
         own, is_part = (None, sizes[group] < LARGEST_CRUMB) if objects is None else _identity(objects, rows, thing)
-        if is_part and sizes[group] < LARGEST_PART and takeable[group] > counts[group] / 2:
-            parts |= rows & free
+        asked_for = rows & near.selected & (own is not None)  # an object of the selection, though it is sparse
+        taken = (rows & free) | asked_for
+        is_wanted = is_part or asked_for.sum() > counts[group] / 4
+        if is_wanted and sizes[group] < LARGEST_PART and taken.sum() > counts[group] / 2:
+            parts |= taken
         elif (own is not None or sizes[group] >= LARGEST_CRUMB) and _touches(near.means[rows], near.means[thing]):
             upon.append((int(rows.sum()), own))
             wisps &= ~rows

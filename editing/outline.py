@@ -71,7 +71,7 @@ def _outlined(
     backdrop, smoke, is_open = find_backdrop(model, near)
     own = near.selected & ~backdrop & ~smoke
     ends = find_loose_ends(model, near, own, ~barred[seen.near].cpu())
-    return Thing(near, own | ends.parts, is_open), smoke | ends.wisps, ends.upon
+    return Thing(near, own | ends.parts, is_open), (smoke | ends.wisps) & ~ends.parts, ends.upon
 
 
 def _is_together(model: GaussianModel, rows: Tensor) -> bool:
