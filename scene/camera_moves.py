@@ -60,6 +60,12 @@ def neighbour_correlation(moves: np.ndarray, curvature: np.ndarray) -> float:
     return float(shared / (whole + 1e-30))
 
 
+def fraction_along(moves: np.ndarray, others: np.ndarray, curvature: np.ndarray) -> float:
+    """How much of `others` is in `moves`, by what they do to the pictures; 0 if there are none."""
+    pulls = np.einsum("mij,mj->mi", curvature, others) / _flow_unit(curvature)[:, None]
+    return float((moves * pulls).sum() / ((others * pulls).sum() + 1e-30))
+
+
 def without_drift(moves: np.ndarray) -> np.ndarray:
     """Less their running mean along the views' order."""
     reach = 3 * DRIFT_VIEWS

@@ -18,8 +18,6 @@ from utils.user_error import UserError
 S = TypeVar("S", bound=TrainSettings)
 Number = TypeVar("Number", bool, int, float)
 
-REFINES_BY_DEFAULT = False  # what null means for refine.exposure, .pose and, where it is a guess, .focal
-
 # Steps and Gaussians follow the root of the training photos' pixel count, here called the size.
 STEPS_PER_SIZE = 0.8
 GAUSSIANS_PER_SIZE = 40
@@ -87,7 +85,7 @@ def make_plan(
     per_size = GAUSSIANS_PER_SIZE * _within((detail / USUAL_DETAIL) ** DETAIL_EXPONENT, DETAIL_FACTOR_LIMITS)
     budget = _given(densify.budget, max(round(per_size * math.sqrt(settings.effort * pixels)), len(first)))
     fits_depth = any(view.has_depth for view in views) and settings.init is None
-    refines = REFINES_BY_DEFAULT and settings.init is None
+    refines = settings.init is None
     return Plan(
         iterations=iterations,
         sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),

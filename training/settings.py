@@ -60,16 +60,16 @@ class LossSettings:
 
 @dataclass
 class RefineSettings:
-    exposure: bool | None = None  # fit each photo's exposure and white balance; null is false
-    pose: bool | None = None  # correct each training view's pose; null is false
-    focal: bool | None = None  # correct the focal length; null is false
-    drift: bool = False  # also correct poses that drift along the path, away from the held-out views' given ones
+    exposure: bool | None = None  # fit each photo's exposure and white balance if they vary; null is true without init
+    pose: bool | None = None  # correct the training views' poses if they are off; null is true without init
+    focal: bool | None = None  # correct the focal length; null is true where it is only a guess
+    drift: bool = False  # also correct errors that run on along the path, although the held-out views share them
+    start: int | None = None  # the pass that holds this step looks for errors; null is 6% of the steps, or 200
     exposure_rate: float = 0.7  # the fraction of a photo's error that one round removes
-    exposure_noise: float = 0.15  # in stops; corrections fade while their root mean square is smaller
+    exposure_noise: float = 0.12  # in stops; if that pass finds smaller errors, exposures stay as they are
     pose_rate: float = 1.5  # the factor on Newton's step
     pose_momentum: float = 0.5
-    pose_noise: float = 0.3  # in pixels, likewise
-    point_rate: float = 1.5  # the factor on the step that fits the capture's points to the photo
+    pose_noise: float = 0.15  # in that pass's pixels, likewise
     focal_rate: float = 4.0
 
     def __post_init__(self) -> None:

@@ -99,7 +99,7 @@ class Trainer:
         self.refinement = Refinement(data, plan, context, placement.ranks)
         self._camera = cache(partial(_step_camera, self.refinement, first.origin))
         photo = None if self.frozen else PhotoTerm(context, settings.loss, self.refinement.exposure)
-        fused = {"features": self.features, "photo": photo, "cameras": self.refinement.cameras}
+        fused = {"features": self.features, "photo": photo} | self.refinement.terms
         self.terms = {name: term.forward for name, term in fused.items() if term}  # past Module's hooks, for speed
         self.terms |= self.added.by_name if self.added else {}
 

@@ -33,8 +33,8 @@ def run_with(settings_of, tmp_path):
     return lambda keys, *terms, name="run": train(settings_of(keys, tmp_path / name), None, Extensions(terms))[0]
 
 
-@pytest.mark.parametrize(("preset", "refines"), [("fast", False), ("fast", True), ("paper", False)])
-def test_the_presets_build_no_graph_and_call_each_stage_once(run, after_step, monkeypatch, preset, refines):
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_the_presets_build_no_graph_and_call_each_stage_once(run, after_step, monkeypatch, preset):
     stages, usual = [], Backend.run
 
     def watch_a_step(trainer):
@@ -44,10 +44,10 @@ def test_the_presets_build_no_graph_and_call_each_stage_once(run, after_step, mo
             assert not any(loss.requires_grad for loss in trainer.train_step().losses.values())
 
     after_step(12, watch_a_step)
-    run(f"preset={preset} iterations=14 features.start=0 refine.pose={refines} refine.exposure={refines}")
+    run(f"preset={preset} iterations=14 features.start=0")
     once = "project bin blend blend_features feature_loss blend_features_backward photo_loss"
     expected = [*once.split(), "blend_backward", "project_backward", "resample", "adam"]
-    assert sorted(stages) == sorted(expected + ["resample", "adam"] * (preset == "paper") + ["sum_camera"] * refines)
+    assert sorted(stages) == sorted(expected + ["resample", "adam"] * (preset == "paper"))
 
 
 def test_a_term_that_gives_nothing_changes_no_byte(run_with, model_bytes):

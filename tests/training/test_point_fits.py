@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from evaluation.aligned_view import exposed
+from rasterizer import Camera
+from scene.camera_moves import moved_poses
+from scene.capture import Capture, View
+from scene.photo_recipe import PhotoRecipe
+from training.terms.exposure import STOP, without_changing_light
+from training.terms.point_gains import fit_log_gains
+from training.terms.point_poses import fit_moves
+from training.terms.sightings import Sightings
+
+CPU = torch.device("cpu")
+VIEWS, WIDTH, HEIGHT, FOCAL = 8, 256, 160, 200
+FAR_OFF = np.array([3e6, -2e6, 1e5])
+
+
+def paint(places):
+    waves = np.random.default_rng(0).normal(size=(3, 12)) * np.geomspace(2, 12, 12)
+    return 0.4 + 0.05 * np.sin((places @ waves).astype(np.float32)) @ np.random.default_rng(1).uniform(0, 1, (12, 3))
+
+
+def on_the_walls(start, rays):
+    return start + rays * ((2 * np.sign(rays) - start) / rays).min(axis=-1, keepdims=True)
+
+
+@pytest.fixture(scope="module")
+def room(tmp_path_factory):
+    """A painted room far from the origin, with wrong poses and exposures; its true poses; and the true gains."""
+    root, chance, views = tmp_path_factory.mktemp("room"), np.random.default_rng(2), []
+    true = moved_poses(np.tile(np.eye(4), (VIEWS, 1, 1)), chance.normal(size=(VIEWS, 6)) * np.repeat([0.1, 0.3], 3))
+    log_gains = chance.uniform(-STOP, STOP, (VIEWS, 1)) + chance.normal(0, 0.05, (VIEWS, 3))
+    x, y = np.meshgrid(np.arange(WIDTH) + 0.5 - WIDTH / 2, np.arange(HEIGHT) + 0.5 - HEIGHT / 2)
+    for index, pose in enumerate(true):
+        rays = np.dstack([x, y, np.full_like(x, FOCAL)]) @ pose[:3, :3]
+        picture = torch.from_numpy(paint(on_the_walls(-pose[:3, 3] @ pose[:3, :3], rays))).permute(2, 0, 1)
+        photo = (255 * exposed(picture, np.exp(log_gains[index]).tolist())).clamp(0, 255).round().byte()
+        cv2.imwrite(str(root / f"{index}.png"), photo.flip(0).permute(1, 2, 0).numpy())
+        pose[:3, 3] -= pose[:3, :3] @ FAR_OFF
+        given = torch.from_numpy(moved_poses(pose[None], chance.normal(0, 0.01, (1, 6)))[0])
+        camera = Camera(given, FOCAL, FOCAL, WIDTH / 2, HEIGHT / 2, WIDTH, HEIGHT)
+        views.append(View(f"{index}.png", camera, False, root / f"{index}.png"))
+    points = on_the_walls(np.zeros(3), chance.normal([0, 0, 1], [0.5, 0.5, 0.1], (4000, 3)))
+    colors = torch.from_numpy((255 * paint(points)).round()).byte()
+    return Capture(root, views, torch.from_numpy(points + FAR_OFF), colors, (0, 0, 0)), true, log_gains
+
+
+def errors_px(capture, moves, true):
+    poses = moved_poses(np.stack([view.camera.world_to_camera.numpy() for view in capture.views]), moves)
+    found, wanted = (each[:, :3, :3] @ capture.points.numpy().T + each[:, :3, 3:] for each in (poses, true))
+    return FOCAL * np.median(
+        np.linalg.norm(found[:, :2] / found[:, 2:] - wanted[:, :2] / wanted[:, 2:], axis=1), axis=1
+    )
+
+
+def test_the_points_give_the_true_poses_and_gains(room, device):
+    capture, true, log_gains = room
+    sightings = Sightings.of(capture, torch.device(device))
+    moves = fit_moves(sightings)
+    assert errors_px(capture, 0 * moves, true).mean() > 2 and errors_px(capture, moves, true).max() < 0.3
+    np.testing.assert_allclose(fit_log_gains(sightings), log_gains - log_gains.mean(axis=0), atol=0.02)
+    np.testing.assert_array_equal(fit_moves(Sightings.of(capture, torch.device(device))), moves)
+
+
+def test_masked_pixels_do_not_count_and_a_view_without_points_stays(room, tmp_path):
+    capture, true, log_gains = room
+    views = list(capture.views)
+    for index, columns in enumerate((WIDTH, WIDTH // 3)):
+        photo, mask = cv2.imread(str(views[index].path)), np.full((HEIGHT, WIDTH), 255, np.uint8)
+        photo[:, :columns], mask[:, :columns] = 200, 0
+        for name, picture in ((f"{index}.png", photo), (f"mask{index}.png", mask)):
+            cv2.imwrite(str(tmp_path / name), picture)
+        recipe = PhotoRecipe(mask_path=tmp_path / f"mask{index}.png")
+        views[index] = replace(views[index], path=tmp_path / f"{index}.png", recipe=recipe)
+    sightings = Sightings.of(replace(capture, views=views), CPU)
+    moves, misses = fit_moves(sightings), fit_log_gains(sightings)[1:] - log_gains[1:]
+    assert not moves[0].any() and errors_px(capture, moves, true)[1:].max() < 0.3
+    assert misses.std(axis=0).max() < 0.02
+
+
+@pytest.mark.parametrize("kind", ["none", "few", "grey", "random colours", "random places"])
+def test_points_that_do_not_show_the_photos_are_not_used(room, kind):
+    points, colors = room[0].points, room[0].point_colors
+    points, colors = {
+        "none": (points[:0], colors[:0]),
+        "few": (points[:80], colors[:80]),
+        "grey": (points, torch.full_like(colors, 128)),
+        "random colours": (points, colors.flip(0)),
+        "random places": (points + torch.from_numpy(np.random.default_rng(0).normal(size=points.shape)), colors),
+    }[kind]
+    assert Sightings.of(replace(room[0], points=points, point_colors=colors), CPU) is None
+
+
+def test_light_that_changes_along_the_path_is_told_from_each_photos_own_gains():
+    own = np.random.default_rng(0).normal(0, 0.2, (300, 3))
+    light = np.sin(np.arange(300) / 20)[:, None] * [0.7, 0.5, 0.3]
+    assert (without_changing_light(own + light) - own).std() < 0.1
+    assert (without_changing_light(own) - own).std() < 0.05
+    assert without_changing_light(light).std() < 0.01
