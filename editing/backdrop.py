@@ -25,7 +25,7 @@ ALIKE = (2.0, 0.08, 1.0)  # equal steps in place, colour and the logarithm of wi
 LOOSE = 0.35  # a Gaussian with a lower bond runs on into the unselected
 LEAKY = 0.16  # of the picture runs on into the unselected, where the backdrop shows through the thing
 OPEN = (0.25, 0.45)  # and the thing's thickness is under this much of its length, or this much of the picture overhangs
-STRAY = (0.12, 0.012)  # within this much of the diagonal of a stray lies under this much of the crowd
+STRAY = (0.28, 0.012)  # within this much of the diagonal of a stray lies under this much of the crowd
 SMOKE = (
     1.15,
     0.35,
