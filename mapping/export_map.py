@@ -29,7 +29,7 @@ def export_map(run: Run, settings: ExportSettings, inputs: Sequence[Path] = (), 
     surface = fuse_surface(run, settings, subject.rows)
     labels, with_faces = label_vertices(run, subject, surface.vertices), settings.format == "mesh"
     with result.writing() as stage:
-        write_map(stage / target.name, surface, labels, run.model.origin, with_faces=with_faces)
+        write_map(stage / target.name, surface, labels, run.model.origin, with_faces=with_faces, up=settings.up)
     faces = f" and {len(surface.faces):,} triangles" if with_faces else ""
     on_objects = (labels.object_ids >= 0).mean()
     objects = f"{on_objects:.0%} lie on an object" if subject.names else "no objects, so ids are -1"

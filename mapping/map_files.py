@@ -1,6 +1,8 @@
 """A surface as PLY or GLB, with its faces or as points alone. docs/robots.md describes both."""
 
 import json
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,27 @@ _SRGB = np.arange(256) / 255
 _LINEAR = (255 * np.where(_SRGB > 0.04045, ((_SRGB + 0.055) / 1.055) ** 2.4, _SRGB / 12.92)).round().astype(np.uint8)
 
 
-def write_map(path: Path, surface: Surface, labels: VertexLabels, origin: Origin, *, with_faces: bool) -> None:
-    encode = _glb if path.suffix.lower() == ".glb" else _ply
+def write_map(
+    path: Path, surface: Surface, labels: VertexLabels, origin: Origin, *, with_faces: bool, up: Sequence[float] | None
+) -> None:
+    """A GLB's node turns `up` to +y."""
+    if path.suffix.lower() == ".glb":
+        turn = np.eye(4) if up is None else _turn_to_y(up)
+        content = _glb(surface, labels, turn @ translation_matrix(origin), with_faces)
+    else:
+        content = _ply(surface, labels, origin, with_faces)
     with atomic_write(path) as partial:
-        partial.write_bytes(encode(surface, labels, origin, with_faces))
+        partial.write_bytes(content)
+
+
+def _turn_to_y(up: Sequence[float]) -> np.ndarray:
+    """[4, 4]. A level x axis stays as it is."""
+    y = np.array(up) / math.hypot(*up)
+    z = np.cross([1, 0, 0] if abs(y[0]) < 0.9 else [0, -y[0], 0], y)
+    z /= np.linalg.norm(z)
+    turn = np.eye(4)
+    turn[:3, :3] = np.cross(y, z), y, z
+    return turn
 
 
 def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:
@@ -41,7 +60,7 @@ def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: boo
     return b"".join([header.encode(), b"\n", vertices.tobytes(), faces.tobytes()])
 
 
-def _glb(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:
+def _glb(surface: Surface, labels: VertexLabels, placement: np.ndarray, with_faces: bool) -> bytes:
     """glTF's colours are linear, and it has no 32-bit integer attributes."""
     mesh = Trimesh(
         surface.vertices,
@@ -53,7 +72,7 @@ def _glb(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: boo
         process=False,
     )
     scene = Scene()
-    scene.add_geometry(mesh, geom_name="map", transform=translation_matrix(origin))
+    scene.add_geometry(mesh, geom_name="map", transform=placement)
 
     def as_points(tree: dict[str, Any]) -> None:
         primitive = tree["meshes"][0]["primitives"][0]

@@ -32,7 +32,9 @@ class ExportSettings:
     phrases: list[str] = field(default_factory=list)  # html: more for its search to know, such as ["red bicycle",rug]
     title: str | None = None  # html: by default the scene's name
     start: str | None = None  # html: the photo, or frame such as orbit:12, that it opens at; by default a telling one
-    up: list[float] | None = None  # html: the scene's up direction, such as [0,0,1]; by default found from the cameras
+    # The scene's up direction, such as [0,0,1]. html: by default found from the cameras. A GLB is turned so that this
+    # becomes glTF's +y; by default it keeps the capture's frame.
+    up: list[float] | None = None
     megabytes: float = PAGE_MEGABYTES  # html: the harmonics are made coarser until the file is no larger
     sh_degree: int | None = None  # html: keep the harmonics up to this degree, whatever the size
 
@@ -90,7 +92,7 @@ class ExportSettings:
             raise UserError(f"views is {self.views}; give a whole number of 1 or more.")
 
     def _check_page_keys(self) -> None:
-        unset = {"phrases": [], "megabytes": PAGE_MEGABYTES} | dict.fromkeys(["title", "start", "up", "sh_degree"])
+        unset = {"phrases": [], "megabytes": PAGE_MEGABYTES} | dict.fromkeys(["title", "start", "sh_degree"])
         for key, default in unset.items():
             if getattr(self, key) != default and not self.is_page:
                 raise UserError(f"{key} is {getattr(self, key)}, which needs format=html or output=NAME.html.")
@@ -98,6 +100,8 @@ class ExportSettings:
             self.phrases = self.phrases[0].split(",")
         if len(self.phrases) > MOST_PHRASES:
             raise UserError(f"phrases has {len(self.phrases):,} items; give {MOST_PHRASES:,} at most.")
+        if self.up is not None and not (self.is_page or self.output_suffix() == "glb"):
+            raise UserError(f"up is {self.up}, which needs format=html, output=NAME.html or output=NAME.glb.")
         if self.up is not None and not (len(self.up) == 3 and 0 < math.hypot(*self.up) < math.inf):
             raise UserError(f"up is {self.up}; give a direction as three numbers, such as [0,0,1].")
         if not self.megabytes > 0:

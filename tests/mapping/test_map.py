@@ -44,6 +44,24 @@ def test_points_lie_on_the_surfaces_with_their_normal_colour_object_and_label(ba
     )
 
 
+@pytest.mark.parametrize(
+    ("up", "turn"),
+    [
+        ([0, 0, 2], [[1, 0, 0], [0, 0, 1], [0, -1, 0]]),
+        ([0, -1, 0], [[1, 0, 0], [0, -1, 0], [0, 0, -1]]),
+        ([1, 0, 0], [[0, -1, 0], [1, 0, 0], [0, 0, 1]]),
+    ],
+)
+def test_a_glb_is_turned_so_that_the_given_up_is_y(ball_run, tmp_path, up, turn):
+    run = ball_run(origin=FAR, width=48, objects=False)
+    scene = trimesh.load(export_map(run, ExportSettings(output=str(tmp_path / "map.glb"), up=up)), process=False)
+    (stored,), (placed,) = scene.geometry.values(), scene.dump()
+
+    assert np.abs(placed.vertices - (stored.vertices + FAR) @ np.transpose(turn)).max() < 1e-5
+    with pytest.raises(UserError, match=r"NAME\.glb"):
+        ExportSettings(format="mesh", up=up)
+
+
 def test_a_mesh_is_welded_and_the_same_in_both_files(ball_run, tmp_path, device):
     run = ball_run(device, FAR, objects=False)
     ply = export_map(run, ExportSettings(format="mesh", voxel=0.025))
