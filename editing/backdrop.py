@@ -32,6 +32,7 @@ SMOKE = (
     0.8,
 )  # then what overhangs is let go, and what lies in the hull with a wider gap or width and a lower bond
 WIRE = (2.5, 0.22)  # but not what has a narrower gap and width
+HALO = (0.55, 0.15, 0.1)  # the least lightness and width of a halo, and the most that it differs from the backdrop
 WITHIN = 0.7  # of a Gaussian's picture lies on what is kept: it is the thing's after all
 _OWN_SAY = 0.01
 _ROUNDS = 60
@@ -73,6 +74,17 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> Backdrop:
     dropped = near.selected & ~kept & (~is_sunk & (centers < 2 * APART) if is_leaky else True)
     kept |= inside_silhouettes(model, near, kept, dropped, solid=not is_leaky) > WITHIN
     return Backdrop(near.selected & ~kept & is_apart, near.selected & ~kept & ~is_apart, bool(is_leaky))
+
+
+def find_halo(near: Neighbourhood, kept: Tensor) -> Tensor:
+    """bool [n]: what training put beside a dark thing's edges to sharpen them, in the colour of a light backdrop."""
+    found = kept & (near.colors.mean(dim=1) > HALO[0]) & (near.widths > HALO[1] * near.spacing)
+    backdrop = ~kept & (near.widths > SMOKE[1] * near.spacing) & near.gaps.isfinite()
+    if not backdrop.any() or not found.any():
+        return torch.zeros_like(kept)
+    behind = near.colors[backdrop][neighbours(near.means[backdrop], near.means[found], 12)[1]]
+    is_alike = (behind - near.colors[found, None]).abs().amax(dim=2) < HALO[2]
+    return found.masked_scatter(found, is_alike.float().mean(dim=1) > 0.3)
 
 
 def _strays(near: Neighbourhood, crowded: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from editing.backdrop import find_backdrop
+from editing.backdrop import find_backdrop, find_halo
 from editing.loose_ends import find_loose_ends
 from editing.neighbourhood import Neighbourhood, neighbours, thinned
 from editing.straddlers import shorten_inward, shorten_outward
@@ -71,7 +71,9 @@ def _outlined(
     backdrop, smoke, is_open = find_backdrop(model, near)
     own = near.selected & ~backdrop & ~smoke
     ends = find_loose_ends(model, near, own, ~barred[seen.near].cpu())
-    return Thing(near, own | ends.parts, is_open), (smoke | ends.wisps) & ~ends.parts, ends.upon
+    own |= ends.parts
+    halo = find_halo(near, own) if is_open else torch.zeros_like(own)
+    return Thing(near, own & ~halo, is_open), ((smoke | ends.wisps) & ~own) | halo, ends.upon
 
 
 def _is_together(model: GaussianModel, rows: Tensor) -> bool:
