@@ -16,8 +16,9 @@ python=${PYTHON:-.venv/bin/python}
 "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' ||
   fail "PyTorch finds no GPU. scripts/doctor.py says why."
 
-# The tests left out plant faults on purpose, or are too large for the sanitizer's speed.
-[ $# -gt 0 ] || set -- tests/rasterizer -k "not (test_debug_mode or test_native or 2_to_the_31 or too_many_pairs)"
+# The tests left out plant faults on purpose, are too large for the sanitizer's speed, or watch when objects are freed.
+left_out="test_debug_mode or test_native or 2_to_the_31 or too_many_pairs or garbage_collector"
+[ $# -gt 0 ] || set -- tests/rasterizer -k "not ($left_out)"
 
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1 # otherwise a stray access lands inside one of the allocator's blocks
 failed=()
