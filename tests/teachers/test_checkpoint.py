@@ -33,6 +33,8 @@ def assert_near(ours, theirs, device):
 @torch.no_grad()
 @pytest.mark.parametrize("layout", ["one file", "shards", "pickle"])
 def test_siglip_gives_what_transformers_does_in_every_layout(tiny_models, tmp_path, device, layout):
+    if layout == "pickle" and torch.__version__ < "2.6":
+        pytest.skip("transformers reads no pickle with this PyTorch")
     from transformers import SiglipModel
 
     model = SiglipModel.from_pretrained(tiny_models["siglip"])
