@@ -13,6 +13,7 @@ from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.blend import gather
 from semantics.kmeans import sum_by
+from utils.npy_file import map_npy
 from utils.user_error import UserError
 
 _SHOWN = 0.05  # pixels' worth of weight
@@ -55,11 +56,11 @@ def rows_under_mask(model: GaussianModel, camera: Camera, file: Path) -> Tensor:
 
 def _read_array(file: Path) -> np.ndarray:
     try:
-        values = np.load(file, allow_pickle=False)
+        values = map_npy(file)
     except OSError as error:
         raise UserError(f"cannot read the selection '{file}': {error.strerror or error}. Check its name.") from error
-    except (ValueError, EOFError, MemoryError) as error:
+    except ValueError as error:
         raise UserError(f"'{file}' is cut short, or is not a plain .npy array. Save it with numpy.save.") from error
-    if not isinstance(values, np.ndarray) or values.dtype.kind not in "biuf" or not np.isin(values, (0, 1, 255)).all():
+    if values.dtype.kind not in "biuf" or not np.isin(values, (0, 1, 255)).all():
         raise UserError(f"'{file}' is not a mask of true and false. Save one, such as labels == 3 or scores > 0.5.")
-    return values != 0
+    return np.asarray(values) != 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, checked_size
 from scene.photo_file import read_mask, read_size
+from utils.npy_file import map_npy
 from utils.user_error import UserError
 
 _SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
@@ -34,7 +35,7 @@ def read_stored_depth(path: Path) -> np.ndarray:
         if checked_size(path, MAX_PHOTO_BYTES) == 0:
             stored = np.zeros((0, 0), np.uint16)
         elif path.suffix.lower() == ".npy":
-            stored = np.lib.format.open_memmap(path, mode="r").squeeze()
+            stored = map_npy(path).squeeze()
         else:
             read_size(path)
             stored = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))

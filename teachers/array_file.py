@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from utils.npy_file import map_npy
 from utils.user_error import UserError
 
 
@@ -36,8 +37,7 @@ def as_features(array: Tensor, file: Path) -> Tensor:
 
 
 def _read_npy(file: Path) -> Tensor:
-    # Mapping it first checks the header's shape against the file's length, before any memory is taken.
-    mapped = np.lib.format.open_memmap(file, mode="r")
+    mapped = map_npy(file)
     return torch.from_numpy(np.array(mapped, mapped.dtype.newbyteorder("=")))
 
 

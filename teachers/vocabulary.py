@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from teachers.array_file import read_array
 from teachers.phrases import embed_phrases
 from teachers.settings import DEFAULT_MODELS, Identity
 from utils.cache_folder import cache_folder
@@ -28,7 +28,7 @@ def vocabulary_of(identity: Identity | None, run_folder: Path | None) -> tuple[l
         from scene.tabletop.still_life import LABELS
 
         return [*LABELS, *ABSENT], embed_phrases(identity, [*LABELS, *ABSENT])
-    words, stored = nouns(), torch.from_numpy(np.load(EMBEDDINGS_FILE)).float()
+    words, stored = nouns(), read_array(EMBEDDINGS_FILE).float()
     if identity is not None and identity.get("model") == DEFAULT_MODELS["regions"]:
         return words, stored[1:]
     probe = embed_phrases(identity, [PROBE], run_folder)[0]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gaussian_model.model import SH_DC, GaussianModel
+from utils.npy_file import map_npy
 from utils.user_error import UserError
 
 _GOLDEN_TURN = 0.381966  # steps of this share of a circle keep any number of hues apart
@@ -29,7 +30,7 @@ def label_colors(labels: Tensor) -> Tensor:
 def read_labels(path: Path, count: int) -> Tensor:
     """One label per Gaussian. A boolean mask becomes label 0 and grey."""
     try:
-        labels = np.lib.format.open_memmap(path, mode="r")
+        labels = map_npy(path)
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read labels '{path}' as a .npy file: {error}.") from error
     if labels.shape != (count,) or labels.dtype.kind not in "biu":

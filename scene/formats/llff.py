@@ -1,7 +1,6 @@
 """LLFF's poses_bounds.npy: per photo, a 3 x 5 block of pose, height, width and focal length, then two depths."""
 
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -9,13 +8,14 @@ from scene.file_finder import list_photos
 from scene.formats.reconstruction import Reconstruction, Shot, pose_from_camera_to_world
 from scene.lens import Lens
 from scene.limits import MAX_VIEWS, check_count
+from utils.npy_file import map_npy
 from utils.user_error import UserError
 
 
 def read_llff(path: Path, photo_folder: Path) -> Reconstruction:
     try:
-        table = np.lib.format.open_memmap(path, mode="r")  # mapped, so that a false header allocates nothing
-    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:
+        table = map_npy(path)
+    except ValueError as error:
         raise UserError(f"'{path}' is truncated or not a NumPy array of numbers. Copy it again.") from error
     if table.ndim != 2 or table.shape[1] != 17 or table.dtype.kind != "f":
         raise UserError(f"'{path}' holds {table.dtype} {list(table.shape)}; LLFF writes floats of shape [photos, 17].")
