@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from transformers import CLIPTextConfig, CLIPTextModelWithProjection
 
-from teachers.pretrained import checkpoint_file, loading
+from teachers.pretrained import RUN_KEY, checkpoint_file, loading
 from utils.user_error import UserError
 
 CONFIG_FILE = "open_clip_config.json"
@@ -26,7 +26,7 @@ _LAYER_NAMES = {
 
 def load_open_clip_text(source: str, config_file: Path) -> Any:
     """Frozen, in float32, on the CPU."""
-    with loading(source, "teacher.model", f"{CONFIG_FILE} and {WEIGHT_FILES[0]}"):
+    with loading(source, RUN_KEY, f"{CONFIG_FILE} and {WEIGHT_FILES[0]}"):
         try:
             config = _config(source, json.loads(config_file.read_bytes())["model_cfg"])
             model = CLIPTextModelWithProjection(config)

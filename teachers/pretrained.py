@@ -16,6 +16,7 @@ from utils.machine_errors import explain_machine_error
 from utils.user_error import UserError
 
 IMAGENET_MEAN_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+RUN_KEY = "the run's teacher.model"  # of a text encoder, which the commands that open a run cannot choose
 _GELU_KINDS = {"gelu": "none", "gelu_pytorch_tanh": "tanh", "gelu_new": "tanh"}
 _MODEL_FILES = "config.json and the weights"
 _TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json")
@@ -72,7 +73,7 @@ def load_model(model_class: Any, source: str, config: Any, device: torch.device,
 def load_tokenizer(source: str) -> Any:
     from transformers import AutoTokenizer
 
-    with loading(source, "teacher.model", "the tokenizer's files"):
+    with loading(source, RUN_KEY, "the tokenizer's files"):
         tokenizer = AutoTokenizer.from_pretrained(_location(source, _TOKENIZER_FILES))
     if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what transformers makes when it finds no vocabulary
         raise UserError(f"teacher.model is '{source}', which has no tokenizer; add its tokenizer.json to the folder.")
@@ -112,10 +113,10 @@ def one_line_errors(source: str, key: str, files: str = _MODEL_FILES) -> Iterato
         if line := explain_machine_error(error):
             raise UserError(f"loading '{source}': {line}") from error
         reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UserError(
-            f"cannot load '{source}' ({reason}). Set {key} to a Hugging Face name that this machine can reach, "
-            f"or to a folder with {files}."
-        ) from error
+        way_out = f"Set {key} to a Hugging Face name that this machine can reach, or to a folder with {files}."
+        if key == RUN_KEY:
+            way_out = f"New phrases need this model: reach Hugging Face once, or, if it is a folder, put {files} there."
+        raise UserError(f"cannot load '{source}' ({reason}). {way_out}") from error
 
 
 def fitted_size(height: int, width: int, long_side: int, multiple: int = 1) -> tuple[int, int]:

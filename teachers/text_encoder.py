@@ -9,6 +9,7 @@ from transformers import CLIPTextModelWithProjection, SiglipTextModel
 
 from teachers.open_clip_text import CONFIG_FILE, load_open_clip_text
 from teachers.pretrained import (
+    RUN_KEY,
     check_transformers,
     checkpoint_file,
     downloaded_file,
@@ -45,7 +46,7 @@ def _load_text_model(source: str) -> Any:
     if config_file := downloaded_file(source, CONFIG_FILE):
         return load_open_clip_text(source, config_file)
     try:
-        config = load_config(source, ("siglip", "clip"))
+        config = load_config(source, ("siglip", "clip"), RUN_KEY)
     except UserError:
         if config_file := checkpoint_file(source, CONFIG_FILE):
             return load_open_clip_text(source, config_file)
@@ -53,4 +54,4 @@ def _load_text_model(source: str) -> Any:
     if config.model_type == "clip":
         config.text_config.projection_dim = config.projection_dim  # only the outer config's value is reliable
     model_class = CLIPTextModelWithProjection if config.model_type == "clip" else SiglipTextModel
-    return load_model(model_class, source, config.text_config, torch.device("cpu"))
+    return load_model(model_class, source, config.text_config, torch.device("cpu"), RUN_KEY)

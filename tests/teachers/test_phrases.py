@@ -32,7 +32,7 @@ def test_cached_phrases_need_no_model(tiny_models, tmp_path):
     shutil.rmtree(model)
     phrases._text_encoder.cache_clear()
     assert torch.equal(embed_phrases(identity, ["red", "rug", "red"], tmp_path / "run"), first[[1, 0, 1]])
-    with pytest.raises(UserError, match="cannot load"):
+    with pytest.raises(UserError, match=r"cannot load .* New phrases need this model"):
         embed_phrases(identity, ["blue"], tmp_path / "run")
 
 
