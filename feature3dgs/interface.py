@@ -265,12 +265,12 @@ class TrainedScene:
         """Anticlockwise about an axis through its centre, by default up."""
         about = None if axis is None else arguments.vector("axis", axis)
         motion = Motion(degrees=arguments.number("degrees", degrees), axis=about)
-        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean)
+        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean, "rotate")
 
     def scale(self, what: What, factor: float, *, fill: bool = True, clean: bool = True) -> "TrainedScene":
         """About the middle of its base, so that it keeps standing."""
         motion = Motion(scale=arguments.number("factor", factor))
-        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean)
+        return self._edited(what, Step("move", "", motion=motion, fill=fill), clean, "scale")
 
     def duplicate(self, what: What, by: Numbers, *, clean: bool = True) -> "TrainedScene":
         return self._edited(what, Step("duplicate", "", motion=Motion(arguments.vector("by", by))), clean)
@@ -349,11 +349,11 @@ class TrainedScene:
         return _choice_of(what, self._model)
 
     @machine_errors_as_user_errors()
-    def _edited(self, what: What, step: Step, clean: bool) -> "TrainedScene":
-        choice = self._choice(what, clean=clean)
+    def _edited(self, what: What, step: Step, clean: bool, verb: str | None = None) -> "TrainedScene":
+        choice, verb = self._choice(what, clean=clean), verb or step.operation
         if isinstance(what, str) and not choice.rows.any():
-            raise UserError(f"nothing matched '{what}', so there is nothing to {step.operation}. Try other words.")
-        return TrainedScene(apply_step(self._run, step, choice, f"{step.operation} a selection", clean=clean))
+            raise UserError(f"nothing matched '{what}', so there is nothing to {verb}. Try other words.")
+        return TrainedScene(apply_step(self._run, step, choice, f"{verb} a selection", clean=clean))
 
 
 @machine_errors_as_user_errors()

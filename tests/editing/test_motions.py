@@ -41,6 +41,14 @@ def test_the_object_follows_its_gaussians(laid_table, steps, center, height):
     assert float(apple.box.size[2]) == pytest.approx(height, rel=0.06) and apple.id == 1
 
 
+@pytest.mark.parametrize(("verb", "amount"), [("rotate", 40), ("scale", 2)])
+def test_a_method_does_and_says_what_its_words_do(laid_table, capsys, verb, amount):
+    scene = feature3dgs.TrainedScene(laid_table())
+    edited = getattr(scene, verb)("apple", amount, fill=False)
+    assert capsys.readouterr().out.startswith(f"{verb} a selection: ")
+    assert torch.equal(edited.positions, scene.edit(f"{verb} apple by {amount}", fill=False).positions)
+
+
 def test_a_copy_is_a_new_object(laid_table, device):
     scene = feature3dgs.TrainedScene(laid_table(device)).duplicate("apple", [-0.5, 0, 0])
     assert {thing.id: round(float(thing.center[0]), 1) for thing in scene.objects} == {0: 0, 1: 0, 2: -0.5}
