@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 import psutil
 import torch
 
@@ -30,6 +31,8 @@ FEATURE_PASSES = 3  # over the views with targets
 FEWEST_FEATURE_STEPS = 300
 SH_RATE_PER_VIEW = 7.5e-6  # with few views, a colour that is free to change with the view overfits
 SH_RATE_LIMITS = (3e-4, 1.9e-3)
+SIZE_CHARGE = 0.4
+SIZE_CHARGE_VIEWS = (64, 150)  # from none to all of it: few views need large, soft Gaussians to bridge their gaps
 SPEEDUP_RATIO = 4
 MOST_PRINCIPAL_AXES = 128  # more of them answer phrases no better
 DEPTH_WEIGHT = 0.5
@@ -107,6 +110,7 @@ def make_plan(
             extent=capture.extent,
             white_background=min(capture.background) == 1,
             seed=settings.seed,
+            size_charge=float(np.interp(len(views), SIZE_CHARGE_VIEWS, (0, SIZE_CHARGE))),
         ),
         depth_weight=_given(settings.loss.depth_weight, DEPTH_WEIGHT) if fits_depth else 0.0,
         refine_exposure=_given(settings.refine.exposure, refines),

@@ -13,7 +13,6 @@ FASTEST_GROWTH = 0.3  # per round
 GROWING_FRACTION = 0.7  # of the rounds; the rest only replace what they remove
 LEAST_WEIGHT = 0.004  # per view that sees it, as a fraction of an even split of the image among the budget
 OPACITY_CHARGE = 0.015  # for a whole budget of opaque Gaussians
-SCALE_CHARGE = 0.4  # for a whole budget of Gaussians as long as the scene's extent
 
 
 class BudgetStrategy(Strategy):
@@ -22,7 +21,7 @@ class BudgetStrategy(Strategy):
 
     def penalties(self, step: int) -> tuple[float, float]:
         plan, budget = self.plan, self.plan.budget * self.shards
-        return OPACITY_CHARGE / budget if step < plan.stop else 0.0, SCALE_CHARGE / (budget * plan.extent)
+        return OPACITY_CHARGE / budget if step < plan.stop else 0.0, plan.size_charge / (budget * plan.extent)
 
     def after_step(self, step: int) -> None:
         if not self.round_is_due(step):

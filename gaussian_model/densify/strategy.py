@@ -29,6 +29,7 @@ class DensifyPlan:
     extent: float
     white_background: bool
     seed: int
+    size_charge: float = 0.0  # for a whole budget of Gaussians as long as the extent; none in plans that state none
 
 
 class Strategy:

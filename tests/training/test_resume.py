@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import shutil
@@ -89,6 +90,15 @@ def test_a_resumed_run_follows_its_stored_plan(run, crashed, model_bytes, unbrok
     crashed()
     monkeypatch.setattr("training.training_data.make_plan", lambda *_: pytest.fail("the plan was made anew"))
     assert model_bytes(run("iterations=null densify.stop=null", resume=True)) == unbroken
+
+
+def test_a_plan_that_states_no_charge_on_size_resumes_with_none(run, crashed, model_bytes, unbroken, monkeypatch):
+    file = crashed() / "plan.json"
+    record = json.loads(file.read_text())
+    assert record["plan"]["densify"].pop("size_charge") == 0
+    file.write_text(json.dumps(record))
+    monkeypatch.setattr("training.plan.SIZE_CHARGE_VIEWS", (0, 1))
+    assert model_bytes(run(resume=True)) == unbroken != model_bytes(run(name="charged"))
 
 
 def test_a_run_and_its_capture_may_move(run, crashed, capture, model_bytes, unbroken, tmp_path):
