@@ -17,6 +17,8 @@ from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, c
 from utils.user_error import UserError
 
 register_heif_opener()
+# About size and odd EXIF data. Photos are read on threads, where catch_warnings would leave its filter behind.
+warnings.filterwarnings("ignore", module=r"PIL\.")
 
 PHOTO_FORMATS = "JPEG, PNG, HEIC, WebP, TIFF, BMP or PPM"
 HEIF_SUFFIXES = (".heic", ".heif")
@@ -188,8 +190,7 @@ def _header(path: Path) -> Iterator[Image.Image]:
         )
     try:
         checked_size(path, MAX_PHOTO_BYTES)
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about size and odd EXIF data
+        with path.open("rb") as file:
             is_jpeg = file.read(3) == _JPEG_START
             file.seek(0)
             # Image.open would refuse the 200-megapixel JPEGs that phones take.

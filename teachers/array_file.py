@@ -11,6 +11,9 @@ from torch import Tensor
 from utils.npy_file import map_npy
 from utils.user_error import UserError
 
+# Of files that are then refused. They are read on threads, where catch_warnings would leave its filter behind.
+warnings.filterwarnings("ignore", "Detected pickle protocol")
+
 
 def read_array(file: Path) -> Tensor:
     try:
@@ -42,6 +45,4 @@ def _read_npy(file: Path) -> Tensor:
 
 
 def _read_pt(file: Path) -> object:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about the pickle protocol of files that are then refused
-        return torch.load(file, map_location="cpu", weights_only=True)
+    return torch.load(file, map_location="cpu", weights_only=True)

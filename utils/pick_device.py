@@ -25,7 +25,7 @@ def pick_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
     index = int(name.partition(":")[2] or 0)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings():  # noqa: TID251
         warnings.filterwarnings("ignore", module=r"torch\.cuda")  # its own, longer account of the same problems
         is_available = torch.cuda.is_available()
         if is_available and index >= torch.cuda.device_count():

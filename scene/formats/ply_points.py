@@ -18,7 +18,7 @@ def read_ply_points(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """float64 [P, 3] and uint8 [P, 3]; grey where the file has no colours."""
     _check_header(path)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings():  # noqa: TID251
             warnings.simplefilter("ignore")  # NaN and overflow; such points are dropped and reported later
             vertices = PlyData.read(str(path))["vertex"].data
             return _columns(vertices, "x", "y", "z").astype(np.float64), _colors(vertices)

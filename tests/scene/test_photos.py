@@ -1,9 +1,13 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
 
+from scene.photo_file import read_size
 from tests.scene.small_capture import intrinsics, noise, open_at, refusal, save, write_photos, write_text_model
 
 RGB = noise()
@@ -20,6 +24,14 @@ def root(tmp_path):
 
 def photo(root, **settings):
     return open_at(root, **settings).views[0].load_photo()
+
+
+def test_reading_on_threads_leaves_the_users_warnings_on(root):
+    cv2.imwrite(str(file := root / "images/a.png"), RGB)
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(8) as pool:
+        seen = list(pool.map(lambda _: read_size(file) and list(warnings.filters), range(200)))
+    assert all(filters == before for filters in (*seen, warnings.filters))
 
 
 @pytest.mark.parametrize(
