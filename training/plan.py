@@ -32,7 +32,7 @@ FEWEST_FEATURE_STEPS = 300
 SH_RATE_PER_VIEW = 7.5e-6  # with few views, a colour that is free to change with the view overfits
 SH_RATE_LIMITS = (3e-4, 1.9e-3)
 SIZE_CHARGE = 0.4
-SIZE_CHARGE_VIEWS = (64, 150)  # from none to all of it: few views need large, soft Gaussians to bridge their gaps
+SIZE_CHARGE_PASSES = (80, 160)  # over the views, from all of it to none: in so many, small Gaussians overfit
 SPEEDUP_RATIO = 4
 MOST_PRINCIPAL_AXES = 128  # more of them answer phrases no better
 DEPTH_WEIGHT = 0.5
@@ -89,11 +89,12 @@ def make_plan(
     budget = _given(densify.budget, max(round(per_size * math.sqrt(settings.effort * pixels)), len(first)))
     fits_depth = any(view.has_depth for view in views) and settings.init is None
     refines = settings.init is None
+    schedule_steps = _given(settings.optimizer.means_decay_steps, iterations)
     return Plan(
         iterations=iterations,
         sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),
         ladder=make_ladder(pixels / len(views), iterations, settings.coarse_steps) if settings.init is None else (),
-        means_decay_steps=_given(settings.optimizer.means_decay_steps, iterations),
+        means_decay_steps=schedule_steps,
         sh_rate=_given(settings.optimizer.sh_rate, _within(SH_RATE_PER_VIEW * len(views), SH_RATE_LIMITS)),
         feature_dim=feature_dim,
         feature_start=feature_start,
@@ -110,7 +111,7 @@ def make_plan(
             extent=capture.extent,
             white_background=min(capture.background) == 1,
             seed=settings.seed,
-            size_charge=float(np.interp(len(views), SIZE_CHARGE_VIEWS, (0, SIZE_CHARGE))),
+            size_charge=float(np.interp(schedule_steps / len(views), SIZE_CHARGE_PASSES, (SIZE_CHARGE, 0))),
         ),
         depth_weight=_given(settings.loss.depth_weight, DEPTH_WEIGHT) if fits_depth else 0.0,
         refine_exposure=_given(settings.refine.exposure, refines),

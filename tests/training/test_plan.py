@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 import torch
 
@@ -14,9 +12,8 @@ def plan_of(settings_of):
     capture = open_scene(settings_of().scene)
     first = first_model(capture, settings_of(), torch.device("cpu"))
 
-    def make(keys="", channels=64, memory=10**10, views=None):
-        taken = capture if views is None else replace(capture, views=capture.train_views[:1] * views)
-        return plan.make_plan(settings_of(keys, short=False), taken, first, channels, 10, memory)
+    def make(keys="", channels=64, memory=10**10):
+        return plan.make_plan(settings_of(keys, short=False), capture, first, channels, 10, memory)
 
     return make
 
@@ -59,9 +56,10 @@ def test_milestones_lie_within_any_length_of_run(plan_of, iterations):
     assert 0 <= made.feature_start < iterations and made.densify.every > 0 and made.sh_every > 0
 
 
-@pytest.mark.parametrize(("views", "charge"), [(3, 0), (43, 0), (107, pytest.approx(0.2)), (150, 0.4), (3000, 0.4)])
-def test_only_many_views_are_charged_for_large_gaussians(plan_of, views, charge):
-    assert plan_of(views=views).densify.size_charge == charge
+@pytest.mark.parametrize(("passes", "charge"), [(1, 0.4), (80, 0.4), (120, pytest.approx(0.2)), (174, 0)])
+def test_the_charge_on_size_fades_where_each_view_comes_often(plan_of, settings_of, passes, charge):
+    views = len(open_scene(settings_of().scene).train_views)
+    assert plan_of(f"iterations={passes * views}").densify.size_charge == charge
 
 
 def test_paper_keeps_its_milestones_and_quality_does_more(plan_of):

@@ -93,12 +93,13 @@ def test_a_resumed_run_follows_its_stored_plan(run, crashed, model_bytes, unbrok
 
 
 def test_a_plan_that_states_no_charge_on_size_resumes_with_none(run, crashed, model_bytes, unbroken, monkeypatch):
-    file = crashed() / "plan.json"
+    with monkeypatch.context() as patch:
+        patch.setattr("training.plan.SIZE_CHARGE", 0)
+        uncharged, file = model_bytes(run(name="uncharged")), crashed() / "plan.json"
     record = json.loads(file.read_text())
     assert record["plan"]["densify"].pop("size_charge") == 0
     file.write_text(json.dumps(record))
-    monkeypatch.setattr("training.plan.SIZE_CHARGE_VIEWS", (0, 1))
-    assert model_bytes(run(resume=True)) == unbroken != model_bytes(run(name="charged"))
+    assert model_bytes(run(resume=True)) == uncharged != unbroken
 
 
 def test_a_run_and_its_capture_may_move(run, crashed, capture, model_bytes, unbroken, tmp_path):
