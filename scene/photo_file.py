@@ -17,8 +17,6 @@ from scene.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, MAX_PHOTO_SIDE_PX, c
 from utils.user_error import UserError
 
 register_heif_opener()
-# About size and odd EXIF data. Photos are read on threads, where catch_warnings would leave its filter behind.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
 PHOTO_FORMATS = "JPEG, PNG, HEIC, WebP, TIFF, BMP or PPM"
 HEIF_SUFFIXES = (".heic", ".heif")
@@ -188,6 +186,7 @@ def _header(path: Path) -> Iterator[Image.Image]:
             f"photo '{path}' is in {path.suffix[1:].upper()} format, which is not read. "
             "Convert it to PNG or JPEG under the same stem; the poses can stay as they are."
         )
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # about size and odd EXIF data; threads cannot undo a filter
     try:
         checked_size(path, MAX_PHOTO_BYTES)
         with path.open("rb") as file:

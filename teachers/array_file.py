@@ -11,9 +11,6 @@ from torch import Tensor
 from utils.npy_file import map_npy
 from utils.user_error import UserError
 
-# Of files that are then refused. They are read on threads, where catch_warnings would leave its filter behind.
-warnings.filterwarnings("ignore", "Detected pickle protocol")
-
 
 def read_array(file: Path) -> Tensor:
     try:
@@ -45,4 +42,5 @@ def _read_npy(file: Path) -> Tensor:
 
 
 def _read_pt(file: Path) -> object:
+    warnings.filterwarnings("ignore", "Detected pickle protocol")  # of files that are then refused
     return torch.load(file, map_location="cpu", weights_only=True)

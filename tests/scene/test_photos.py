@@ -28,10 +28,14 @@ def photo(root, **settings):
 
 def test_reading_on_threads_leaves_the_users_warnings_on(root):
     cv2.imwrite(str(file := root / "images/a.png"), RGB)
-    before = list(warnings.filters)
-    with ThreadPoolExecutor(8) as pool:
-        seen = list(pool.map(lambda _: read_size(file) and list(warnings.filters), range(200)))
-    assert all(filters == before for filters in (*seen, warnings.filters))
+
+    def read_and_warn(turn):
+        read_size(file)
+        warnings.warn(f"the user's own {turn}", stacklevel=1)
+
+    with pytest.warns(UserWarning) as heard, ThreadPoolExecutor(8) as pool:
+        list(pool.map(read_and_warn, range(200)))
+    assert sum("the user's own" in str(each.message) for each in heard) == 200
 
 
 @pytest.mark.parametrize(
