@@ -14,6 +14,7 @@ _FEATURE_SIDE_PX = 1600
 _NEIGHBOUR_GAPS = (1, 2, 3, 4, 6, 8, 16, 32)
 _LOOP_PHOTOS = 40  # of a sequence are all matched with each other, which finds the places that it returns to
 _PHOTOS_AT_ONCE, _PAIRS_AT_ONCE = 64, 500  # pycolmap reports no progress within a call
+_SEED = 0  # each stage that draws samples takes its own; the order in which threads finish still varies
 
 
 def solve_poses(capture: Path, scratch: Path, settings: PrepareSettings, *, sequential: bool) -> tuple[int, int]:
@@ -73,13 +74,13 @@ def _match(database: Path, names: list[str], pairs: list[tuple[int, int]]) -> No
     numbers = {name: str(index) for index, name in enumerate(names)}
     _rename(database, numbers)
     listing = database.with_name("pairs.txt")
+    pairing = pycolmap.ImportedPairingOptions(match_list_path=listing)
+    verification = pycolmap.TwoViewGeometryOptions(ransac={"random_seed": _SEED})
     with stage(f"Matching {len(pairs):,} pairs", len(pairs), "pair") as bar:
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             batch = pairs[start : start + _PAIRS_AT_ONCE]
             listing.write_text("".join(f"{first} {second}\n" for first, second in batch))
-            pycolmap.match_image_pairs(
-                database, pairing_options=pycolmap.ImportedPairingOptions(match_list_path=listing)
-            )
+            pycolmap.match_image_pairs(database, pairing_options=pairing, verification_options=verification)
             bar.update(len(batch))
     _rename(database, {number: name for name, number in numbers.items()})
 
@@ -97,15 +98,16 @@ def _map_globally(database: Path, images: Path, count: int) -> Any:
     import pycolmap
 
     with stage(f"Solving {count} poses at once"):
-        pycolmap.calibrate_view_graph(database)  # a video's frames state no focal length
-        options = pycolmap.GlobalPipelineOptions(random_seed=0)
+        # A video's frames state no focal length.
+        pycolmap.calibrate_view_graph(database, pycolmap.ViewGraphCalibrationOptions(random_seed=_SEED))
+        options = pycolmap.GlobalPipelineOptions(random_seed=_SEED)
         return pycolmap.global_mapping(database, images, database.with_name("models"), options)
 
 
 def _map_incrementally(database: Path, images: Path, count: int) -> Any:
     import pycolmap
 
-    options = pycolmap.IncrementalPipelineOptions(min_model_size=min(10, max(3, count // 2)), random_seed=0)
+    options = pycolmap.IncrementalPipelineOptions(min_model_size=min(10, max(3, count // 2)), random_seed=_SEED)
     with stage(f"Solving {count} poses in turn", count) as bar:
         return pycolmap.incremental_mapping(
             database,

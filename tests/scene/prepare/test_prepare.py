@@ -15,11 +15,17 @@ from scripts.prepare import main
 from tests.scene.small_capture import noise, open_at, save, write_photos
 from utils.user_error import UserError
 
+FOCAL_PX = 260
+# Cameras that only shift, or whose axes all meet, leave the focal length open, and solving them fails now and then.
+CENTERS = np.array([[-1.2, 0, 0], [-0.6, 0.6, 0.4], [0, -0.3, -0.3], [0.6, 0.5, 0.2], [1.2, -0.4, 0.5]])
+TURNS = np.array([[0.1, 0.25, 0.1], [0.2, 0, -0.1], [-0.15, 0.1, 0.2], [0, -0.2, 0], [-0.1, -0.15, -0.2]])
 
-def photograph_corner(center):
-    """Two blotchy walls that meet at x = 0, z = 5, seen along z from `center`."""
-    x, y = np.meshgrid((np.arange(240) - 119.5) / 260, (np.arange(180) - 89.5) / 260)
-    depth = np.minimum(*((5 - center[2] - side * center[0]) / (1 + side * x) for side in (-1, 1)))
+
+def photograph_corner(center, turn=(0, 0, 0)):
+    """Two blotchy walls that meet at x = 0, z = 5, seen from `center` along z, turned by a rotation vector."""
+    x, y = np.meshgrid((np.arange(240) - 119.5) / FOCAL_PX, (np.arange(180) - 89.5) / FOCAL_PX)
+    x, y, z = np.tensordot(cv2.Rodrigues(np.float64(turn))[0], [x, y, np.ones_like(x)], 1)
+    depth = np.minimum(*((5 - center[2] - side * center[0]) / (z + side * x) for side in (-1, 1)))
     columns, rows = (np.float32(48 + 11 * (start + depth * ray)) for start, ray in zip(center, (x, y), strict=False))
     return cv2.remap(noise(size=(96, 96)), columns, rows, cv2.INTER_CUBIC)
 
@@ -40,9 +46,8 @@ def test_command_solves_poses_and_reports_how_many(tmp_path, monkeypatch, capsys
     pytest.importorskip("pycolmap")
     monkeypatch.setattr("scene.prepare.solve_poses._PHOTOS_AT_ONCE", 4)
     monkeypatch.setattr("scene.prepare.solve_poses._PAIRS_AT_ONCE", 8)
-    centers = np.array([[0.45 * index - 0.9, 0.3 * (index % 2), 0] for index in range(5)])
-    for index, center in enumerate(centers):
-        save(tmp_path / f"my photos/写真 ({index}).png", photograph_corner(center))
+    for index, (center, turn) in enumerate(zip(CENTERS, TURNS, strict=True)):
+        save(tmp_path / f"my photos/写真 ({index}).png", photograph_corner(center, turn))
     save(tmp_path / "my photos/写真 (9).png", np.full((180, 240, 3), 99, np.uint8))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(
@@ -55,8 +60,9 @@ def test_command_solves_poses_and_reports_how_many(tmp_path, monkeypatch, capsys
     assert "Registered 5 of 6 photos" in printed and printed.endswith("train.py scene.path='my scan'\n")
     solved = np.array([view.camera.center.numpy() for view in open_at("my scan").views])
     assert len({view.recipe.lens for view in open_at("my scan").views}) == 1
+    assert open_at("my scan").views[0].camera.fx == pytest.approx(FOCAL_PX, rel=0.05)
     assert len(re.findall(r"^(Copying|Finding|Matching|Solving) .*: [\d.]+ s$", printed, re.MULTILINE)) == 4
-    true_gaps, gaps = (np.linalg.norm(places[1:] - places[0], axis=1) for places in (centers, solved))
+    true_gaps, gaps = (np.linalg.norm(places[1:] - places[0], axis=1) for places in (CENTERS, solved))
     np.testing.assert_allclose(gaps / gaps[-1], true_gaps / true_gaps[-1], atol=0.03)
 
 
