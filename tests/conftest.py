@@ -16,6 +16,11 @@ def pytest_collection_finish():
     gc.freeze()  # so that no later collection walks through all that was imported
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    torch.manual_seed(0)  # so that a test and its fixtures draw the same numbers whatever ran before them
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of real captures and other tools' files, which is not part of the repository."""
