@@ -23,6 +23,7 @@ from utils.user_error import UserError
 from viewer.controls.page import Page, pose_of
 from viewer.controls.panel import Panel
 from viewer.pictures import paint
+from viewer.reload import keep_view_on_reload
 from viewer.requests import Requests
 from viewer.screen import Screen
 from viewer.stage import Stage
@@ -46,7 +47,6 @@ class Session:
         self._server, self._stage, self.requests = server, Stage(run, up), Requests()
         self._screens: dict[int, Screen] = {}
         self._painter = ThreadPoolExecutor(1)
-        self._left: viser.CameraHandle | None = None  # of the last browser that went, for a reload
         starts: list[Any] = [server.initial_camera, *(client.camera for client in server.get_clients().values())]
         for start in starts:
             start.position, start.look_at = self._stage.start_position, self._stage.start_look_at
@@ -54,7 +54,7 @@ class Session:
         self.page = Page(server, self._stage, Workspace(run), self.requests)
         self._panel = Panel(self.page, source or str(run.folder), saved_runs)
         server.on_client_connect(self._greet)
-        server.on_client_disconnect(self._remember)
+        keep_view_on_reload(server)
 
     @property
     def is_watched(self) -> bool:
@@ -106,14 +106,8 @@ class Session:
         return problem is None
 
     async def _greet(self, client: viser.ClientHandle) -> None:
-        if (left := self._left) is not None:
-            self._left = None
-            client.camera.position, client.camera.look_at = left.position, left.look_at
         client.camera.on_update(lambda _: self.requests.arrived.set())
         self.requests.arrived.set()
-
-    async def _remember(self, client: viser.ClientHandle) -> None:
-        self._left = client.camera
 
     @contextmanager
     def _drawing_meanwhile(self) -> Iterator[None]:

@@ -113,10 +113,14 @@ def film_an_edit_from_two_browsers(first, second, run, tmp_path):
     second.says("1 unsaved edit")
     second.shows(RED)
     before = second.middle(RED)
+
+    def has_turned():
+        return len(second.find(RED)[0]) > 2000 and abs(second.middle(RED)[0] - before[0]) > 30
+
     second.drag((200, 600), (400, 600))
-    second.wait_until(lambda: abs(second.middle(RED)[0] - before[0]) > 30)
+    second.wait_until(has_turned)
     second.page.reload()
-    second.shows(RED)
+    second.wait_until(has_turned)
     second.press("Add keyframe")
     second.press("Save path")
     second.says("Saved, with the edits")
