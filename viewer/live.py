@@ -96,7 +96,7 @@ class LiveViewer:
 
     def _show(self, session: Session, run: Run) -> None:
         session.show(run, is_live=not self._is_paused)
-        self._show_progress(run.iteration, f"{len(run.model):,} Gaussians")
+        self._show_progress(run.iteration, f"{'paused with ' if self._is_paused else ''}{len(run.model):,} Gaussians")
         self._pause.label = "Resume" if self._is_paused else "Pause"
         self._refresh_at = time.perf_counter() + REFRESH_SECONDS
 

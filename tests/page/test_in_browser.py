@@ -92,6 +92,7 @@ def test_the_page_shows_the_rasterizers_picture_and_answers_with_no_network(run,
         assert gains[370:410].mean() > 0.1 and gains[70:110].mean() < -0.1 and gains[220:260].mean() < -0.1
 
         tab.goto(link(file, front))
+        picture(tab)
         tab.mouse.click(390, 160)
         assert tab.get_by_role("status").inner_text() == "books #2"
         tab.get_by_role("button", name="Part of table #3").click()

@@ -30,26 +30,27 @@ def test_training_shows_progress_keeps_a_pauses_edits_and_stops_while_paused(sta
     def step(tab):
         return int(re.sub(r"\D", "", tab.page.get_by_text("of 1,000,000").inner_text().partition(" of ")[0]))
 
+    def pause(tab):
+        tab.press("Pause")
+        tab.says("of 1,000,000, paused")
+        return step(tab)
+
     tab = open_tab(url)
     tab.says("Pause to select")
-    tab.press("Pause")
-    tab.says("Resume")
-    paused_at = step(tab)
+    paused_at = pause(tab)
     tab.ask("table")
     tab.says(re.compile(r"table: [\d,]+ Gaussians"))
     tab.press("Recolour")
     tab.says("1 unsaved edit")
     tab.page.reload()
     tab.says("1 unsaved edit")
-    assert step(tab) == paused_at
+    tab.says(f"Step {paused_at:,} of 1,000,000, paused")
 
     tab.press("Resume")
     tab.wait_until(lambda: step(tab) > paused_at)
     (saved,) = (tmp_path / "outputs/edited").iterdir()
     assert read_config(saved) == read_config(tmp_path / "run") | {"edits": ["recolor table"]}
-    tab.press("Pause")
-    tab.says("Resume")
-    paused_at = step(tab)
+    paused_at = pause(tab)
     process.send_signal(signal.SIGINT)
     tab.says("Training has stopped")
     assert process.wait(120) == 130
