@@ -16,7 +16,12 @@ class Linear(NamedTuple):
     bias: Tensor
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return F.linear(rows, self.weight, self.bias)
+        if rows.is_cuda or rows.numel() == 0:
+            return F.linear(rows, self.weight, self.bias)
+        # PyTorch gives products to MKL and convolutions to oneDNN, which is twice as fast on AMD's processors.
+        column = rows.reshape(1, -1, 1, rows.shape[-1]).permute(0, 3, 1, 2)
+        products = F.conv2d(column, self.weight[..., None, None], self.bias)
+        return products.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], -1).contiguous()
 
     def with_gelu(self, rows: Tensor, approximate: str = "none") -> Tensor:
         """A GPU applies it as it writes the product, always by tanh, which differs by less than float16 resolves."""
