@@ -21,6 +21,10 @@ CPU = torch.device("cpu")
 PAPER = "preset=paper features.rate=0.02 features.decoder_rate=0.01"
 KILLING_TRAIN_PY = """
 import os, runpy, signal
+
+# torchrun's SIGTERM would race with the surviving rank's message.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
 from training.trainer import Trainer
 
 usual = Trainer.train_step
