@@ -24,6 +24,7 @@ TILE_PIXELS = TILE_SIDE**2
 SPLAT_WORDS = 16  # of four bytes
 SPLAT_GRADIENT_WORDS = 12
 WARP_CHANNELS = 32  # tensor cores take channels in steps of this
+POSE_LANES = 32  # sums that fill whole warps: PyTorch's idle threads would read uninitialised scratch
 FEW_PARTS = 500_000  # whose sums are not worth splitting into runs
 COUNT_PAIRS_FROM_SLOTS = 3_000_000  # the wait for that count is then a small part of the view's time
 GEOMETRY = ("means", "quats", "scales", "opacities", "colors")
@@ -324,10 +325,10 @@ class Frame:
     def _project_backward(self, d_pose: Tensor | None) -> None:
         self._run("project_backward")
         if d_pose is not None:
-            by_gaussian = self.backend.empty((self._native.gaussians, 3, 4)).zero_()
+            by_gaussian = self.backend.empty((-(-self._native.gaussians // POSE_LANES), POSE_LANES, 3, 4)).zero_()
             self.buffers.point("d_poses", by_gaussian)
             self._run("pose_backward")
-            d_pose[:3] += by_gaussian.sum(dim=0)
+            d_pose[:3] += by_gaussian.sum(dim=0).sum(dim=0)
 
     def _laid_out(self, gradient: Tensor | None, shape: tuple[int, ...] | None = None) -> Tensor | None:
         if gradient is None:
