@@ -135,7 +135,6 @@ class Frame:
             buffers.allocate(
                 "parts", part_counts=2, part_hits=4 * room, batch_parts=4 * batches, slot_parts=self._capacity
             )
-            buffers["slot_parts"].fill_(-1)  # the sum loads a slot's part before it knows whether the slot is hit
             self._run("list_parts")
             self._part_counts = self.backend.fetch(buffers["part_counts"])
 

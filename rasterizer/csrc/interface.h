@@ -80,8 +80,8 @@ struct Frame {
   Span<int> part_counts;  // [2], of parts and of batches
   int parts, batches;     // the same, which the caller copies here
   Span<int> part_hits;    // [pairs, 4]: a part's hit in each tile of its patch, or -1
-  Span<int> batch_parts;  // [batches, 4]: a patch's first tile, and the first and the count of some of its parts
-  Span<int> slot_parts;   // [slots], where hit: the part if this is its first slot, or -1
+  Span<int> batch_parts;  // [batches, 4]: x and y of a patch's first tile, then a first part and a count
+  Span<int> slot_parts;   // [slots]: the part whose first hit is there, or -1
 
   // blend_features and its backward
   Span<char> feature_map;  // [H, W, D], or its gradient at the strides below
@@ -167,15 +167,15 @@ struct FeatureLoss {
 
 // L1 behind a linear decoder, on tensor cores. D and C are multiples of 8.
 struct DecodedLoss {
-  int cells, dim, channels;
+  Resample latents;  // bfloat16 of D channels, with up to 2 x 2 taps; the result is scratch
+  int channels;
   float scale;
-  Span<uint16_t> latents;    // [cells, D] bfloat16
   Span<float> weight, bias;  // [C, D] and [C]
   Span<uint16_t> targets;    // as above
   Span<int> target_rows;
   Span<uint32_t> packed_weight;  // scratch: [C rounded up to 32, kMostDecodedDim] bfloat16
   Span<uint32_t> signs;          // scratch: two bits for each error, with the cells rounded up to kDecodedBlockCells
-  Span<float> warp_sums;         // [the same cells / 32]
+  Span<float> warp_sums;         // [the same cells / 16]
   Span<uint16_t> d_latents;
   Span<float> d_decoder;  // [kDecoderSlices, C D + C]: sums over slices of the cells, for weight and bias
 };

@@ -62,7 +62,8 @@ def fits_decoded_loss(dtype: torch.dtype, channels: int, dim: int) -> bool:
 
 
 def decoded_loss(
-    latents: Tensor,  # [cells, D], where `fits_decoded_loss`
+    feature_map: Tensor,  # [H, W, D], where `fits_decoded_loss`
+    size: tuple[int, int],  # of the cells that it is resampled to, bilinearly
     weight: Tensor,  # float32 [C, D]
     bias: Tensor,  # float32 [C]
     targets: Tensor,  # these two as for `feature_loss_`
@@ -70,22 +71,24 @@ def decoded_loss(
     *,
     scale: float,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Shares of `scale` times the decoded latents' summed absolute error, and the first three arguments' gradients."""
-    cells, (channels, dim), backend = len(latents), weight.shape, backend_for(latents.device)
-    if not fits_decoded_loss(latents.dtype, channels, dim):
-        raise ValueError(f"no kernel decodes {dim} channels of {latents.dtype} to {channels}; decode them in PyTorch")
-    _check("latents", latents, (cells, dim), torch.bfloat16, latents)
-    _check("weight", weight, (channels, dim), torch.float32, latents)
-    _check("bias", bias, (channels,), torch.float32, latents)
-    _check_targets(targets, target_rows, cells, channels, latents)
-    latents, targets = (each.clone() if each.data_ptr() % 16 else each for each in (latents, targets))
+    """Shares of `scale` times the decoded cells' summed absolute error, and the gradients of cells, weight and bias."""
+    cells, (channels, dim), backend = size[0] * size[1], weight.shape, backend_for(feature_map.device)
+    if not fits_decoded_loss(feature_map.dtype, channels, dim):
+        raise ValueError(f"no kernel decodes {dim} channels of {feature_map.dtype} to {channels}; use PyTorch")
+    _check("feature_map", feature_map, (*feature_map.shape[:2], dim), torch.bfloat16, feature_map)
+    _check("weight", weight, (channels, dim), torch.float32, feature_map)
+    _check("bias", bias, (channels,), torch.float32, feature_map)
+    _check_targets(targets, target_rows, cells, channels, feature_map)
+    feature_map, targets = (each.clone() if each.data_ptr() % 16 else each for each in (feature_map, targets))
     block = CONSTANTS["kDecodedBlockCells"]
     all_cells, runs = cells + -cells % block, -(-channels // 32)
     packed, signs = backend.empty(16 * runs * CONSTANTS["kMostDecodedDim"]), backend.empty(2 * runs * all_cells)
-    shares, d_latents = backend.empty(all_cells // 32), backend.empty((cells, dim), torch.bfloat16)
+    shares = backend.empty(all_cells // 16)
+    latents, d_latents = (backend.empty((*size, dim), torch.bfloat16) for _ in range(2))
     by_slice = backend.empty((CONSTANTS["kDecoderSlices"], channels * (dim + 1)))
-    spans = map(span, (latents, weight, bias, targets, target_rows, packed, signs, shares, d_latents, by_slice))
-    backend.run("decoded_loss", STRUCTS["DecodedLoss"](cells, dim, channels, scale, *spans))
+    spans = map(span, (weight, bias, targets, target_rows, packed, signs, shares, d_latents, by_slice))
+    resampling = native_resampling(feature_map, latents, "bilinear")
+    backend.run("decoded_loss", STRUCTS["DecodedLoss"](resampling, channels, scale, *spans))
     d_weight, d_bias = by_slice.sum(dim=0).split_with_sizes((channels * dim, channels))
     return shares, d_latents, d_weight.view(channels, dim), d_bias
 

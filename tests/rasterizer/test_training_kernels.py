@@ -71,25 +71,26 @@ def test_feature_loss_matches_autograd(device, squared, size, channels, regions)
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
 @pytest.mark.parametrize("regions", [False, True])
-@pytest.mark.parametrize(("cells", "channels", "dim"), [(1, 8, 8), (150, 40, 64), (2100, 168, 72), (300, 512, 128)])
-def test_the_decoded_loss_matches_autograd(device, cells, channels, dim, regions):
-    if torch.cuda.get_device_capability() < (8, 0):
+@pytest.mark.parametrize(
+    ("size", "channels", "dim"),
+    [((1, 1), 8, 8), ((5, 17), 40, 64), ((33, 65), 168, 72), ((9, 3), 512, 128), ((17, 9), 264, 192)],
+)
+def test_the_decoded_loss_matches_autograd(device, size, channels, dim, regions):
+    if device == "cuda" and torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("needs tensor cores")
-    # Small whole numbers make every product exact, and many errors 0.
-    leaves = [
-        torch.randint(-2, 3, shape).float().requires_grad_() for shape in ((cells, dim), (channels, dim), (channels,))
-    ]
+    # Small whole numbers, sampled at quarters of a pixel, make every product exact, and many errors 0.
+    feature_map, cells = torch.randint(-2, 3, (9, 17, dim)).float(), size[0] * size[1]
+    weight, bias = (torch.randint(-2, 3, shape).float() for shape in ((channels, dim), (channels,)))
+    leaves = [each.clone().requires_grad_() for each in (resample(feature_map, size, "bilinear"), weight, bias)]
     targets = torch.randint(-2, 3, (7 if regions else cells, channels)).half()
     rows = torch.randint(-1, 7, (cells,)) if regions else torch.arange(cells)
-    loss = 0.25 * (functional.linear(*leaves) - targets[rows])[rows >= 0].abs().sum()
+    loss = 0.25 * (functional.linear(*leaves).flatten(0, 1) - targets[rows])[rows >= 0].abs().sum()
     loss.backward()
-    latents, weight, bias = (leaf.detach().to(device) for leaf in leaves)
-    given = targets.to(device), rows.int().to(device) if regions else None
-    shares, *gradients = decoded_loss(latents.bfloat16(), weight, bias, *given, scale=0.25)
-    assert shares.sum().item() == loss.item()
-    assert all(
-        torch.equal(found.cpu(), leaf.grad.to(found.dtype)) for found, leaf in zip(gradients, leaves, strict=True)
-    )
+    given = *(each.to(device) for each in (weight, bias, targets)), rows.int().to(device) if regions else None
+    shares, *gradients = decoded_loss(feature_map.to(device, torch.bfloat16), size, *given, scale=0.25)
+    torch.testing.assert_close(shares.sum().cpu(), loss.detach())
+    for found, leaf in zip(gradients, leaves, strict=True):
+        assert torch.equal(found.cpu(), leaf.grad.to(found.dtype))
 
 
 @pytest.mark.parametrize(

@@ -51,35 +51,34 @@ class DecodedL1Term(FeatureTerm):
     def _compare(self, table_pass: TablePass, cells: CellTargets) -> tuple[Tensor, Tensor]:
         if (decoder := self.decoder) is None:
             return _l1_(table_pass.feature_map(), cells)
-        channels, dim = decoder.weight.shape
-        is_fused = fits_decoded_loss(table_pass.frame.product_dtype, channels, dim)
-        latents = resample(
-            table_pass.feature_map(), cells.size, self.sampling, padded_to=0 if is_fused else padded_width(dim)
-        )
-        compare = _decode_in_kernel if is_fused else _decode_in_pytorch
-        parts, d_latents, d_weight, d_bias = compare(latents.flatten(0, 1), decoder, cells)
+        is_fused = fits_decoded_loss(table_pass.frame.product_dtype, *decoder.weight.shape)
+        decode = _decode_in_kernel if is_fused else _decode_in_pytorch
+        parts, d_cells, d_weight, d_bias = decode(table_pass, decoder, cells)
         self._d_decoder.update(weight=d_weight, bias=d_bias)
-        return parts, d_latents.view(*cells.size, dim)
+        return parts, d_cells
 
     def _set_decoder(self, decoder: Decoder) -> None:
         self.decoder, self._adam = decoder, TensorAdam(vars(decoder), self._placement.dropped, DECODER_EPSILON)
         self._d_decoder: dict[str, Tensor] = {}
 
 
-def _decode_in_kernel(latents: Tensor, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
-    """The loss's parts, and the gradients of the latents, the weight and the bias."""
-    return decoded_loss(latents, decoder.weight, decoder.bias, cells.values, cells.rows, scale=_mean_scale(cells))
+def _decode_in_kernel(table_pass: TablePass, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
+    """The loss's parts, and the gradients of the cells, the weight and the bias."""
+    given = cells.size, decoder.weight, decoder.bias, cells.values, cells.rows
+    return decoded_loss(table_pass.feature_map(), *given, scale=_mean_scale(cells))
 
 
-def _decode_in_pytorch(latents: Tensor, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
-    """The same, at any width. The latents are padded with a channel of ones, which carries the bias."""
+def _decode_in_pytorch(table_pass: TablePass, decoder: Decoder, cells: CellTargets) -> tuple[Tensor, ...]:
+    """The same, at any width and precision."""
     channels, dim = decoder.weight.shape
-    bias = decoder.bias[:, None].expand(channels, latents.shape[1] - dim)
+    width = padded_width(dim)  # a channel of ones carries the bias
+    latents = resample(table_pass.feature_map(), cells.size, DecodedL1Term.sampling, padded_to=width).flatten(0, 1)
+    bias = decoder.bias[:, None].expand(channels, width - dim)
     affine = torch.cat([decoder.weight, bias], 1).to(latents.dtype)
     decoded = latents @ affine.T
     parts, _ = _l1_(decoded.view(*cells.size, channels), cells)
     d_latents, d_affine = decoded @ affine[:, :dim], decoded.T @ latents  # `decoded` has become its own gradient
-    return parts, d_latents, d_affine[:, :dim].contiguous(), d_affine[:, dim].contiguous()
+    return parts, d_latents.view(*cells.size, dim), d_affine[:, :dim].contiguous(), d_affine[:, dim].contiguous()
 
 
 def _l1_(feature_map: Tensor, cells: CellTargets) -> tuple[Tensor, Tensor]:

@@ -10,10 +10,11 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kWarps = kThreads / 32;
 constexpr int kRun = 32;  // channels
-constexpr int kRowBlocks = kDecodedBlockCells / kWarps / 16;
+constexpr int kDecodeThreads = kDecodedBlockCells / 16 * 32;
 constexpr uint32_t kSignBits = 0xC000C000u;
 
 __host__ INLINE int runs_of(const DecodedLoss& l) { return (l.channels + kRun - 1) / kRun; }
+__host__ INLINE int cells_of(const DecodedLoss& l) { return l.latents.x.results * l.latents.y.results; }
 
 // A product leaves a thread two neighbouring columns of each 8. With each run's pairs transposed, 4 x 4, those are 8
 // neighbouring channels, which move as one piece.
@@ -31,104 +32,121 @@ __global__ void __launch_bounds__(kThreads) pack_decoder_kernel(const DecodedLos
   const int matrix = threadIdx.x / 32, lane = threadIdx.x % 32;
   const int channel = transposed_pairs(blockIdx.x / (kDim / 16) * 16 + matrix / 2 * 8 + lane / 4);
   const int column = transposed_pairs(blockIdx.x % (kDim / 16) * 16 + matrix % 2 * 8 + lane % 4 * 2);
-  const int place = channel * l.dim + column;
+  const int dim = l.latents.channels, place = channel * dim + column;
   l.packed_weight[blockIdx.x * kThreads + threadIdx.x] =
-      channel < l.channels && column < l.dim ? pack_bfloat16(l.weight[place], l.weight[place + 1]) : 0;
+      channel < l.channels && column < dim ? pack_bfloat16(l.weight[place], l.weight[place + 1]) : 0;
 }
 
-// A block owns 128 cells and a warp 32, whose latents and their gradient stay in its registers. Shared memory holds a
-// ring of stages, each the weight and the targets of a run of channels.
+// Resamples a cell's latents from the map: every fourth piece of 8, from lane % 4 on. Nothing branches, so many
+// loads are in flight.
+template <int kPieces>
+INLINE void resample_latents(const Resample& r, int cell, bool counts, uint4 (&pieces)[kPieces]) {
+  const int row_pieces = r.channels / 8, first_piece = threadIdx.x % 4;
+  const int x = cell % r.x.results, y = min(cell / r.x.results, r.y.results - 1);
+  int64_t places[4];
+  float weights[4];
+  UNROLL for (int tap = 0; tap < 4; ++tap) {
+    const int i = min(tap % 2, r.x.count - 1), j = min(tap / 2, r.y.count - 1);
+    const int64_t row = min(r.y.firsts[y] + j, r.y.sources - 1);
+    places[tap] = (row * r.x.sources + min(r.x.firsts[x] + i, r.x.sources - 1)) * row_pieces;
+    weights[tap] = r.y.weights[y * r.y.count + j] * r.x.weights[x * r.x.count + i] * (counts && tap == 2 * j + i);
+  }
+  uint4 taps[kPieces][4];
+  UNROLL for (int i = 0; i < 4 * kPieces; ++i) {
+    taps[i / 4][i % 4] = __ldg(&r.source.as<uint4>()[places[i % 4] + min(first_piece + i / 4 * 4, row_pieces - 1)]);
+  }
+  UNROLL for (int p = 0; p < kPieces; ++p) {
+    float sums[8] = {}, values[8];
+    UNROLL for (int tap = 0; tap < 4; ++tap) {
+      unpack_bfloat16(taps[p][tap], values);
+      UNROLL for (int c = 0; c < 8; ++c) sums[c] += weights[tap] * values[c];
+    }
+    pieces[p] = pack_bfloat16(sums);
+  }
+}
+
+// A warp owns 16 cells, whose latents and their gradient stay in its registers; a thread has those of two cells.
+// Shared memory holds a ring of stages, each the weight and the targets of a run of channels.
 template <int kDim>
-__global__ void __launch_bounds__(kThreads, 2) decode_kernel(const DecodedLoss l) {
-  constexpr int kStages = 3, kRowPieces = kDim / 8, kRows = 2 * kRowBlocks;
-  __shared__ uint4 weights[kStages][kRun * kRowPieces];
-  __shared__ uint4 targets[kStages][kRows][kThreads];  // each thread copies those that it reads
-  const int lane = threadIdx.x % 32, warp = blockIdx.x * kWarps + threadIdx.x / 32, runs = runs_of(l);
-  const int first_cell = warp * 16 * kRowBlocks + lane / 4;  // the thread's others follow at steps of 8
-  // Registers are scarce, so each lane keeps the target's row of one cell, and the bias of one channel, for all.
-  const int own_cell = warp * 16 * kRowBlocks + lane;
-  const int own_row = own_cell >= l.cells ? -1 : l.target_rows.data ? l.target_rows[own_cell] : own_cell;
-  const unsigned counting = __ballot_sync(kAllLanes, own_row >= 0) >> lane / 4;
-  const auto counts = [&](int i) { return counting >> 8 * i & 1; };
+__global__ void __launch_bounds__(kDecodeThreads, kDim > 128 ? 2 : 3) decode_kernel(const DecodedLoss l) {
+  constexpr int kStages = 3, kRunPieces = kRun * kDim / 8;
+  __shared__ uint4 weights[kStages][kRunPieces];
+  __shared__ uint4 targets[kStages][2][kDecodeThreads];  // each thread copies those that it reads
+  const int lane = threadIdx.x % 32, warp = (blockIdx.x * kDecodeThreads + threadIdx.x) / 32, runs = runs_of(l);
+  const int cells[2] = {16 * warp + lane / 4, 16 * warp + lane / 4 + 8}, row_pieces = l.latents.channels / 8;
+  int rows[2];
+  UNROLL for (int h = 0; h < 2; ++h) {
+    rows[h] = cells[h] >= cells_of(l) ? -1 : l.target_rows.data ? l.target_rows[cells[h]] : cells[h];
+  }
   const auto bias_of = [&](int run) { return run * kRun + lane < l.channels ? l.bias[run * kRun + lane] : 0.0f; };
 
-  const auto start_copy = [&](int run) {
+  const auto start_copy = [&](int run, int stage) {
     if (run < runs) {
-      UNROLL for (int i = threadIdx.x, n = 0; n < kRun * kRowPieces / kThreads; ++n, i += kThreads) {
-        copy_async(&weights[run % kStages][i], l.packed_weight.as<uint4>(), run * kRun * kRowPieces + i, true);
+      UNROLL for (int i = 0; i < kRunPieces; i += kDecodeThreads) {
+        const int own = i + threadIdx.x;
+        copy_async(&weights[stage][own], l.packed_weight.as<uint4>(), run * kRunPieces + own, true);
       }
-      const int piece = 4 * run + lane % 4;
-      UNROLL for (int i = 0; i < kRows; ++i) {
-        const int64_t row = __shfl_sync(kAllLanes, own_row, 8 * i + lane / 4);
-        copy_async(&targets[run % kStages][i][threadIdx.x], l.targets.as<uint4>(),
-                   row * (l.channels >> 3) + piece, row >= 0 && piece < l.channels / 8);
+      UNROLL for (int h = 0, piece = 4 * run + lane % 4; h < 2; ++h) {
+        copy_async(&targets[stage][h][threadIdx.x], l.targets.as<uint4>(), int64_t(rows[h]) * (l.channels >> 3) + piece,
+                   rows[h] >= 0 && piece < l.channels >> 3);
       }
     }
     commit_copies();
   };
-  UNROLL for (int run = 0; run < kStages - 1; ++run) start_copy(run);
+  UNROLL for (int run = 0; run < kStages - 1; ++run) start_copy(run, run);
 
-  uint32_t latents[kRowBlocks][kDim / 16][4];
-  UNROLL for (int i = 0; i < kRows; ++i) {
-    UNROLL for (int k = 0, piece = lane % 4; k < kDim / 16; k += 2, piece += 4) {
-      uint4 v = {};
-      if (counts(i) && piece < l.dim / 8) v = l.latents.as<uint4>()[int64_t(first_cell + 8 * i) * (l.dim / 8) + piece];
-      auto& to = latents[i / 2];
-      to[k][i % 2] = v.x, to[k][2 + i % 2] = v.y, to[k + 1][i % 2] = v.z, to[k + 1][2 + i % 2] = v.w;
-    }
+  // Where a cell does not count, its latents, its target and its bias are 0, and so is its error.
+  uint4 latents[2][kDim / kRun];
+  UNROLL for (int h = 0; h < 2; ++h) resample_latents(l.latents, cells[h], rows[h] >= 0, latents[h]);
+  const auto store = [&](Span<uint4> to, int h, int p, uint4 values) {
+    const int piece = 4 * p + lane % 4;
+    if (cells[h] < cells_of(l) && piece < row_pieces) to[int64_t(cells[h]) * row_pieces + piece] = values;
+  };
+  UNROLL for (int h = 0; h < 2; ++h) {
+    UNROLL for (int p = 0; p < kDim / kRun; ++p) store(l.latents.result.as<uint4>(), h, p, latents[h][p]);
   }
 
-  float gradients[kRowBlocks][kDim / kRun][2][8] = {}, loss = 0.0f, next_bias = bias_of(0);
-  for (int run = 0; run < runs; ++run) {
+  float gradients[kDim / kRun][2][8] = {}, loss = 0.0f, next_bias = bias_of(0);
+  for (int run = 0, stage = 0; run < runs; ++run, stage = stage + 1 < kStages ? stage + 1 : 0) {
     const float biases = next_bias;
     next_bias = bias_of(run + 1);  // a load waits behind the copies even if it is cached
     wait_for_copies<kStages - 2>();
-    start_copy(run + kStages - 1);
-    uint32_t signs[kRowBlocks] = {};
-#pragma unroll 1
-    for (int half = 0; half < 2; ++half) {
-      const uint4* weight = &weights[run % kStages][half * 16 * kRowPieces + lane];
-      float bias[4], errors[kRowBlocks][2][4];
-      UNROLL for (int c = 0; c < 4; ++c) bias[c] = __shfl_sync(kAllLanes, biases, lane % 4 * 8 + 4 * half + c);
-      UNROLL for (int i = 0; i < kRows; ++i) {
-        const auto target = reinterpret_cast<const Pack<__half, 4>*>(&targets[run % kStages][i][threadIdx.x])[half];
-        UNROLL for (int c = 0; c < 4; ++c) {
-          errors[i / 2][i % 2][c] = counts(i) ? bias[c] - float(target.values[c]) : 0.0f;
-        }
-      }
-      uint32_t a[kRowBlocks][4], b[4];
-      UNROLL for (int k = 0; k < kDim / 16; ++k) {
-        load_matrices(weight + 32 * k, b);
-        UNROLL for (int m = 0; m < kRowBlocks; ++m) {
-          UNROLL for (int n = 0; n < 2; ++n) multiply_add(latents[m][k], b[2 * n], b[2 * n + 1], errors[m], n);
-        }
-      }
-      UNROLL for (int m = 0; m < kRowBlocks; ++m) {
-        UNROLL for (int i = 0; i < 4; ++i) {
-          const float low = errors[m][i % 2][i / 2 * 2], high = errors[m][i % 2][i / 2 * 2 + 1];
-          loss += fabsf(low) + fabsf(high);
-          a[m][i] = signs_of(low, high), signs[m] |= a[m][i] >> 2 * (4 * half + i);
-        }
-      }
-      UNROLL for (int j = 0; j < kDim / 16; ++j) {
-        load_transposed(weight + 32 * j, b);
-        UNROLL for (int m = 0; m < kRowBlocks; ++m) {
-          UNROLL for (int n = 0; n < 2; ++n) multiply_add(a[m], b[n], b[2 + n], gradients[m][j / 2], j % 2 * 2 + n);
-        }
+    start_copy(run + kStages - 1, stage ? stage - 1 : kStages - 1);
+    const uint4* weight = &weights[stage][lane];
+    float errors[2][8];
+    UNROLL for (int c = 0; c < 8; ++c) errors[0][c] = errors[1][c] = __shfl_sync(kAllLanes, biases, lane % 4 * 8 + c);
+    UNROLL for (int h = 0; h < 2; ++h) {
+      const auto target = bits_as<Pack<__half, 8>>(targets[stage][h][threadIdx.x]);
+      UNROLL for (int c = 0; c < 8; ++c) errors[h][c] = errors[h][c] * float(rows[h] >= 0) - float(target.values[c]);
+    }
+    uint32_t a[2][4], b[4], signs = 0;
+    UNROLL for (int k = 0; k < kDim / 16; ++k) {
+      const uint4 &upper = latents[0][k / 2], &lower = latents[1][k / 2];
+      const uint32_t own[2][4] = {{upper.x, lower.x, upper.y, lower.y}, {upper.z, lower.z, upper.w, lower.w}};
+      UNROLL for (int half = 0; half < 2; ++half) {
+        load_matrices(weight + 32 * (half * kDim / 16 + k), b);
+        UNROLL for (int n = 0; n < 2; ++n) multiply_add(own[k % 2], b[2 * n], b[2 * n + 1], errors, 2 * half + n);
       }
     }
+    UNROLL for (int i = 0; i < 8; ++i) {
+      const float low = errors[i % 2][i / 2 * 2], high = errors[i % 2][i / 2 * 2 + 1];
+      loss += fabsf(low) + fabsf(high);
+      a[i / 4][i % 4] = signs_of(low, high), signs |= a[i / 4][i % 4] >> 2 * i;
+    }
     // A word holds eight matrices, and all are transposed at once for the decoder's gradient.
-    UNROLL for (int m = 0; m < kRowBlocks; ++m) {
-      l.signs[(int64_t(warp * kRowBlocks + m) * runs + run) * 32 + lane] = transposed(signs[m]);
+    l.signs[(int64_t(warp) * runs + run) * 32 + lane] = transposed(signs);
+    UNROLL for (int half = 0; half < 2; ++half) {
+      UNROLL for (int j = 0; j < kDim / 16; ++j) {
+        load_transposed(weight + 32 * (half * kDim / 16 + j), b);
+        UNROLL for (int n = 0; n < 2; ++n) multiply_add(a[half], b[n], b[2 + n], gradients[j / 2], j % 2 * 2 + n);
+      }
     }
   }
 
-  UNROLL for (int i = 0, cell = first_cell; i < kRows; ++i, cell += 8) {
-    UNROLL for (int j = 0, piece = lane % 4; j < kDim / kRun; ++j, piece += 4) {
-      float (&values)[8] = gradients[i / 2][j][i % 2];
-      UNROLL for (int c = 0; c < 8; ++c) values[c] *= l.scale / 2;
-      if (cell >= l.cells || piece >= l.dim / 8) break;
-      l.d_latents.as<uint4>()[int64_t(cell) * (l.dim / 8) + piece] = pack_bfloat16(values);
+  UNROLL for (int h = 0; h < 2; ++h) {
+    UNROLL for (int p = 0; p < kDim / kRun; ++p) {
+      UNROLL for (int c = 0; c < 8; ++c) gradients[p][h][c] *= l.scale / 2;
+      store(l.d_latents.as<uint4>(), h, p, pack_bfloat16(gradients[p][h]));
     }
   }
   UNROLL for (int distance = 1; distance < 32; distance *= 2) loss += __shfl_xor_sync(kAllLanes, loss, distance);
@@ -139,20 +157,21 @@ __global__ void __launch_bounds__(kThreads, 2) decode_kernel(const DecodedLoss l
 // latents and the signs of 32 cells.
 template <int kDim>
 __global__ void __launch_bounds__(kThreads, 2) decoder_gradient_kernel(const DecodedLoss l) {
-  constexpr int kStages = 4, kStageCells = 32, kRowPieces = kDim / 8;
+  constexpr int kStages = kDim > 128 ? 3 : 4, kStageCells = 32, kRowPieces = kDim / 8;
   constexpr uint32_t kOnes = 0x3F803F80u;
   __shared__ uint4 latents[kStages][kStageCells][kRowPieces + 1];
   __shared__ alignas(16) uint32_t signs[kStages][kWarps][kStageCells / 16][32];
   const int lane = threadIdx.x % 32, warp = warp_index(), run = blockIdx.x * kWarps + warp, runs = runs_of(l);
-  const int64_t all_stages = (l.cells + kStageCells - 1) / kStageCells;
+  const int cells = cells_of(l), dim = l.latents.channels;
+  const int64_t all_stages = (cells + kStageCells - 1) / kStageCells;
   const int first = all_stages * blockIdx.y / kDecoderSlices, end = all_stages * (blockIdx.y + 1) / kDecoderSlices;
 
   const auto start_copy = [&](int stage) {
     if (stage < end) {
       UNROLL for (int i = threadIdx.x, n = 0; n < kStageCells * kRowPieces / kThreads; ++n, i += kThreads) {
         const int cell = stage * kStageCells + i / kRowPieces, piece = i % kRowPieces;
-        copy_async(&latents[stage % kStages][i / kRowPieces][piece], l.latents.as<uint4>(),
-                   int64_t(cell) * (l.dim / 8) + piece, cell < l.cells && piece < l.dim / 8);
+        copy_async(&latents[stage % kStages][i / kRowPieces][piece], l.latents.result.as<uint4>(),
+                   int64_t(cell) * (dim / 8) + piece, cell < cells && piece < dim / 8);
       }
       if (lane < kStageCells / 2) {
         const int64_t row_block = stage * (kStageCells / 16) + lane / 8;
@@ -184,17 +203,17 @@ __global__ void __launch_bounds__(kThreads, 2) decoder_gradient_kernel(const Dec
     }
   }
 
-  const int64_t slice = int64_t(blockIdx.y) * l.channels * (l.dim + 1);
+  const int64_t slice = int64_t(blockIdx.y) * l.channels * (dim + 1);
   const float scale = l.scale / 2;
   UNROLL for (int i = 0; i < 4; ++i) {
     const int channel = transposed_pairs(run * kRun + 8 * i + lane / 4);
     if (channel >= l.channels) continue;
     const float (&row)[kDim / 4] = d_weight[i / 2][i % 2];
     UNROLL for (int n = 0, column = lane % 4 * 2; n < kDim / 8; ++n, column += 8) {
-      if (column >= l.dim) break;
-      l.d_decoder.as<float2>()[(slice + channel * l.dim + column) / 2] = {scale * row[2 * n], scale * row[2 * n + 1]};
+      if (column >= dim) break;
+      l.d_decoder.as<float2>()[(slice + channel * dim + column) / 2] = {scale * row[2 * n], scale * row[2 * n + 1]};
     }
-    if (lane % 4 == 0) l.d_decoder[slice + l.channels * l.dim + channel] = scale * d_bias[i / 2][i % 2][0];
+    if (lane % 4 == 0) l.d_decoder[slice + l.channels * dim + channel] = scale * d_bias[i / 2][i % 2][0];
   }
 }
 
@@ -202,7 +221,7 @@ template <int kDim>
 void launch_all(const DecodedLoss& l, cudaStream_t stream) {
   const dim3 slices(blocks_for(runs_of(l), kWarps), kDecoderSlices);
   pack_decoder_kernel<kDim><<<runs_of(l) * kRun * kDim / 2 / kThreads, kThreads, 0, stream>>>(l);
-  decode_kernel<kDim><<<blocks_for(l.cells, kDecodedBlockCells), kThreads, 0, stream>>>(l);
+  decode_kernel<kDim><<<blocks_for(cells_of(l), kDecodedBlockCells), kDecodeThreads, 0, stream>>>(l);
   decoder_gradient_kernel<kDim><<<slices, kThreads, 0, stream>>>(l);
 }
 
@@ -210,6 +229,8 @@ void launch_all(const DecodedLoss& l, cudaStream_t stream) {
 
 const char* decoded_loss(DecodedLoss* l, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
-    (l->dim <= kMostDecodedDim / 2 ? launch_all<kMostDecodedDim / 2> : launch_all<kMostDecodedDim>)(*l, stream);
+    static_assert(kMostDecodedDim == 192);
+    const int dim = l->latents.channels;
+    (dim <= 64 ? launch_all<64> : dim <= 128 ? launch_all<128> : launch_all<192>)(*l, stream);
   });
 }

@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(kThreads) resample_kernel(const Resample r) {
 
 // A block owns 16 cells of a row; a thread owns 8 channels at a time.
 template <class T, bool kInPieces>
-__global__ void __launch_bounds__(kThreads) feature_loss_kernel(const FeatureLoss l) {
+__global__ void __launch_bounds__(kThreads, 4) feature_loss_kernel(const FeatureLoss l) {
   const Resample& r = l.cells;
   const int pieces = (r.channels + kPer - 1) / kPer, first_x = blockIdx.x * kLossBlockCells, y = blockIdx.y;
   const int count = min(kLossBlockCells, r.x.results - first_x) * pieces;

@@ -5,10 +5,17 @@
 
 namespace {
 
+// Where shared memory holds no third block, the two may have more registers.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ / 100 == 9 || __CUDA_ARCH__ / 100 == 10
+constexpr int kResidentBlocks = 3;
+#else
+constexpr int kResidentBlocks = 2;
+#endif
+
 // A block owns a batch and up to 128 channels of the run, and a warp 32 of the channels, whose gradient over the patch
 // stays in its registers. Shared memory holds the batch's hits, and a ring of stages, each the weights of 16 parts.
 template <class Source>
-__global__ void __launch_bounds__(kTensorThreads, 3)
+__global__ void __launch_bounds__(kTensorThreads, kResidentBlocks)
     tensor_backward_kernel(const Frame f, int first_channel, int width, int channel_blocks) {
   constexpr int kStages = 4, kStageParts = 16, kPatchPixels = kPatchTiles * kTilePixels;
   __shared__ PartHits hits[kBatchParts];
@@ -82,6 +89,7 @@ void tensor_backward(const Frame& f, const SlotSum& job, cudaStream_t stream) {
 const char* list_parts(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     cudaMemsetAsync(f->part_counts.data, 0, f->part_counts.bytes, stream);
+    if (f->slots) cudaMemsetAsync(f->slot_parts.data, 0xFF, f->slots * sizeof(int), stream);
     const dim3 patches(blocks_for(f->tiles_x, kPatchSide), blocks_for(f->tiles / f->tiles_x, kPatchSide));
     list_parts_kernel<<<patches, kListThreads, 0, stream>>>(*f);
   });

@@ -85,9 +85,8 @@ __global__ void __launch_bounds__(kListThreads) list_parts_kernel(const Frame f)
     __syncthreads();
     part += first_part;
     UNROLL for (int i = 0; i < kOwned; ++i) {
-      if (rows[i] < 0) break;
-      f.slot_parts[slots[i]] = leads >> i & 1 ? part : -1;
       if (!(leads >> i & 1)) continue;
+      f.slot_parts[slots[i]] = part;
       const Members members = cell_members[cells[i]];
       PartHits own;
       UNROLL for (int t = 0; t < kPatchTiles; ++t) {

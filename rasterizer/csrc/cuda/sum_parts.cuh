@@ -23,11 +23,8 @@ __global__ void __launch_bounds__(kSumThreads) sum_parts_kernel(const Frame f, c
   }
   if (rows < 0 || (!large && ends - firsts > kSmallSlots)) rows = -1, ends = 0;
 
-  int slot, end, is_hit, part;
-  const auto look = [&] {
-    is_hit = 0;
-    if (slot < end) is_hit = f.slot_is_hit[slot], part = f.slot_parts[slot];
-  };
+  int slot, end, part;
+  const auto look = [&] { part = slot < end ? f.slot_parts[slot] : -1; };
   const auto turn_to = [&](int i) {
     slot = __shfl_sync(kAllLanes, firsts, i, kLanes) + (large ? threadIdx.x : member);
     end = i < owned ? __shfl_sync(kAllLanes, ends, i, kLanes) : 0;
@@ -37,7 +34,7 @@ __global__ void __launch_bounds__(kSumThreads) sum_parts_kernel(const Frame f, c
   for (int i = 0; i < owned; ++i) {
     float sums[8] = {};
     for (bool more = true; more;) {
-      const int own = is_hit ? part : -1;
+      const int own = part;
       more = __any_sync(kAllLanes, (slot += step) < end);
       if (!more) turn_to(i + 1);
       look();

@@ -34,6 +34,6 @@ constexpr int kSumBits = 44;       // binary places of the sums over a view
 constexpr int kGradientBits = 52;  // and of the camera's gradient, which is smaller
 
 constexpr int kLossBlockCells = 16;
-constexpr int kDecodedBlockCells = 128;
-constexpr int kMostDecodedDim = 128;
+constexpr int kDecodedBlockCells = 64;
+constexpr int kMostDecodedDim = 192;
 constexpr int kDecoderSlices = 64;
