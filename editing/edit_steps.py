@@ -29,10 +29,7 @@ def edit_run(
             continue
         if " and " in step.target.replace(" and the ", " ") and " + " not in step.target:
             print(f"'{step.target}' is read as one phrase. For several things, write + in place of 'and'.")
-        chooser = Chooser(run, threshold, clean=clean)
-        choice = chooser.choose(step.target)
-        for note in chooser.notes:
-            print(note)
+        choice = Chooser(run, threshold).choose(step.target)
         run = apply_step(run, replace(step, fill=fill and step.fill), choice, text, clean=clean)
     return run
 

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from editing.mask_files import rows_in_file, rows_under_mask
 from editing.motion import read_vector
-from editing.wholes import whole_of
 from gaussian_model.model import INVENTED
 from runs.run import Run
 from semantics.asking import ask
@@ -51,13 +50,9 @@ class Choice:
 
 
 class Chooser:
-    def __init__(
-        self, run: Run, threshold: float, field: Callable[[], FeatureField] | None = None, *, clean: bool = True
-    ) -> None:
+    def __init__(self, run: Run, threshold: float, field: Callable[[], FeatureField] | None = None) -> None:
         """`field` gives the run's own, if the caller keeps one. A box or a file needs none."""
         self._run, self._threshold, self._given_field = run, threshold, field
-        self._clean = clean
-        self.notes: list[str] = []
 
     def choose(self, text: str) -> Choice:
         """From left to right. One of several terms that matches nothing is an error."""
@@ -106,11 +101,7 @@ class Chooser:
             return Choice.of(self._field.pick(*read_click(self._run, found[1])).rows)
         if is_click(text):
             return Choice.of(self._field.click(*read_click(self._run, text), self._threshold).rows)
-        answer = ask(self._field, text, self._threshold)
-        whole = whole_of(self._field, text, answer, self._threshold) if self._clean else None
-        if whole is not None:
-            self.notes.append(f"'{text}' found only parts of one {text.split()[-1]}, so all of it is taken.")
-        return Choice.of(answer.rows if whole is None else whole)
+        return Choice.of(ask(self._field, text, self._threshold).rows)
 
     def _box(self, text: str) -> Choice:
         if (found := _BOX.fullmatch(text)) is None:

@@ -341,16 +341,16 @@ class TrainedScene:
     def _camera(self, camera: Camera | str) -> Camera:
         return arguments.camera(camera, self._run)
 
-    def _choice(self, what: What, threshold: float = THRESHOLD, clean: bool = True) -> Choice:
+    def _choice(self, what: What, threshold: float = THRESHOLD) -> Choice:
         if isinstance(what, str | Path):
-            return Chooser(self._run, threshold, lambda: self._field, clean=clean).choose(str(what))
+            return Chooser(self._run, threshold, lambda: self._field).choose(str(what))
         if isinstance(what, list | tuple) and what and not isinstance(what[0], int | np.bool_):
-            return reduce(or_, (self._choice(each, threshold, clean) for each in what))
+            return reduce(or_, (self._choice(each, threshold) for each in what))
         return _choice_of(what, self._model)
 
     @machine_errors_as_user_errors()
     def _edited(self, what: What, step: Step, clean: bool, verb: str | None = None) -> "TrainedScene":
-        choice, verb = self._choice(what, clean=clean), verb or step.operation
+        choice, verb = self._choice(what), verb or step.operation
         if isinstance(what, str) and not choice.rows.any():
             raise UserError(f"nothing matched '{what}', so there is nothing to {verb}. Try other words.")
         return TrainedScene(apply_step(self._run, step, choice, f"{verb} a selection", clean=clean))

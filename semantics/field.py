@@ -99,7 +99,10 @@ class FeatureField:
         return embeddings.to(self.features.device)
 
     def find(self, phrase: str, threshold: float = THRESHOLD) -> Selection:
-        return self.match(self.embed([phrase])[0], threshold)
+        embedding = self.embed([phrase])[0]
+        if self.objects is None:
+            return self.match(embedding, threshold)
+        return self.objects.find(phrase, embedding, _strictness(threshold))
 
     def match(self, embedding: Tensor, threshold: float = THRESHOLD) -> Selection:
         """From a phrase's unit-length embedding [C]. It reads no Gaussian's feature, and nothing back to the host."""

@@ -46,6 +46,13 @@ class Choice:
     fits: Tensor  # [O], as fractions of the best
     presence: Tensor  # []: the logit that the scene has such a thing
 
+    def joined(self, other: "Choice", pieces: Tensor) -> "Choice":
+        """With those pieces, bool [P], of a thing that the other chose."""
+        if not pieces.any():
+            return self
+        logits = torch.where(pieces, self.logits.clamp_min(_LEAST_PEAK), self.logits)
+        return Choice(logits, self.fits.maximum(other.fits), self.presence)
+
 
 class Chooser:
     def __init__(self, catalog: Catalog) -> None:

@@ -15,6 +15,7 @@ from semantics.objects.catalog import Catalog, SceneObject
 from semantics.objects.choice import Choice, Chooser
 from semantics.objects.instances import find_instances
 from semantics.objects.likeness import Likeness
+from semantics.objects.wholes import cuts_through, described_noun, whole_around
 from semantics.selection import Selection
 from utils.first_of_each import first_of_each
 from utils.user_error import UserError
@@ -31,8 +32,17 @@ class ObjectSearch:
 
     def match(self, embedding: Tensor, strictness: float) -> Selection:
         """From a unit-length embedding [C]. Nothing is read back to the host until the selection's facts are."""
-        choice = self._chooser.choose(self._likeness.heights(embedding), strictness)
-        return _Matched(self.catalog, choice, self._likeness.has_nouns)
+        return self._answer(self._choose(embedding, strictness))
+
+    def find(self, phrase: str, embedding: Tensor, strictness: float) -> Selection:
+        """As `match`, but an answer that is only parts of what the phrase's last word names takes the whole."""
+        choice = self._choose(embedding, strictness)
+        if (noun := described_noun(phrase)) is not None and self._vocabulary is not None:
+            selected, (words, embeddings) = choice.logits > 0, self._vocabulary
+            if cuts_through(self.catalog, selected, [k for k, name in enumerate(self._names) if name == noun]):
+                plain = self._choose(embeddings[words.index(noun)].to(embedding), strictness)
+                choice = choice.joined(plain, whole_around(self.catalog, selected, self._answer(plain).instances))
+        return self._answer(choice)
 
     def strengths(self, embedding: Tensor, strictness: float) -> Tensor:
         """[P]: how much each selected piece's objects are like the query, to compare queries by; 0 elsewhere."""
@@ -60,6 +70,12 @@ class ObjectSearch:
         is_inside = within > SAME_THING
         clashes = (is_inside & is_inside.T) | ((is_inside | is_inside.T) & is_namesake & self._likeness.has_nouns)
         return [self.catalog.objects[number] for number in order[first_of_each(clashes)].tolist()]
+
+    def _choose(self, embedding: Tensor, strictness: float) -> Choice:
+        return self._chooser.choose(self._likeness.heights(embedding), strictness)
+
+    def _answer(self, choice: Choice) -> Selection:
+        return _Matched(self.catalog, choice, self._likeness.has_nouns)
 
     @cached_property
     def _names(self) -> Sequence[str | None]:

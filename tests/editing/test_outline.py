@@ -1,15 +1,8 @@
-from dataclasses import replace
-
-import pytest
 import torch
 
 from editing.edit_steps import edit_run
 from editing.operations import delete, extract, recolor
-from editing.wholes import whole_of
-from semantics.field import FeatureField
-from semantics.selection import Selection
 from tests.editing.conftest import APPLE, CRUMBS, DONUT, TABLE
-from tests.made_objects import with_objects
 
 
 def kinds_of(model):
@@ -60,14 +53,3 @@ def test_gaussians_that_are_not_finite_do_not_stop_an_edit(laid_table):
     model = delete(run, rows).run.model
     assert model.invented.any() and model.sh[model.invented].isfinite().all()
     assert model.means[model.invented].isfinite().all() and (model.columns["kind"] == APPLE).sum() <= 5
-
-
-@pytest.mark.parametrize(("pieces", "is_widened"), [([0, 1, 2], True), ([0, 3], False)])
-def test_a_phrase_that_cuts_through_its_nouns_objects_means_the_whole(laid_table, pieces, is_widened):
-    run = laid_table()
-    numbers = torch.where(run.model.columns["kind"] == APPLE, torch.arange(len(run.model)) % 30, 30)
-    objects = [("apple", own, 0.5) for own in ([0, 3], [1, 4], [2, 5])]
-    model = with_objects(run.model, numbers, [*objects, ("apple", range(30), 0.95), *[("table", [30], 0.9)] * 6])
-    found = Selection(torch.isin(numbers, torch.tensor(pieces)).float())
-    whole = whole_of(FeatureField.of(replace(run, model=model)), "red apple", found, 0.7)
-    assert torch.equal(whole, numbers < 30) if is_widened else whole is None
