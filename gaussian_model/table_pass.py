@@ -59,8 +59,7 @@ class TablePass:
     def feature_map(self) -> Tensor:
         """[H, W, D], in bfloat16 on tensor cores."""
         self.check_is_open()
-        self.frame.expect_features_backward()
-        return self.frame.blend_features(self.frame.product_dtype)
+        return self.frame.blend_features(self.frame.product_dtype, before_backward=True)
 
     def backward_features(self, d_map: Tensor, sampling: str | None = None, *, move_geometry: bool = False) -> None:
         """Once; or, with `keep_all`, any number of times. With `sampling`, `d_map` is at the cells of a resampling."""

@@ -64,9 +64,9 @@ class _Rasterize(torch.autograd.Function):
         gaussians = Gaussians._make([None if tensor is None else tensor.contiguous() for tensor in tensors])
         frame = new_frame(gaussians, camera, options)
         rgb, depth, alpha = frame.blend()
-        if ctx.needs_input_grad[len(GEOMETRY)]:
-            frame.expect_features_backward()
-        feature_map = None if gaussians.features is None else _channels_first(frame.blend_features())
+        feature_map = None
+        if gaussians.features is not None:
+            feature_map = _channels_first(frame.blend_features(before_backward=ctx.needs_input_grad[len(GEOMETRY)]))
         radii = frame.buffers.pop("radii")
         # Autograd keeps the buffers: it frees them after the backward pass and notices inputs changed before it.
         ctx.frame, ctx.names = frame, list(frame.buffers)

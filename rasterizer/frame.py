@@ -117,26 +117,22 @@ class Frame:
             buffers.sizes.pop("lists")
         return (rgb,) if depth is None or alpha is None else (rgb, depth, alpha)
 
-    def blend_features(self, dtype: torch.dtype = torch.float32, values: Tensor | None = None) -> Tensor:
-        """[H, W, D], after `blend`: of the Gaussians' features, or of other float32 `values` [N, D]."""
+    def blend_features(
+        self, dtype: torch.dtype = torch.float32, values: Tensor | None = None, *, before_backward: bool = False
+    ) -> Tensor:
+        """[H, W, D], after `blend`: of the Gaussians' features, or of other float32 `values` [N, D].
+
+        `before_backward` prepares `features_backward` meanwhile, which then waits for no count from the GPU.
+        """
         self._expect_weights()
         feature_map = self.backend.empty((*self.size, self._point_at_features(values)), dtype)
         self.buffers.point("feature_map", feature_map)
         self._native.map_is_bfloat16 = dtype == torch.bfloat16
-        self._run("blend_features")
+        if before_backward and self._allocate_parts():
+            self.backend.side_by_side(lambda: self._run("blend_features"), self._list_parts)
+        else:
+            self._run("blend_features")
         return feature_map
-
-    def expect_features_backward(self) -> None:
-        """Optional, after `blend`. `features_backward` needs a count from the GPU, and then finds it on the host."""
-        native, buffers = self._native, self.buffers
-        self._expect_weights()
-        if native.tensor_cores and not buffers.holds("parts"):
-            room, batches = self._pair_room, native.tiles + 2 * self._pair_room // CONSTANTS["kBatchParts"]
-            buffers.allocate(
-                "parts", part_counts=2, part_hits=4 * room, batch_parts=4 * batches, slot_parts=self._capacity
-            )
-            self._run("list_parts")
-            self._part_counts = self.backend.fetch(buffers["part_counts"])
 
     def features_backward(
         self,
@@ -148,7 +144,9 @@ class Frame:
     ) -> Tensor:
         """The features' gradient, from the map's."""
         native, buffers = self._native, self.buffers
-        self.expect_features_backward()
+        self._expect_weights()
+        if self._allocate_parts():
+            self._list_parts()
         d_map = self._bind_map_gradient(d_map, sampling)
         if add_to is None:
             d_features = self.backend.empty((self._gradient_rows(), native.channels), dtype)
@@ -286,6 +284,22 @@ class Frame:
 
     def _count_pairs(self) -> int:
         return int((self.buffers["tile_starts"] + self.buffers["tile_counts"]).max())
+
+    def _allocate_parts(self) -> bool:
+        """False if they are listed already, or not needed."""
+        native, buffers = self._native, self.buffers
+        if not native.tensor_cores or buffers.holds("parts"):
+            return False
+        room, batches = self._pair_room, native.tiles + 2 * self._pair_room // CONSTANTS["kBatchParts"]
+        buffers.allocate("parts", part_counts=2, part_hits=4 * room, batch_parts=4 * batches, slot_parts=self._capacity)
+        return True
+
+    def _list_parts(self) -> None:
+        """On the current stream, which may be another than the frame's."""
+        own, self._launch = self._launch, self.backend.new_launch()
+        self._run("list_parts")
+        self._launch = own
+        self._part_counts = self.backend.fetch(self.buffers["part_counts"])
 
     def _plan_runs(self) -> int:
         """Choose how many channels go backward at a time, and return the words that their partial sums take."""

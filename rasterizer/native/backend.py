@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -56,6 +56,21 @@ class Backend:
             return copy.tolist()
 
         return result
+
+    def side_by_side(self, long: Callable[[], None], short: Callable[[], None]) -> None:
+        """Queue two independent pieces of work on a GPU. Later work waits for both, so `short` may use any buffer."""
+        own, side = torch.cuda.current_stream(self.device), self._side_stream
+        side.wait_stream(own)
+        try:
+            long()
+            with torch.cuda.stream(side):
+                short()
+        finally:
+            own.wait_stream(side)
+
+    @cached_property
+    def _side_stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self.device, priority=-1)
 
     def run(self, stage: str, arguments: Any, launch: Any = None) -> None:
         function = self._stages.get(stage)
