@@ -81,6 +81,7 @@ class Masks:
     embeddings: Tensor  # float16 [K, C]
     crops: Tensor | None = None  # float16 [K, C]: the embedding of a crop, or zeros
     valid: Tensor | None = None  # bool [h, w]; None when every cell counts
+    names: tuple[str | None, ...] | None = None  # [K]: those that the user or a detector gave; None if no mask has one
 
     @property
     def size(self) -> tuple[int, int]:
