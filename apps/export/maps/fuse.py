@@ -37,10 +37,11 @@ class Surface:
     view_gap: float  # how far apart two views typically place a surface
 
 
-@torch.no_grad()
-def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None) -> Surface:
-    """Of the Gaussians at `rows`, bool [N], or of all."""
-    side_px = _SCENE_SIDE_PX if rows is None else _OBJECT_SIDE_PX
+def depth_maps_of(
+    run: Run, settings: ExportSettings, rows: Tensor | None = None, side_px: int | None = None
+) -> tuple[list[DepthMap], float, float]:
+    """Measured from the model's origin, with their `typical_sizes`. Of the Gaussians at `rows`, bool [N], or of all."""
+    side_px = side_px or (_SCENE_SIDE_PX if rows is None else _OBJECT_SIDE_PX)
     cameras = [
         camera.seen_from(run.model.origin).shrunk_to(side_px)
         for camera in training_cameras(run, settings.views, "a map")
@@ -50,8 +51,13 @@ def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None)
     if not maps:
         raise UserError(f"no camera of '{run.folder}' sees a solid surface to map. Train for longer, or raise views.")
     typical_depth, pixel_width = typical_sizes(maps)
-    maps = [each.within(settings.max_depth or _REACH * typical_depth) for each in maps]
+    return [each.within(settings.max_depth or _REACH * typical_depth) for each in maps], typical_depth, pixel_width
 
+
+@torch.no_grad()
+def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None) -> Surface:
+    """Of the Gaussians at `rows`, bool [N], or of all."""
+    maps, typical_depth, pixel_width = depth_maps_of(run, settings, rows)
     gap = disagreement(maps)
     volume = Volume(*_blocks(maps, settings.voxel, pixel_width), max(_LEAST_BAND, _BAND_GAPS * gap))
     for each in _progress(maps, "Fusing"):
