@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from apps.evaluation.labels import some_of
+
 _LABEL_FORMS = {
     "miou": "mIoU {miou:.3f}",
     "miou_small": "small masks ({small_pairs}) {miou_small:.3f}",
@@ -16,6 +18,15 @@ _QUESTION_FORMS = {
     "labelled_matched": "{labelled_matched:.0%} of the labelled phrases match",
     "absent_matched": "{absent_matched:.0%} of the absent ones match",
     "counts_exact": "{counts_exact:.0%} of the counts are exact",
+    "furniture_on_structure": "{furniture_on_structure:.1%} of the furniture's pixels are wall or floor",
+    "relations_right": "{relations_right:.0%} of those with relations are right",
+}
+_BOX_FORM = "{recall:.0%} found, {precision:.0%} of the instances right, AP {ap:.3f}"
+_THING_FORMS = {
+    "things_held": "{things} things hold {things_held:.0%} of the boxes",
+    "things_held_furniture": "{things_held_furniture:.0%} of the furniture",
+    "things_per_box": "{things_per_box:.1f} rows for each box",
+    "things_twice": "{things_twice:.0%} of the boxes are listed twice",
 }
 _PHOTO_FORMS = {
     "psnr": "PSNR {psnr:.2f} dB",
@@ -41,6 +52,13 @@ def _details(result: dict[str, Any]) -> Iterator[str]:
         yield f"  {pair['iou']:.3f}  {pair['view']}  {pair['phrase']}{'' if pair['matched'] else ' (nothing matched)'}"
     for row in result.get("classes", []):
         yield f"  IoU {row['iou']:.3f}  accuracy {row['accuracy']:.3f}  {row['name']}"
+    for row in result.get("names", []):
+        ious = " ".join(f"{iou:.2f}" for iou in row["ious"].values())
+        yield f"  found {row['right']} of {row['boxes']} in {row['instances']} instances: {row['name']} (IoU {ious})"
+    for row in result.get("relations", []):
+        if not row["right"]:
+            found, answer = (some_of(row[key]) or "nothing" for key in ("found", "answer"))
+            yield f"  wrong: '{row['text']}' gave {found}, not {answer}"
     for row in result.get("absent", []):
         if row["matched"]:
             yield f"  absent, but matched: {row['phrase']}"
@@ -56,6 +74,12 @@ def _means(result: dict[str, Any]) -> Iterator[str]:
             f"{result['label_format']} labels, protocol={result['protocol']}, {scored} in {result['labelled_views']} "
             f"views, {result['labelled_views_trained_on'] or 'none'} trained on: {_listed(result, _LABEL_FORMS)}"
         )
+    for kind, count, what in (("box", "labelled_boxes", "boxes"), ("furniture", "labelled_furniture", "of furniture")):
+        for iou in (25, 50) if result.get(count) else ():
+            scores = {score: result[f"{kind}_{score}_{iou}"] for score in ("recall", "precision", "ap")}
+            yield f"{result[count]} {what}, by name, at an IoU of {iou / 100}: {_BOX_FORM.format_map(scores)}"
+    if things := _listed(result, _THING_FORMS):
+        yield f"With no phrase: {things}"
     if questions := _listed(result, _QUESTION_FORMS):
         yield f"Questions: {questions}"
     if photos := _listed(result, _PHOTO_FORMS):

@@ -14,7 +14,8 @@ def given_labels(labels: str, scene: str | None, *, only_classes: bool) -> Path:
     folder = Path(labels).expanduser()
     if not folder.is_dir():
         raise UserError(
-            f"labels '{folder}' is not a folder. Give one with frame_*.json, <view>/<phrase>.png or {CLASS_FOLDER}/."
+            f"labels '{folder}' is not a folder. Give one with frame_*.json, <view>/<phrase>.png, {CLASS_FOLDER}/, "
+            "boxes.json or a ScanNet scan."
         )
     if scene:
         folder = _first_folder([folder / "label" / scene, folder / scene]) or folder

@@ -1,6 +1,6 @@
 """A run's scores, as evaluation.json holds them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from apps.evaluation.label_scores import score_labels
 from apps.evaluation.labels import read_labels
 from apps.evaluation.photo_scores import SCORES, score_photos
 from apps.evaluation.questions import QUESTIONS_FILE, read_questions, score_questions
+from apps.evaluation.rooms.box_file import BOXES_FILE
 from apps.evaluation.run_capture import open_capture, open_targets, scene_name, scored_views, views_of_run
 from apps.evaluation.settings import CLASS_PROTOCOLS, MASK_PROTOCOLS, EvaluateSettings
 from apps.evaluation.verdicts import Verdicts
@@ -23,6 +24,7 @@ from runs.run import Run
 from scene.capture import Capture, View
 from semantics.field import FeatureField
 from semantics.grammar import parse
+from semantics.index import SceneIndex
 from semantics.select import embed_together
 from teachers.custom import MissingTeacher
 from teachers.phrases import has_text_space
@@ -47,10 +49,9 @@ def evaluate(run: Run, settings: EvaluateSettings | None = None, field: FeatureF
         assert capture is not None
         result |= _against_teacher(run, field or FeatureField.of(run), capture, views, settings)
     elif folder := _label_folder(run, capture, scene, settings, notes):
-        score = _against_classes if folder.name == CLASS_FOLDER or settings.classes else _against_masks
-        field = field or FeatureField.of(run)
+        score, index = _scorer(folder, settings), index_of(run, field)
         try:
-            result |= {"labels": str(folder)} | score(run, field, folder, views, settings, notes)
+            result |= {"labels": str(folder)} | score(index, folder, views, settings, notes)
         except MissingTeacher as error:
             if not settings.photos:
                 raise
@@ -102,17 +103,25 @@ def _label_folder(
     return None
 
 
+def _scorer(folder: Path, settings: EvaluateSettings) -> Callable[..., dict[str, Any]]:
+    if (folder / BOXES_FILE).is_file():
+        from apps.evaluation.rooms.report import score_room  # which imports SciPy
+
+        return score_room
+    return _against_classes if folder.name == CLASS_FOLDER or settings.classes else _against_masks
+
+
 def _against_masks(
-    run: Run, field: FeatureField, folder: Path, views: Mapping[str, View], settings: EvaluateSettings, notes: list[str]
+    index: SceneIndex, folder: Path, views: Mapping[str, View], settings: EvaluateSettings, notes: list[str]
 ) -> dict[str, Any]:
-    protocol = settings.protocol_among(MASK_PROTOCOLS)
-    label_format, labels = read_labels(folder, run.cameras)
+    protocol, field = settings.protocol_among(MASK_PROTOCOLS), index.field
+    label_format, labels = read_labels(folder, index.run.cameras)
     phrases, questions = [label.phrase for label in labels], None
     if (folder / QUESTIONS_FILE).is_file():
         present = list(dict.fromkeys(label.phrase for label in labels if label.mask.any()))
         questions = read_questions(folder / QUESTIONS_FILE, present)
         phrases += [*questions.absent, *questions.counts]
-    embed_together(index := index_of(run, field), map(parse, phrases))
+    embed_together(index, map(parse, phrases))
     asked = Verdicts(index, settings.threshold, notes)
     result = {"label_format": label_format, **settings.described(protocol)}
     result |= score_labels(asked, labels, views, protocol)
@@ -124,11 +133,11 @@ def _against_masks(
 
 
 def _against_classes(
-    run: Run, field: FeatureField, folder: Path, views: Mapping[str, View], settings: EvaluateSettings, notes: list[str]
+    index: SceneIndex, folder: Path, views: Mapping[str, View], settings: EvaluateSettings, notes: list[str]
 ) -> dict[str, Any]:
     protocol = settings.protocol_among(CLASS_PROTOCOLS)
-    classes, references = image_references(run, folder, _class_names(folder, settings), views, notes)
-    scores = score_classes(classifier(index_of(run, field), classes, protocol, settings.threshold), classes, references)
+    classes, references = image_references(index.run, folder, _class_names(folder, settings), views, notes)
+    scores = score_classes(classifier(index, classes, protocol, settings.threshold), classes, references)
     return {"label_format": "Replica", **settings.described(protocol), **scores}
 
 

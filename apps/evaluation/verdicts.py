@@ -15,12 +15,15 @@ class Verdicts:
     def __init__(self, index: SceneIndex, threshold: float, notes: list[str]) -> None:
         self.index, self._threshold, self._notes = index, threshold, notes
         self._verdicts: dict[str, dict[str, Any]] = {}
+        self.refused: set[str] = set()
 
-    def select(self, phrase: str) -> Selection:
+    def select(self, phrase: str, view: str | None = None) -> Selection:
+        """Left, right, in front and behind are meant from `view`."""
         try:
             found = select(self.index, parse(phrase), self._threshold)
         except Unanswerable as error:
             self._notes.append(f"'{phrase}' counts as not found: {error}")
+            self.refused.add(phrase)
             found = Selection.of_objects(self.index.model, [], None)
         self._verdicts[phrase] = {"matched": found.matched, "confidence": found.confidence}
         self._verdicts[phrase]["instances"] = len(found.instances)
