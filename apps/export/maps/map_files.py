@@ -1,7 +1,6 @@
 """A surface as PLY or GLB, with its faces or as points alone. docs/exporting.md describes both."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from apps.export.maps.fuse import Surface
 from apps.export.maps.object_labels import VertexLabels
 from utils.atomic_write import atomic_write
 from utils.srgb import linear_light
+from utils.upright_rotation import upright_rotation
 
 Origin = tuple[float, float, float]
 _GL_POINTS = 0
@@ -29,21 +29,11 @@ def write_map(
 ) -> None:
     """A GLB's node rotates `up` to +y."""
     if path.suffix.lower() == ".glb":
-        content = _glb(surface, labels, _rotation_to_y(up) @ translation_matrix(origin), with_faces)
+        content = _glb(surface, labels, upright_rotation(up, "y") @ translation_matrix(origin), with_faces)
     else:
         content = _ply(surface, labels, origin, with_faces)
     with atomic_write(path) as partial:
         partial.write_bytes(content)
-
-
-def _rotation_to_y(up: Sequence[float]) -> np.ndarray:
-    """[4, 4]. A level x axis stays as it is."""
-    y = np.array(up) / math.hypot(*up)
-    z = np.cross([1, 0, 0] if abs(y[0]) < 0.9 else [0, -y[0], 0], y)
-    z /= np.linalg.norm(z)
-    rotation = np.eye(4)
-    rotation[:3, :3] = np.cross(y, z), y, z
-    return rotation
 
 
 def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:
