@@ -20,6 +20,7 @@ PLY_FILE = "point_cloud.ply"
 FEATURES_FILE = "features.safetensors"
 OBJECTS_FILE = "objects.safetensors"
 ORIGINAL_CONFIG_FILE = "cfg_args"
+METRIC_KEY = "metric"  # in a run's config: whether its unit is known to be the metre
 
 TeacherIdentity = dict[str, str | int | float | bool]
 

@@ -86,6 +86,7 @@ class Capture:
     up: tuple[float, float, float] | None = None  # against gravity, where the capture's format says
     focal_is_guess: bool = False  # the capture states no intrinsics for its photos
     is_solved: bool = False  # its poses were solved here, from these photos
+    is_metric: bool = False  # its depth maps, in their own unit, fit its poses: so those are in metres
 
     @property
     def has_depth(self) -> bool:

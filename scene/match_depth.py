@@ -63,6 +63,7 @@ def with_depth(
             report.notes.append(f"{mismatch}; the fitted unit is used")
         else:
             report.warnings.append(mismatch)
+    report.is_metric = not factor and settings.depth_unit is None
     width, height = usable[0].size
     report.notes.append(f"{len(usable):,} views have depth, from maps of {width} x {height} in steps of {unit:.3g}")
     return result

@@ -111,4 +111,5 @@ def _capture_of(root: Path, reconstruction: Reconstruction, settings: SceneSetti
         reconstruction.up,
         reconstruction.focal_is_guess,
         is_cached(root),
+        reconstruction.is_metric,
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from runs.run import MODELS_FOLDER, RunCamera
+from runs.run import METRIC_KEY, MODELS_FOLDER, RunCamera
 from runs.save import holds_run, new_run_folder, refuse_used_folder, save_description
 from scene.capture import Capture
 from scene.prepare.solved_model import keep_model
@@ -95,7 +95,7 @@ def describe_run(
 ) -> None:
     manifest.save(folder)  # first, since a folder with a config.yaml counts as a run
     keep_model(capture.root, folder)
-    save_description(folder, asdict(resolved(settings, manifest.plan)), cameras)
+    save_description(folder, asdict(resolved(settings, manifest.plan)) | {METRIC_KEY: capture.is_metric}, cameras)
 
 
 def tidy_checkpoints(checkpoints: Checkpoints, finished: Manifest) -> None:

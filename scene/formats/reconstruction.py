@@ -49,6 +49,7 @@ class Reconstruction:
     depth_unit: float | None = None  # the length of a depth map's 1, in the poses' unit, where that is known
     up: tuple[float, float, float] | None = None  # where the format has its world aligned with gravity
     focal_is_guess: bool = False
+    is_metric: bool = False
     is_log: bool = False  # the shots are every frame of a recording
     video: Path | None = None  # whose frames are the photos
     notes: list[str] = field(default_factory=list)
