@@ -65,8 +65,8 @@ class EventLog:
 
 
 def _image(picture: np.ndarray) -> dict[str, Any]:
-    png = cv2.imencode(".png", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
-    return {"height": picture.shape[0], "width": picture.shape[1], "colorspace": 3, "encoded_image_string": png}
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return {"height": picture.shape[0], "width": picture.shape[1], "colorspace": 3, "encoded_image_string": jpeg}
 
 
 def _with_checksum(data: bytes) -> bytes:

@@ -43,7 +43,7 @@ def open_run(
     root, iteration, ply = _locate(folder, iteration)
     config = read_config(root) if iteration is not None and (root / CONFIG_FILE).is_file() else {}
     cameras = [] if iteration is None else _read_run_cameras(root)
-    model, palette, teacher = with_objects(with_additions(read_model(ply, axes), ply), ply), None, None
+    model, palette, teacher = with_objects(with_additions(read_model(ply, axes), ply), ply).to(device), None, None
     if ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
         model, palette, teacher = read_features(ply.with_name(FEATURES_FILE), model)
     if iteration is not None and not config and (root / ORIGINAL_CONFIG_FILE).is_file():

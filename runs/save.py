@@ -14,7 +14,7 @@ import yaml
 from gaussian_model.model import GaussianModel
 from runs.additions_file import write_additions
 from runs.cameras_file import write_cameras
-from runs.features_file import write_features
+from runs.features_file import Storage, write_features
 from runs.objects_file import write_objects
 from runs.palette import FeaturePalette
 from runs.ply import write_ply
@@ -105,12 +105,11 @@ def save_features(
     model: GaussianModel,
     palette: FeaturePalette | None,
     teacher: TeacherIdentity | None,
-    *,
-    half: bool = False,
+    storage: Storage = "unchanged",
 ) -> None:
     if model.features is not None:
         path = iteration_folder(folder, iteration) / FEATURES_FILE
-        write_features(path, model.features, model.decoder, palette, teacher, half=half)
+        write_features(path, model.features, model.decoder, palette, teacher, storage)
 
 
 def save_all_but_features(folder: Path, iteration: int, model: GaussianModel) -> None:

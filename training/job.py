@@ -15,6 +15,7 @@ import torch
 from gaussian_model.model import GaussianModel
 from rasterizer.mode import debug_mode
 from runs.cameras_file import write_cameras
+from runs.features_file import Storage
 from runs.palette import FeaturePalette, spread_rows
 from runs.run import CAMERAS_FILE, Run, RunCamera
 from runs.save import save_all_but_features, save_features, save_metrics
@@ -241,7 +242,8 @@ class Job:
     def _save_features(self, whole: GaussianModel) -> None:
         self._palette = _palette_of(whole)
         half = self._data.settings.features.half
-        save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher, half=half)
+        storage: Storage = "compact" if half is None else "float16" if half else "float32"
+        save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher, storage)
 
     def _show(self, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
         model, targets = self._placement.renderable(self._trainer.model()), self._data.targets

@@ -37,7 +37,7 @@ class FeatureSettings:
     rate: float = 0.12  # l2: a learning rate relative to the features' size (for regions, a sixth); l1: absolute
     decoder_rate: float = 1e-4  # l1 only
     move_geometry: bool = False  # let the feature loss move the Gaussians too
-    half: bool = False  # save them as float16, in half the space
+    half: bool | None = None  # how they are saved: null rounds and compresses; true is float16; false is exact
 
     def __post_init__(self) -> None:
         check_numbers("features.", self, positive=("dim",))

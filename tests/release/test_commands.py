@@ -85,7 +85,7 @@ def test_training_writes_the_documented_run(python):
     python(
         f"{TRAIN} teacher=files teacher.path=maps teacher.every=2 teacher.held_out=true features.dim=4 sh_degree=1 "
         "scene.images=images scene.masks=masks scene.downscale=2 scene.holdout_every=4 save_at=[5] seed=1 "
-        "antialiased=true coarse_steps=2 sh_every=2 features.move_geometry=true output=new"
+        "antialiased=true coarse_steps=2 sh_every=2 features.move_geometry=true features.half=false output=new"
     )
     assert names("new") >= {"config.yaml", "cameras.json", "metrics.json", "plan.json"}
     assert names("new/point_cloud") == {"iteration_5", "iteration_6"}
