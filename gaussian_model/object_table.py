@@ -1,11 +1,25 @@
-"""Which Gaussians make up which objects."""
+"""Which Gaussians make up which objects, and which of those are whole things."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+_PER_OBJECT = ("members", "whole_weights", "pooled", "crops", "views", "support", "areas", "roles")
+
+
+class Role(IntEnum):
+    """No superpoint is in two objects that are things or structure."""
+
+    PART = 0  # or a grouping, or another outline of a thing
+    THING = 1
+    STRUCTURE = 2
+    DISMISSED = 3  # by the user
 
 
 @dataclass(frozen=True)
@@ -22,9 +36,15 @@ class ObjectTable:
     support: Tensor  # [O] in 0..1: the mean IoU with such a mask, over all views that show it
     areas: Tensor  # [O]: the fraction of a picture that it usually fills
     up: Tensor  # [3], of unit length
+    roles: Tensor | None = None  # uint8 [O], of Role; None until the things have been found
+    names: Mapping[int, str] = field(default_factory=dict)  # by id: those given by masks or the user, and structure's
 
     def __len__(self) -> int:
         return len(self.members)
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: column for name, column in vars(self).items() if isinstance(column, Tensor)}
 
     def select(self, rows: Tensor) -> ObjectTable:
         """For the Gaussians at `rows`. The objects keep their ids."""
@@ -38,5 +58,40 @@ class ObjectTable:
         )
         return replace(self, superpoints=superpoints, weights=weights)
 
+    def only(self, ids: Tensor) -> ObjectTable:
+        """Those objects, int64 [K], numbered from 0."""
+        columns = {name: column[ids] for name, column in self.tensors.items() if name in _PER_OBJECT}
+        names = {new: self.names[old] for new, old in enumerate(ids.tolist()) if old in self.names}
+        return replace(self, **columns, names=names)
+
+    def with_objects_of(self, other: ObjectTable) -> ObjectTable:
+        """These objects and then the other's, which are sets of the same superpoints."""
+        theirs = other.tensors
+        columns = {name: torch.cat([own, theirs[name]]) for name, own in self.tensors.items() if name in _PER_OBJECT}
+        names = {**self.names, **{len(self) + own_id: name for own_id, name in other.names.items()}}
+        return replace(self, **columns, names=names)
+
+    def beside(self, other: ObjectTable) -> tuple[ObjectTable, ObjectTable]:
+        """Both again, with the superpoints and objects of both, so that they can be `joined`. These keep their ids."""
+        count, other_count = self.members.shape[1], other.members.shape[1]
+        width = max(self.crops.shape[1], other.crops.shape[1])
+        own, theirs = (
+            replace(
+                table, members=F.pad(table.members, sides), crops=F.pad(table.crops, (0, width - table.crops.shape[1]))
+            )
+            for table, sides in ((self, (0, other_count)), (other, (count, 0)))
+        )
+        both = own.with_objects_of(theirs)
+        return both, replace(both, superpoints=other.superpoints + count, weights=other.weights)
+
+    def split(self, rows: Tensor) -> ObjectTable:
+        """The same objects, in superpoints that each lie inside the rows, bool [N], or outside them."""
+        count = self.members.shape[1]
+        inside, outside = (self.superpoints[side].bincount(minlength=count) > 0 for side in (rows, ~rows))
+        is_cut = inside & outside
+        moved = (count - 1 + is_cut.cumsum(dim=0))[self.superpoints]
+        superpoints = torch.where(rows & is_cut[self.superpoints], moved, self.superpoints)
+        return replace(self, superpoints=superpoints, members=torch.cat([self.members, self.members[:, is_cut]], dim=1))
+
     def to(self, device: torch.device) -> ObjectTable:
-        return ObjectTable(**{name: column.to(device) for name, column in vars(self).items()})
+        return replace(self, **{name: column.to(device) for name, column in self.tensors.items()})

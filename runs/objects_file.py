@@ -1,5 +1,6 @@
 """objects.safetensors: the objects of the model beside it."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,22 +18,23 @@ def write_objects(folder: Path, table: ObjectTable | None) -> None:
     if table is None:
         (folder / OBJECTS_FILE).unlink(missing_ok=True)
         return
-    tensors = {name: column.cpu().contiguous() for name, column in vars(table).items() if column.numel()}
+    tensors = {name: column.cpu().contiguous() for name, column in table.tensors.items() if column.numel()}
     tensors["pieces"] = tensors.pop("superpoints").int()  # their name in the file
     tensors["members"] = torch.from_numpy(np.packbits(tensors["members"].numpy(), axis=1))
     tensors["piece_count"] = torch.tensor(table.members.shape[1])
-    write_tensors(folder / OBJECTS_FILE, tensors)
+    write_tensors(folder / OBJECTS_FILE, tensors, {"names": json.dumps(dict(table.names))})
 
 
 def with_objects(model: GaussianModel, ply: Path) -> GaussianModel:
     path = ply.with_name(OBJECTS_FILE)
     if ply.name != PLY_FILE or not path.exists():
         return model
-    with read_tensors(path) as (tensors, _):
+    with read_tensors(path) as (tensors, metadata):
         tensors.setdefault("crops", tensors["pooled"][:, :0])  # absent where the teacher made no crops
         members = np.unpackbits(tensors["members"].numpy(), axis=1, count=int(tensors.pop("piece_count")))
         superpoints = tensors.pop("pieces").long()
-        table = ObjectTable(superpoints, **tensors | {"members": torch.tensor(members).bool()})
+        names = {int(own_id): name for own_id, name in dict(json.loads(metadata.get("names", "{}"))).items()}
+        table = ObjectTable(superpoints, **tensors | {"members": torch.tensor(members).bool()}, names=names)
         _check(table)
     if len(table.superpoints) != len(model):
         raise UserError(
@@ -44,7 +46,7 @@ def with_objects(model: GaussianModel, ply: Path) -> GaussianModel:
 
 def _check(table: ObjectTable) -> None:
     lengths = {"superpoints": table.superpoints.numel(), "weights": table.superpoints.numel(), "up": 3}
-    for name, column in vars(table).items():
+    for name, column in table.tensors.items():
         if not column.isfinite().all():
             raise ValueError(f"'{name}' holds NaN or infinity")
         if column.shape[:1] != (lengths.get(name, len(table)),):
@@ -53,3 +55,5 @@ def _check(table: ObjectTable) -> None:
         raise ValueError("a superpoint's number is out of range")
     if not table.members.any(dim=1).all():
         raise ValueError("an object has no superpoint")
+    if not all(0 <= own_id < len(table) and isinstance(name, str) for own_id, name in table.names.items()):
+        raise ValueError("a name is no text, or of no object")

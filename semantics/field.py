@@ -23,6 +23,7 @@ from semantics.sentences import canonical
 from semantics.settings import THRESHOLD, SelectSettings, check_threshold
 from semantics.superpoint_cache import cached_superpoints
 from semantics.superpoint_features import SuperpointFeatures, describe_superpoints
+from semantics.things.find import find_things
 from teachers.phrases import embed_phrases
 from teachers.pictures import Picture, embed_picture
 from teachers.vocabulary import is_at_hand, vocabulary_of, words_of
@@ -53,6 +54,7 @@ class FeatureField:
         cache_folder: Path | None = None,
         negatives: Tensor | None = None,
         settings: SelectSettings | None = None,
+        cameras: Sequence[Camera] = (),
     ) -> None:
         if model.features is None or len(model) == 0:
             raise UserError("this model has no features; add them with train.py scene.path=DIR init=RUN.")
@@ -60,10 +62,13 @@ class FeatureField:
         self._negatives, self.settings = negatives, settings or SelectSettings()
         self._has_vocabulary = teacher is not None and is_at_hand(teacher)
         self._embedded: dict[str, Tensor] = {}
+        self._cameras = cameras
 
     @staticmethod
     def of(run: Run) -> FeatureField:
-        return FeatureField(run.model, run.teacher, run.folder)
+        return FeatureField(
+            run.model, run.teacher, run.folder, cameras=[named.camera for named in run.layout_cameras()]
+        )
 
     @property
     def channels(self) -> int:
@@ -72,10 +77,12 @@ class FeatureField:
 
     @cached_property
     def objects(self) -> ObjectSearch | None:
-        if self.model.objects is None:
+        if (table := self.model.objects) is None:
             return None
+        if table.roles is None and self._cameras:
+            table = find_things(self.model, table, self._cameras)
         weights = weights_of(self._cache_folder)
-        search = ObjectSearch(self.model, self.model.objects, lambda: self.vocabulary, weights, self.settings)
+        search = ObjectSearch(self.model, table, lambda: self.vocabulary, weights, self.settings)
         return search if len(search.catalog) else None
 
     def needs_objects(self, what: str) -> ObjectSearch:

@@ -1,6 +1,7 @@
 """A run, ready for questions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 from rasterizer import Camera
@@ -28,3 +29,12 @@ class SceneIndex:
     def own(self, given: object) -> Selection:
         """A selection, an object or bool [N], as a selection of this run. One of another model is refused."""
         return as_selection(given, self.model, self.run.config.get(SAME_ROWS_KEY, ()))
+
+
+def with_things(run: Run) -> Run:
+    """A run that was stored without things gets those that it shows, so that their ids last through its edits."""
+    table = run.model.objects
+    if table is None or table.roles is not None or run.model.features is None:
+        return run
+    search = FeatureField.of(run).objects
+    return run if search is None else replace(run, model=replace(run.model, objects=search.catalog.table))

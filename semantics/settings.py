@@ -72,7 +72,8 @@ class SelectSettings:
     contained: float = 0.8  # of a child lies in its parent
     parent_growth: float = 1.1  # of a parent over its child, at least
     pick_smaller: float = 0.15  # a pick's merit is the confidence times the area to the minus this
-    same_thing: float = 0.55  # of one object lies in another, for the two to be listed as one
+    least_word_fit: float = 0.75  # of the best everyday nouns' similarity, for a word of one's own to name an object
+    least_clearness: float = 1.0  # the similarity of an object's best nouns, below which its name is a guess
 
     # Wholes: "red bicycle" may fit only the tubing, and still means the bicycle.
     cut: tuple[float, float] = (0.15, 0.85)  # of an object lies in a selection that cuts through it

@@ -12,6 +12,7 @@ from scene.upright import up_of
 from semantics.objects.find import find_objects
 from semantics.objects.observation import Observation
 from semantics.objects.search import ObjectSearch
+from semantics.things.find import find_things
 from teachers.vocabulary import is_at_hand, vocabulary_of
 from training.training_data import TrainingData
 
@@ -33,9 +34,10 @@ def with_objects(
     if table is None:
         print("No objects: the masks of the views agree on nothing. More views or more steps may help.")
         return model, {"objects": 0}
+    table = find_things(geometry, table, [view.camera for view in data.capture.train_views])
     if is_at_hand(targets.identity):
         search = ObjectSearch(geometry, table, lambda: vocabulary_of(targets.identity, None))
-        names = dict.fromkeys(filter(None, (each.name for each in search.distinct[:NAMED_OBJECTS])))
+        names = dict.fromkeys(filter(None, (each.name for each in search.things[:NAMED_OBJECTS])))
         tqdm.write(f"In the scene: {', '.join(names)}")
     model = replace(model, objects=table.to(model.means.device))
     return model, {"objects": len(table), "objects_seconds": time.perf_counter() - began}

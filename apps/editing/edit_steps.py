@@ -18,6 +18,7 @@ from runs.save import holds_run, new_run_folder, save_description, save_model
 from scene.prepare.solved_model import hand_on_poses
 from semantics.field import THRESHOLD, FeatureField
 from semantics.grammar import parse
+from semantics.index import with_things
 from semantics.select import select
 from semantics.selection import Selection
 from utils.result_folder import ResultFolder
@@ -52,7 +53,7 @@ def applied(run: Run, step: EditStep, selection: Selection, text: str, *, clean:
     if selection.is_exact:
         step, clean = replace(step, fill=False), False
     check_matched(selection.matched, text)
-    edited = _operation(_with_edit_listed(run, text), step, selection, clean)
+    edited = _operation(_with_edit_listed(with_things(run), text), step, selection, clean)
     _check_left(edited.run.model, text)
     return edited
 
@@ -106,7 +107,7 @@ def _operation(run: Run, step: EditStep, selection: Selection, clean: bool) -> E
 
 def _by_file(run: Run, file: EditFile, text: str) -> Run:
     """By the original's rule, which has no outline and no fill."""
-    model, count = apply_edit_file(FeatureField.of(run), file)
+    model, count = apply_edit_file(FeatureField.of(with_things(run)), file)
     check_matched(count > 0, text)
     _check_left(model, text)
     print(f"{text}: {count:,} of {len(run.model):,} Gaussians")

@@ -36,13 +36,13 @@ def along_outline(model: GaussianModel, selected: Tensor, rows: Tensor) -> Gauss
 
 
 def without_lost_objects(model: GaussianModel) -> GaussianModel:
-    """An object that edits have ended keeps its row, for the others' ids, but not the embeddings that describe it."""
+    """An object that edits have ended keeps its row, for the others' ids, but not its name or its embeddings."""
     if (table := model.objects) is None:
         return model
     is_left = (weights_in(table, table.weights) >= LEAST_LEFT * table.whole_weights)[:, None]
-    return replace(
-        model, objects=replace(table, pooled=table.pooled.where(is_left, 0), crops=table.crops.where(is_left, 0))
-    )
+    names = {own_id: name for own_id, name in table.names.items() if is_left[own_id]}
+    pooled, crops = table.pooled.where(is_left, 0), table.crops.where(is_left, 0)
+    return replace(model, objects=replace(table, pooled=pooled, crops=crops, names=names))
 
 
 def with_copied_objects(model: GaussianModel, is_copy: Tensor) -> GaussianModel:
@@ -54,8 +54,6 @@ def with_copied_objects(model: GaussianModel, is_copy: Tensor) -> GaussianModel:
     sizes = table.members.float() @ sum_by(superpoints[is_copy], table.weights[is_copy, None], count)[:, 0]
     whole = ((sizes >= LEAST_LEFT * table.whole_weights) & (sizes > 0)).nonzero()[:, 0]
     superpoints[is_copy] = count + renumbered
-    members = table.members.new_zeros(len(table) + len(whole), count + len(copied))
-    members[: len(table), :count], members[len(table) :, count:] = table.members, table.members[whole][:, copied]
-    names = "whole_weights", "pooled", "crops", "views", "support", "areas"
-    longer = {name: torch.cat([getattr(table, name), getattr(table, name)[whole]]) for name in names}
-    return replace(model, objects=replace(table, superpoints=superpoints, members=members, **longer))
+    copies = table.only(whole)
+    both, _ = table.beside(replace(copies, members=copies.members[:, copied]))
+    return replace(model, objects=replace(both, superpoints=superpoints))

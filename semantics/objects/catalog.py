@@ -11,13 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
-from gaussian_model.object_table import ObjectTable
+from gaussian_model.object_table import ObjectTable, Role
 from rasterizer import Camera
 from semantics.blend import weights_in_pixel
 from semantics.kmeans import sum_by
 from semantics.objects.boxes import Box, surface_points, upright_box
 from semantics.objects.overlaps import Overlaps
 from semantics.settings import SelectSettings
+from semantics.things.rows import masses_of, roles_of
 from utils.without_autocast import methods_without_autocast
 
 LEAST_LEFT = 0.65  # of an object, for it to outlive an edit
@@ -33,15 +34,17 @@ class Catalog:
         table: ObjectTable,
         name_of: Callable[[int], str | None],
         settings: SelectSettings | None = None,
+        is_guess: Callable[[int], bool] = lambda _: False,
     ) -> None:
         self._settings = settings or SelectSettings()
-        self.model, self.table, self.name_of = model, table, name_of
-        self.masses = sum_by(table.superpoints, table.weights[:, None], table.members.shape[1])[:, 0]
+        self.model, self.table, self.name_of, self.is_guess = model, table, name_of, is_guess
+        self.masses = masses_of(table)
         sizes = table.members.float() @ self.masses
         self.ids = ((sizes >= LEAST_LEFT * table.whole_weights) & (sizes > 0)).nonzero()[:, 0]
         self.members, self.sizes = table.members[self.ids].float(), sizes[self.ids]
         self.views, self.support, self.areas = (part[self.ids] for part in (table.views, table.support, table.areas))
         self.confidences = self.support * self.views / (self.views + self._settings.few_views)
+        self.roles = roles_of(table)[self.ids]
         self._instances: dict[int, SceneObject] = {}
 
     def __len__(self) -> int:
@@ -50,6 +53,16 @@ class Catalog:
     @cached_property
     def objects(self) -> list[SceneObject]:
         return [SceneObject(self, [number], own_id) for number, own_id in enumerate(self.ids.tolist())]
+
+    def with_role(self, role: Role) -> list[SceneObject]:
+        return [self.objects[number] for number in (self.roles == role).nonzero()[:, 0].tolist()]
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """int64 [P]: the number of the thing or the structure that each superpoint is in, or -1."""
+        is_whole = (self.roles == Role.THING) | (self.roles == Role.STRUCTURE)
+        is_owned, numbers = (self.members * is_whole[:, None]).max(dim=0)
+        return numbers.masked_fill(is_owned == 0, -1)
 
     @cached_property
     def is_occupied(self) -> Tensor:
@@ -62,10 +75,13 @@ class Catalog:
 
     @cached_property
     def parents(self) -> list[int]:
-        """The smallest object that holds each, or -1."""
+        """The smallest object that holds each, or -1. Things and structure have none, and their parts are in them."""
         ones, others, parents = self.overlaps.ones, self.overlaps.others, [-1] * len(self)
-        is_held = self.overlaps.within > self._settings.contained
-        is_held &= self.sizes[others] > self._settings.parent_growth * self.sizes[ones]
+        is_held, is_whole = self.overlaps.within > self._settings.contained, self.roles != Role.PART
+        is_in_whole = is_held & is_whole[others]
+        wholes = torch.full_like(self.ids, -1).scatter_reduce(0, ones[is_in_whole], others[is_in_whole], "amax")
+        is_held &= is_whole[others] | (self.sizes[others] > self._settings.parent_growth * self.sizes[ones])
+        is_held &= ~is_whole[ones] & (wholes[ones] == wholes[others])
         held = torch.stack([ones, others], dim=1)[is_held]
         for child, parent in reversed(held[self.sizes[held[:, 1]].argsort(stable=True)].tolist()):
             parents[child] = parent
@@ -81,8 +97,10 @@ class Catalog:
 
     @cached_property
     def pick_merits(self) -> Tensor:
-        """[O]: the views agree on it, and small ones count more."""
-        return self.confidences * self.areas**-self._settings.pick_smaller
+        """[O]: things and structure come first. Of the others, the views agree on it, and small ones count more."""
+        merits = self.confidences * self.areas.clamp_min(1e-6) ** -self._settings.pick_smaller
+        is_whole = (self.roles == Role.THING) | (self.roles == Role.STRUCTURE)
+        return torch.where(is_whole, 2 * merits.max(), merits)
 
     def with_id(self, wanted: int) -> SceneObject | None:
         """An object, or an instance that a query of this catalog has put together."""
@@ -99,9 +117,8 @@ class Catalog:
         return instance
 
     def object_ids(self) -> Tensor:
-        """int32 [N]: the id of the best supported object that each Gaussian is in, or -1."""
-        merits, numbers = (self.members * self.confidences[:, None]).max(dim=0)
-        return self.ids[numbers].masked_fill(merits <= 0, -1).int()[self.table.superpoints]
+        """int32 [N]: the id of the thing or the structure that each Gaussian is in, or -1."""
+        return self.ids[self.owners].masked_fill(self.owners < 0, -1).int()[self.table.superpoints]
 
     def indices_of(self, superpoints: Tensor) -> Tensor:
         """int64 on the CPU: the Gaussians of bool [P], at a cost that follows their number and not the model's."""
@@ -136,10 +153,8 @@ class Catalog:
 
     def pick(self, camera: Camera, x: int, y: int) -> SceneObject | None:
         """Of the objects that fill most of that pixel, the one with the most merit."""
-        weights = sum_by(self.table.superpoints, weights_in_pixel(self.model, camera, x, y)[:, None], len(self.masses))[
-            :, 0
-        ]
-        fills = self.members @ weights
+        weights = weights_in_pixel(self.model, camera, x, y)
+        fills = self.members @ sum_by(self.table.superpoints, weights[:, None], len(self.masses))[:, 0]
         merits = self.pick_merits * fills * (fills > 0.5)
         return self.objects[int(merits.argmax())] if merits.any() else None
 
@@ -166,8 +181,13 @@ class SceneObject:
 
     @property
     def name(self) -> str | None:
-        """The best word of the vocabulary. None if the teacher has no text space."""
+        """The one that it was given, or else the best word of the vocabulary. None without a text space."""
         return self._catalog.name_of(self._numbers[0])
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the name is doubtful."""
+        return self._catalog.is_guess(self._numbers[0])
 
     @property
     def title(self) -> str:

@@ -66,6 +66,13 @@ class Likeness:
         cosines = self._embeddings.sum(dim=1) @ embeddings.to(self._embeddings).T
         return (cosines - COMMON_WORDS * cosines.median(dim=0).values).argmax(dim=1)
 
+    def fits(self, embeddings: Tensor) -> Tensor:
+        """[O]: how well one word for each object, [O, C], suits it; 1 is as well as its best everyday nouns."""
+        if self._nouns is None:
+            return torch.ones_like(self._embeddings[:, 0, 0])
+        own = self._in_units((self._embeddings @ embeddings.to(self._embeddings)[:, :, None])[..., 0])
+        return own.mean(dim=1) / self._negatives.mean(dim=1).clamp_min(1e-6)
+
     @property
     def clearness(self) -> Tensor:
         """[O], about 1: how well some noun suits each object. Shadows and shreds suit none."""

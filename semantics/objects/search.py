@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
-from gaussian_model.object_table import ObjectTable
+from gaussian_model.object_table import ObjectTable, Role
 from semantics.objects.catalog import Catalog, SceneObject
 from semantics.objects.choice import Choice, Chooser
 from semantics.objects.instances import find_instances
@@ -33,7 +33,7 @@ class ObjectSearch:
         weights: Weights | None = None,
         settings: SelectSettings | None = None,
     ) -> None:
-        self.catalog = Catalog(model, table, lambda number: self._names[number], settings)
+        self.catalog = Catalog(model, table, lambda number: self._names[number], settings, self._is_guess)
         self._load_vocabulary, self._weights, self._settings = vocabulary, weights, settings or SelectSettings()
 
     def match(self, embedding: Tensor, strictness: float) -> Selection:
@@ -42,6 +42,8 @@ class ObjectSearch:
 
     def find(self, phrase: str, embedding: Tensor, strictness: float) -> Selection:
         """As `match`, but an answer that is only parts of what the phrase's last word names takes the whole."""
+        if named := [each for each in (*self.things, *self.structure) if self._given.get(each.id) == phrase]:
+            return Selection.of_objects(self.catalog.model, named, 1.0)
         choice, (*adjectives, noun) = self._choose(embedding, strictness), phrase.split()
         if adjectives and self._vocabulary is not None:
             selected, (words, embeddings) = choice.logits > 0, self._vocabulary
@@ -58,28 +60,44 @@ class ObjectSearch:
         return (own @ members / members.sum(dim=0).clamp_min(1)).clamp_min(1e-3)[self.catalog.table.superpoints]
 
     def names(self, vocabulary: Vocabulary | None = None) -> Sequence[str | None]:
-        """Each object's best word, by default of the everyday nouns."""
+        """Each object's given name, or else its best everyday noun or word of the vocabulary. None if none suits it."""
         words, embeddings = vocabulary or self._vocabulary or ([], torch.empty(0))
-        if not words:
-            return [None] * len(self.catalog)
-        return [words[row] for row in self._likeness.best_words(embeddings).tolist()]
+        names: list[str | None] = [None] * len(self.catalog)
+        if words:
+            best = self._likeness.best_words(embeddings)
+            suits = (
+                self._likeness.fits(embeddings[best.to(embeddings.device)]) > self._settings.least_word_fit
+            ).tolist()
+            names = [words[row] if ok or not vocabulary else None for row, ok in zip(best.tolist(), suits, strict=True)]
+        return [
+            self.catalog.table.names.get(each.id, name) for each, name in zip(self.catalog.objects, names, strict=True)
+        ]
 
     @cached_property
+    def things(self) -> list[SceneObject]:
+        """The whole things, clearest first."""
+        merits = dict(zip(self.catalog.objects, self.catalog.confidences.tolist(), strict=True))
+        return sorted(self.catalog.with_role(Role.THING), key=lambda each: -merits[each])
+
+    @cached_property
+    def structure(self) -> list[SceneObject]:
+        """The floor, the walls and the ceiling."""
+        return self.catalog.with_role(Role.STRUCTURE)
+
+    @property
     def distinct(self) -> list[SceneObject]:
-        """The objects less the other outlines of each, and less its parts of the same name; clearest first."""
-        order = (self.catalog.confidences * self._likeness.clearness).argsort(descending=True, stable=True)
-        pairs, rows = self.catalog.overlaps, {name: row for row, name in enumerate(self._names)}
-        words = order.new_tensor([rows[name] for name in self._names])
-        is_namesake = (words[pairs.ones] == words[pairs.others]) & self._likeness.has_nouns
-        is_within, holds = pairs.within > self._settings.same_thing, pairs.holds > self._settings.same_thing
-        clashes = (is_within & holds) | ((is_within | holds) & is_namesake)
-        counts = pairs.ones[clashes].bincount(minlength=len(order)).tolist()
-        copies, dropped, kept = pairs.others[clashes].cpu().split(counts), set[int](), []
-        for number in order.tolist():  # non-maximum suppression
-            if number not in dropped:
-                kept.append(self.catalog.objects[number])
-                dropped.update(copies[number].tolist())
-        return kept
+        return [*self.things, *self.structure]
+
+    def _is_guess(self, number: int) -> bool:
+        return self.catalog.objects[number].id not in self._given and self._doubts[number]
+
+    @cached_property
+    def _doubts(self) -> list[bool]:
+        return (self._likeness.clearness < self._settings.least_clearness).tolist()
+
+    @cached_property
+    def _given(self) -> dict[int, str]:
+        return {own_id: name.lower() for own_id, name in self.catalog.table.names.items()}
 
     def _choose(self, embedding: Tensor, strictness: float) -> Choice:
         return self._chooser.choose(self._likeness.similarities(embedding), strictness)

@@ -41,6 +41,7 @@ def ball_run(tmp_path, ring_cameras):
             ones,
             ones / 4,
             torch.eye(3)[2],
+            roles=ones.byte(),
         )
         model = GaussianModel(
             means=unit * torch.cat([floor, ball]),

@@ -104,7 +104,7 @@ def test_the_list_names_objects_and_its_files_agree(trained_on, command, tmp_pat
 def test_objects_are_named_from_the_users_words(saved_run, still_life, command, tmp_path, vocabulary):
     folder = saved_run(model=with_an_object_for_each_ball(still_life())).folder
     (tmp_path / "words.txt").write_bytes("# mine\r\nteapot\r\n\r\n books \r\napple\r\n".encode("utf-8-sig"))
-    for words, names in ((vocabulary, ["apple", "teapot", "books"]), ("Giraffe", ["Giraffe"] * 3)):
+    for words, names in ((vocabulary, ["apple", "teapot", "books"]), ("Giraffe", [None] * 3)):
         command("objects", f"run={folder}", f"vocabulary={words}", "device=cpu")
         entries = json.loads((folder / "objects/objects.json").read_text())["objects"]
         assert [entry["name"] for entry in entries] == names

@@ -1,0 +1,60 @@
+"""A user's corrections to the things. They change the object table, and no Gaussian."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from gaussian_model.object_table import ObjectTable, Role
+from semantics.things.rows import STRUCTURE_NAMES, entered, masses_of, roles_of
+from utils.user_error import UserError
+
+_LEAST_KEPT = 0.1  # of a thing, for the rest of it to stay one when a correction takes some
+_MOSTLY = 0.5
+
+
+def named(table: ObjectTable, rows: Tensor, name: str) -> ObjectTable:
+    """The Gaussians, bool [N], as one thing of that name, or as structure if the name is one of structure's.
+
+    One whole object keeps its id. Things that are merged become parts, and one that loses a part keeps the rest.
+    """
+    if not (name := " ".join(name.split())):
+        raise UserError("the name is empty; give some words, such as 'printer'.")
+    table = table.split(rows)
+    inside, masses = _superpoints_of(table, rows), masses_of(table)
+    roles, rests = roles_of(table), table.members & ~inside
+    is_touched = (roles != Role.PART) & (table.members & inside).any(dim=1)
+    goes_on = is_touched & (rests.float() @ masses > _LEAST_KEPT * (table.members.float() @ masses))
+    # An object that is named again is found by its role, so the others give theirs up afterwards.
+    table = replace(
+        table,
+        members=torch.where(goes_on[:, None], rests, table.members),
+        whole_weights=torch.where(goes_on, rests.float() @ masses, table.whole_weights),
+        roles=roles.masked_fill(is_touched & ~goes_on, Role.DISMISSED),
+    )
+    is_structure = name.lower() in STRUCTURE_NAMES
+    role, name = (Role.STRUCTURE, name.lower()) if is_structure else (Role.THING, name)
+    table = entered(table, inside[None], [role], [name])
+    roles = roles_of(table).clone()
+    merged = (is_touched & ~goes_on & (roles[: len(is_touched)] == Role.DISMISSED)).nonzero()[:, 0]
+    roles[merged] = Role.PART
+    return replace(table, roles=roles, names=_without(table, merged))
+
+
+def dismissed(table: ObjectTable, rows: Tensor) -> ObjectTable:
+    """The things and structure that lie mostly in the Gaussians, bool [N], are none any more, and answer no phrase."""
+    roles, members = roles_of(table), table.members.float()
+    inside = members @ masses_of(replace(table, weights=table.weights * rows))
+    is_meant = ((roles == Role.THING) | (roles == Role.STRUCTURE)) & (inside > _MOSTLY * (members @ masses_of(table)))
+    if not is_meant.any():
+        raise UserError("no thing lies mostly in that selection, so none can be dismissed. Give a whole thing's id.")
+    names = _without(table, is_meant.nonzero()[:, 0])
+    return replace(table, roles=roles.masked_fill(is_meant, Role.DISMISSED), names=names)
+
+
+def _superpoints_of(table: ObjectTable, rows: Tensor) -> Tensor:
+    return table.superpoints[rows].bincount(minlength=table.members.shape[1]) > 0
+
+
+def _without(table: ObjectTable, ids: Tensor) -> dict[int, str]:
+    return {own_id: table.names[own_id] for own_id in sorted(table.names.keys() - set(ids.tolist()))}

@@ -1,0 +1,57 @@
+"""Entering sets of superpoints in the object table, as things or structure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gaussian_model.object_table import ObjectTable, Role
+from semantics.kmeans import sum_by
+
+STRUCTURE_NAMES = ("floor", "wall", "ceiling")
+_IOU_POWER = 4  # an object's weight in the description of a set that it resembles
+
+
+def masses_of(table: ObjectTable) -> Tensor:
+    """[P]: the sum of each superpoint's blend weights."""
+    return sum_by(table.superpoints, table.weights[:, None], table.members.shape[1])[:, 0]
+
+
+def roles_of(table: ObjectTable) -> Tensor:
+    """uint8 [O]. Until the things have been found, every object is a part."""
+    return torch.zeros_like(table.views, dtype=torch.uint8) if table.roles is None else table.roles
+
+
+def entered(table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequence[str | None]) -> ObjectTable:
+    """The table with those sets, bool [K, P]. A set that is an object already keeps that object's id."""
+    table, masses = replace(table, roles=roles_of(table)), masses_of(table)
+    members, is_occupied = table.members.float(), table.superpoints.bincount(minlength=len(masses)) > 0
+    sizes, counts = sets.float() @ masses, (sets & is_occupied).float() @ members.T
+    is_same = (counts == (sets & is_occupied).sum(dim=1)[:, None]) & (counts == members @ is_occupied.float())
+    is_new = ~is_same.any(dim=1)
+    ids = torch.where(is_new, len(table) - 1 + is_new.cumsum(dim=0), (is_same * (1 + table.roles)).argmax(dim=1))
+
+    shared = (sets[is_new] * masses) @ members.T
+    ious = shared / (sizes[is_new, None] + members @ masses - shared).clamp_min(1e-12)
+    weights = F.normalize(F.normalize(ious, p=torch.inf, dim=1) ** _IOU_POWER * table.support, p=1, dim=1)
+    new = replace(
+        table,
+        members=sets[is_new],
+        whole_weights=sizes[is_new],
+        pooled=F.normalize(weights @ table.pooled, dim=1),
+        crops=F.normalize(weights @ table.crops, dim=1),
+        views=(weights @ table.views).clamp_min(1),
+        support=weights @ table.support,
+        areas=weights @ (table.areas / table.whole_weights.clamp_min(1e-12)) * sizes[is_new],
+        roles=table.roles.new_zeros(len(weights)),
+        names={},
+    )
+    table = table.with_objects_of(new)
+    return replace(
+        table,
+        roles=roles_of(table).index_put((ids,), roles_of(table).new_tensor(roles)),
+        whole_weights=table.whole_weights.index_put((ids,), sizes),
+        names={**table.names, **{own_id: name for own_id, name in zip(ids.tolist(), names, strict=True) if name}},
+    )
