@@ -1,5 +1,6 @@
 """From a trained model and its views' masks to its objects."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -13,6 +14,8 @@ from semantics.objects.agreement import Agreed, agree
 from semantics.objects.observation import PICTURE_WEIGHT, Evidence, Observation
 from semantics.settings import SelectSettings
 from semantics.superpoints import superpoints_by_masks
+
+_UNNAMED_VOTE = 0.25  # a detector misses a thing more often than it invents one
 
 
 @torch.no_grad()
@@ -45,7 +48,22 @@ def find_objects(
         support=(objects.joined * clearness).sum(dim=1) / clearness.sum(dim=1),
         areas=objects.shown.square().sum(dim=1) / objects.shown.sum(dim=1) / PICTURE_WEIGHT,
         up=up.to(masses),
+        names=_voted_names(objects, [each.masks.names for each in observations]),
     )
+
+
+def _voted_names(objects: Agreed, names: Sequence[Sequence[str | None] | None]) -> dict[int, str]:
+    """By id. Each mask of an object votes with its IoU, and one without a name votes for none."""
+    if not any(names):
+        return {}
+    votes: list[dict[str | None, float]] = [defaultdict(float) for _ in range(len(objects))]
+    ids, views = objects.joined.nonzero().T
+    columns = ids, views, objects.masks[ids, views], objects.joined[ids, views]
+    for own_id, view, mask, iou in zip(*(column.tolist() for column in columns), strict=True):
+        given = names[view]
+        votes[own_id][given[mask] if given else None] += iou if given and given[mask] else _UNNAMED_VOTE * iou
+    winners = (max(each, key=each.__getitem__) for each in votes)
+    return {own_id: name for own_id, name in enumerate(winners) if name}
 
 
 def _described(objects: Agreed, embeddings: Sequence[Tensor | None]) -> Tensor:

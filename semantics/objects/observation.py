@@ -35,7 +35,7 @@ class Observation:
         if max(ids.shape) > MOST_SIDE_PX:
             size = fitted_size(ids.shape[0], ids.shape[1], MOST_SIDE_PX)
             ids = F.interpolate(ids[None, None].float(), size, mode="nearest-exact")[0, 0].int()
-        fitted = Masks(ids, F.pad(masks.members, (0, 0, 0, 1)), masks.embeddings, masks.crops)
+        fitted = Masks(ids, F.pad(masks.members, (0, 0, 0, 1)), masks.embeddings, masks.crops, names=masks.names)
         return Observation(camera.resized(ids.shape[1], ids.shape[0]), fitted)
 
     @property

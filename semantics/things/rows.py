@@ -48,6 +48,9 @@ def entered(table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequ
         roles=table.roles.new_zeros(len(weights)),
         names={},
     )
+    closest = iter(ious.argmax(dim=1).tolist())
+    inherited = [table.names.get(next(closest)) if fresh else None for fresh in is_new.tolist()]
+    names = [name or other for name, other in zip(names, inherited, strict=True)]
     table = table.with_objects_of(new)
     return replace(
         table,

@@ -30,7 +30,7 @@ def blobs(tmp_path, ring_cameras):
 def nested_blobs(blobs):
     """The left and the right blob are both teapots. The left one and the blob below make up a table."""
     objects = [("teapot", [0], 0.9), ("teapot", [1], 0.8), ("books", [2], 0.9), ("plate", [3], 0.9)]
-    model = with_objects(blobs.model, torch.arange(600) // 150, [*objects, ("table", [0, 2], 0.5)], things=[1, 3, 4])
+    model = with_objects(blobs.model, torch.arange(600) // 150, [*objects, ("table", [0, 2], 0.5)], things=[1, 3])
     save_model(blobs.folder, 2, model, None, blobs.teacher)
     return open_run(blobs.folder, torch.device("cpu"))
 
