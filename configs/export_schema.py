@@ -8,4 +8,4 @@ from configs.run_schema import RunChoice
 
 @dataclass
 class ExportConfig(ExportSettings, RunChoice):
-    device: str = "auto"  # where points and mesh are fused: auto, cuda, cuda:K or cpu
+    device: str = "auto"  # where maps are made: auto, cuda, cuda:K or cpu

@@ -17,6 +17,10 @@ def export_run(
     run: Run, settings: ExportSettings, inputs: Sequence[Path] = (), chosen: SceneObject | Selection | None = None
 ) -> Path:
     """Return the file or folder. No file of `inputs` is replaced. `chosen` takes the place of a map's `object` key."""
+    if settings.is_for_robots:
+        from apps.export.robots.export_for_robots import export_for_robots
+
+        return export_for_robots(run, settings, inputs)
     if settings.is_map:
         from apps.export.maps.export_map import export_map  # whose libraries take a second to import
 

@@ -1,7 +1,7 @@
 """What an export holds, and where it goes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from apps.rendering.settings import check_up
@@ -12,7 +12,9 @@ VIEWER_FORMATS = ("ply", "splat", "spz", "html")
 FILE_FORMATS = (*VIEWER_FORMATS, "npy")
 MAP_FORMATS = ("points", "mesh")
 MAP_SUFFIXES = ("ply", "glb")
-FORMATS = (*FILE_FORMATS, *MAP_FORMATS, "original")
+ROBOT_FORMATS = ("occupancy",)
+FOLDER_FORMATS = (*ROBOT_FORMATS, "original")
+FORMATS = (*FILE_FORMATS, *MAP_FORMATS, *FOLDER_FORMATS)
 MAP_VIEWS = 150
 PAGE_MEGABYTES = 25.0  # what mail servers commonly take
 MOST_PHRASES = 2000
@@ -21,7 +23,8 @@ MOST_PHRASES = 2000
 @dataclass
 class ExportSettings:
     # ply, splat or spz for viewers; html for a page to share; npy for the features; original for the original's model
-    # folder; points or mesh for a planner, as .ply or .glb. By default the suffix of output, or ply.
+    # folder; points or mesh for a planner, as .ply or .glb; occupancy for ROS, as a folder.
+    # By default the suffix of output, or ply.
     format: str | None = None
     color: str = "rgb"  # rgb, features (their PCA colours) or labels
     labels: str | None = None  # for color=labels: a .npy file of one whole number per Gaussian; below 0 is grey
@@ -32,6 +35,10 @@ class ExportSettings:
     max_depth: float | None = None  # points and mesh: how far a camera counts; by default 4 times the median depth
     views: int = MAP_VIEWS  # points and mesh: fuse at most this many training views
     invented: bool = False  # points and mesh: true adds the surface that an edit filled in, which no photo saw
+    scale: float | None = None  # occupancy and mjcf: metres to the capture's unit; an RGB-D log needs none
+    floor: float | None = None  # occupancy and mjcf: its height along up, in the capture's unit; by default it is found
+    heights: list[float] = field(default_factory=lambda: [0.1, 1.5])  # occupancy: the robot's, in metres from the floor
+    resolution: float = 0.05  # occupancy: the side of a cell, in metres
     phrases: list[str] = field(default_factory=list)  # html: more for its search to know, such as ["red bicycle",rug]
     title: str | None = None  # html: by default '3D scene'
     start: str | None = None  # html: the photo, or frame such as orbit:12, that it opens at; by default a telling one
@@ -43,7 +50,7 @@ class ExportSettings:
         self.format = self.format or ("mesh" if self.output_suffix() == "glb" else self.output_suffix()) or "ply"
         if self.format not in FORMATS:
             raise UserError(f"format is '{self.format}'; choose one of {', '.join(FORMATS)}.")
-        if self.output_suffix() not in (None, *(MAP_SUFFIXES if self.is_map else [self.format])):
+        if self.output_suffix() not in (None, *(MAP_SUFFIXES if self.format in MAP_FORMATS else [self.format])):
             raise UserError(f"format is {self.format}, but output is '{self.output}'; make the two agree.")
         output = Path(self.output or "").expanduser()
         if output.name.lower().endswith((".compressed.ply", ".sog")):
@@ -52,7 +59,7 @@ class ExportSettings:
                 f"and convert it with PlayCanvas's tool: splat-transform scene.ply {output.name}"
             )
         if (
-            self.format != "original"
+            self.format not in FOLDER_FORMATS
             and not self.output_suffix()
             and output.suffix[1:].isalpha()
             and not output.is_dir()
@@ -68,11 +75,17 @@ class ExportSettings:
         if checked_axes("spz_axes", self.spz_axes) != "RDF" and self.format != "spz":
             raise UserError(f"spz_axes is {self.spz_axes}, which needs format=spz. To read an .spz so, give run_axes.")
         self._check_map_keys()
+        self._check_robot_keys()
         self._check_page_keys()
 
     @property
     def is_map(self) -> bool:
-        return self.format in MAP_FORMATS
+        """Whether it is made from rendered depth."""
+        return self.format in MAP_FORMATS or self.is_for_robots
+
+    @property
+    def is_for_robots(self) -> bool:
+        return self.format in ROBOT_FORMATS
 
     @property
     def is_page(self) -> bool:
@@ -84,18 +97,35 @@ class ExportSettings:
         return suffix if suffix in (*FILE_FORMATS, *MAP_SUFFIXES) else None
 
     def _check_unset(self, keys: list[str], needed: str) -> None:
-        for key in keys:
-            if (value := getattr(self, key)) != getattr(ExportSettings, key, []):
-                raise UserError(f"{key} is {value}, which needs {needed}.")
+        for each in fields(ExportSettings):
+            default = each.default_factory() if callable(each.default_factory) else each.default
+            if each.name in keys and (value := getattr(self, each.name)) != default:
+                raise UserError(f"{each.name} is {value}, which needs {needed}.")
 
     def _check_map_keys(self) -> None:
-        if not self.is_map:
-            self._check_unset(["object", "voxel", "max_depth", "views", "invented"], f"format={'|'.join(MAP_FORMATS)}")
+        if self.format not in MAP_FORMATS:
+            unused = ["object", "voxel"] + ([] if self.is_map else ["max_depth", "views", "invented"])
+            self._check_unset(unused, f"format={'|'.join(MAP_FORMATS)}")
         for key, length in ("voxel", self.voxel), ("max_depth", self.max_depth):
             if length is not None and not 0 < length < math.inf:
                 raise UserError(f"{key} is {length:g}; give a length above 0, in the capture's unit.")
         if self.views < 1:
             raise UserError(f"views is {self.views}; give a whole number of 1 or more.")
+
+    def _check_robot_keys(self) -> None:
+        if not self.is_for_robots:
+            self._check_unset(["scale", "floor"], f"format={'|'.join(ROBOT_FORMATS)}")
+        elif Path(self.output or "").suffix.lower() in (".yaml", ".yml", ".pgm", ".xml"):
+            raise UserError(f"output is '{self.output}', but format={self.format} writes several files; give a folder.")
+        if self.format != "occupancy":
+            self._check_unset(["heights", "resolution"], "format=occupancy")
+        for key, metres in ("scale", self.scale), ("resolution", self.resolution):
+            if metres is not None and not 1e-6 <= metres <= 1e6:
+                raise UserError(f"{key} is {metres:g}; give a length in metres, from 1e-6 to 1e6.")
+        if not abs(self.floor or 0) < 1e12:
+            raise UserError(f"floor is {self.floor:g}; give its height along up, in the capture's unit.")
+        if not (len(self.heights) == 2 and 0 < self.heights[0] < self.heights[1] < 1e6):
+            raise UserError(f"heights is {self.heights}; give two above the floor, the lower first, such as [0.1,1.5].")
 
     def _check_page_keys(self) -> None:
         if not self.is_page:
@@ -106,7 +136,7 @@ class ExportSettings:
             self.phrases = self.phrases[0].split(",")
         if len(self.phrases) > MOST_PHRASES:
             raise UserError(f"phrases has {len(self.phrases):,} items; give {MOST_PHRASES:,} at most.")
-        if self.up is not None and not (self.is_page or self.output_suffix() == "glb"):
+        if self.up is not None and not (self.is_page or self.is_for_robots or self.output_suffix() == "glb"):
             raise UserError(f"up is {self.up}, which needs format=html, output=NAME.html or output=NAME.glb.")
         check_up(self.up)
         if not self.megabytes > 0:

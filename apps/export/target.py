@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from apps.export.settings import ExportSettings
+from apps.export.settings import FOLDER_FORMATS, ExportSettings
 from runs.run import Run
 from utils.result_folder import ResultFolder
 from utils.user_error import UserError
@@ -18,8 +18,8 @@ def file_result(settings: ExportSettings, file: Path, inputs: Sequence[Path]) ->
 
 def export_target(run: Run, settings: ExportSettings, default_name: str) -> Path:
     output = Path(settings.output).expanduser() if settings.output else run.folder / "exports"
-    if settings.format == "original":
-        return output if settings.output else output / "original"
+    if settings.format in FOLDER_FORMATS:
+        return output if settings.output else output / settings.format
     if not settings.output_suffix():
         return output / default_name
     if os.path.lexists(output):

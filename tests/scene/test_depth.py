@@ -72,6 +72,7 @@ def test_depth_in_another_unit_than_the_poses_has_its_unit_fitted_unless_one_is_
     capture = open_at(write_rgbd_transforms(tmp_path, steps=4000))
     assert capture.views[0].depth.unit == pytest.approx(1 / 4000, rel=0.02) and not capture.warnings
     given = open_at(tmp_path, depth_unit=0.001)
+    assert not capture.is_metric and not given.is_metric
     assert given.views[0].depth.unit == 0.001
     assert float(re.search(r"depth_unit=(\S+),", given.warnings[0])[1]) == capture.views[0].depth.unit
     assert_has_true_depth(open_at(tmp_path, depth_unit=1 / 4000).views[0])

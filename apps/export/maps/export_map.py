@@ -28,10 +28,7 @@ def export_map(
     target = export_target(run, settings, f"{name}.ply")
     result = file_result(settings, target, inputs)
     subject = choose_subject(run, wanted) if chosen is None else subject_of(chosen)
-    if not settings.invented and run.model.invented.any():  # unseen, so that the subject's rows keep their meaning
-        print("Left out the surface that an edit filled in, which no photo saw; invented=true adds it.")
-        logits = run.model.opacity_logits.masked_fill(run.model.invented, -100)
-        run = replace(run, model=replace(run.model, opacity_logits=logits))
+    run = as_seen(run, settings)
     surface = fuse_surface(run, settings, subject.rows)
     labels, with_faces = label_vertices(run, subject, surface.vertices), settings.format == "mesh"
     up = settings.up or up_of(run).tolist()
@@ -43,3 +40,12 @@ def export_map(
     print(f"{len(surface.vertices):,} points{faces} at a voxel of {surface.voxel:g}; {objects}")
     print(f"Two views place a surface a median {surface.view_gap:.2g} apart, in the capture's unit")
     return target
+
+
+def as_seen(run: Run, settings: ExportSettings) -> Run:
+    """With a fill's Gaussians made transparent, so that rows keep their meaning."""
+    if settings.invented or not run.model.invented.any():
+        return run
+    print("Left out the surface that an edit filled in, which no photo saw; invented=true adds it.")
+    logits = run.model.opacity_logits.masked_fill(run.model.invented, -100)
+    return replace(run, model=replace(run.model, opacity_logits=logits))
