@@ -1,9 +1,11 @@
 """Questions, and the one way from words to them.
 
 question = term, { ("+" | "plus" | "and the" | "-" | "minus" | "except" | "&"), term }    from left to right
-term     = PHRASE | PHRASE on PHRASE | PHRASE nearest to PHRASE | "object" ID | [NAME] "#" ID
+term     = SENTENCE ["seen from" VIEW] | "object" ID | [NAME] "#" ID
          | "instance" N "of" term | "object at" VIEW@X,Y | VIEW@X,Y | "box" [X,Y,Z] "to" [X,Y,Z]
          | "invented" | PICTURE.jpg | VIEW@MASK.png | SELECTION.npy
+
+sentences.py reads a SENTENCE: a phrase, with or without relations.
 """
 
 from __future__ import annotations
@@ -21,10 +23,13 @@ from rasterizer import Camera
 from semantics.objects.boxes import Box
 from semantics.objects.catalog import SceneObject
 from semantics.selection import Selection
+from semantics.sentences import has_relation
 from teachers.pictures import Picture
 from utils.user_error import UserError
 
 _JOINER = re.compile(r"\s+(\+|plus|and(?= the )|-|minus|except|&)\s+", re.IGNORECASE)
+_OPEN_BETWEEN = re.compile(r"between (?!.* and )", re.IGNORECASE)
+_SEEN_FROM = re.compile(r"(.+?),? (?:as )?(?:seen|viewed) from (.+?)\??", re.IGNORECASE)
 _SIGNS = {"plus": "+", "and": "+", "minus": "-", "except": "-"}
 _OBJECT = re.compile(r"(?:([^#]*)#|object )\s*(\d{1,9})", re.IGNORECASE)
 _INSTANCE = re.compile(r"instance (\d{1,9}) of (.+)", re.IGNORECASE)
@@ -43,6 +48,8 @@ class Question:
 @dataclass(frozen=True)
 class Phrase(Question):
     """Its words may hold a relation, which only a model with objects understands."""
+
+    view: str | Camera | None = None  # from which left, right, front and behind are meant
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,7 @@ class Placed(Question):
     subject: Question
     on_top_of: Place | None = None
     nearest_to: Place | None = None
+    view: str | Camera | None = None
 
 
 @dataclass(frozen=True)
@@ -105,13 +113,13 @@ class Combined(Question):
 Place = str | Question | SceneObject | Selection | Tensor | tuple[float, float, float]
 
 
-def parse(text: str, *, files: bool = True) -> Question:
+def parse(text: str, *, files: bool = True, view: str | Camera | None = None) -> Question:
     """Without `files`, as for words from a browser, a term that would read one is refused."""
     text = text.strip()
-    first, *others = [text] if files and _is_file(text) else _JOINER.split(text)
-    question = _term(first, files)
+    first, *others = [text] if files and _is_file(text) else _split(text)
+    question = _term(first, files, view)
     for joiner, term in zip(map(str.lower, others[::2]), others[1::2], strict=True):
-        right = _term(term[len("the ") :] if joiner == "and" else term, files)
+        right = _term(term[len("the ") :] if joiner == "and" else term, files, view)
         question = Combined(question, _SIGNS.get(joiner, joiner), right, words=text)
     return question
 
@@ -136,23 +144,38 @@ def read_vector(text: str) -> tuple[float, float, float]:
     raise UserError(f"'{text}' is not a vector; give three numbers, such as [0.3,0,0].")
 
 
-def _term(text: str, files: bool) -> Question:
+def _split(text: str) -> list[str]:
+    """Terms, with the joiners between them. The "and" of "between the bed and the door" is none."""
+    first, *others = _JOINER.split(text)
+    parts = [first]
+    for joiner, term in zip(others[::2], others[1::2], strict=True):
+        if joiner.lower() == "and" and _OPEN_BETWEEN.search(parts[-1]):
+            parts[-1] += f" {joiner} {term}"
+        else:
+            parts += [joiner, term]
+    return parts
+
+
+def _term(text: str, files: bool, view: str | Camera | None) -> Question:
     if text.lower() == INVENTED:
         return Invented(words=text)
     if re.match(r"box\s*\[", text, re.IGNORECASE):
         return _box(text)
     if found := _INSTANCE.fullmatch(text):
-        return Instance(int(found[1]), _term(found[2], files), words=text)
-    names_file = text.lower().endswith((".npy", *_PICTURE_SUFFIXES))
-    if not files and (names_file or _FRAME_OF_FILE.fullmatch(text.rpartition("@")[0].strip())):
+        return Instance(int(found[1]), _term(found[2], files, view), words=text)
+    seen = found if (found := _SEEN_FROM.fullmatch(text)) and has_relation(found[1]) else None
+    names_file = not seen and text.lower().endswith((".npy", *_PICTURE_SUFFIXES))
+    if not files and (names_file or _FRAME_OF_FILE.fullmatch(seen[2] if seen else text.rpartition("@")[0].strip())):
         raise UserError(f"'{text}' names a file, and no file is read from here. Upload a selection.npy, or use words.")
+    if seen:
+        return Phrase(seen[2], words=seen[1])
     if (found := _MASK.fullmatch(text)) and not _is_file(text):
         return MaskFile(Path(found[2]).expanduser(), found[1], words=text)
     if names_file:
         return (MaskFile if text.lower().endswith(".npy") else Example)(Path(text).expanduser(), words=text)
-    if found := _OBJECT.fullmatch(text):
+    if (found := _OBJECT.fullmatch(text)) and not has_relation(text):  # in "mug on desk #4", the id is the desk's
         return ObjectId(int(found[2]), " ".join((found[1] or "").lower().split()), words=text)
-    return parse_pixel(text) if is_pixel(text) else Phrase(words=text)
+    return parse_pixel(text) if is_pixel(text) else Phrase(view, words=text)
 
 
 def _box(text: str) -> InBox:

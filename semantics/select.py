@@ -1,11 +1,9 @@
 """The one way from a question to its Gaussians: `select(index, parse("red bicycle - object 12"))`."""
 
 import operator
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +17,6 @@ from semantics.grammar import (
     ObjectId,
     Phrase,
     Pixel,
-    Place,
     Placed,
     Question,
     parse,
@@ -28,11 +25,10 @@ from semantics.index import SceneIndex
 from semantics.mask_files import rows_in_file, rows_under_mask
 from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import SceneObject
-from semantics.objects.relations import gap, is_on
+from semantics.relations.placed import placed, sentence_of
 from semantics.selection import Selection
-from semantics.sentences import Sentence, Unanswerable, has_relation, read_sentence
+from semantics.sentences import Unanswerable
 from semantics.settings import THRESHOLD
-from utils.command_line import as_installed
 from utils.user_error import UserError
 
 OPERATORS = {"+": operator.or_, "-": operator.sub, "&": operator.and_}
@@ -67,10 +63,8 @@ def embed_together(index: SceneIndex, questions: Iterable[Question]) -> None:
 def _answer(index: SceneIndex, question: Question, threshold: float) -> Selection | SceneObject | Tensor:
     model = index.model
     match question:
-        case Phrase():
-            return _placed(index, Placed(question), threshold)
-        case Placed():
-            return _placed(index, question, threshold)
+        case Phrase() | Placed():
+            return placed(index, question, threshold, lambda part: select(index, part, threshold))
         case Example(value):
             return index.field.match(index.field.embed_example(value), threshold)
         case ObjectId():
@@ -103,12 +97,13 @@ def _phrases(index: SceneIndex, question: object) -> Iterator[str]:
     """Those that answering it embeds, its subject first."""
     if isinstance(question, Phrase):
         try:
-            sentence = Sentence(question.words) if index.objects is None else read_sentence(question.words)
+            sentence = sentence_of(index, question.words)
         except Unanswerable:  # which is said when it is asked
             return
-        yield sentence.subject
-        if sentence.other is not None:
-            yield from _phrases(index, parse(sentence.other, files=False))
+        if sentence.subject is not None:
+            yield sentence.subject
+        for place in (place for clause in sentence.clauses for place in clause.places):
+            yield from _phrases(index, parse(place, files=False))
     elif isinstance(question, Question):
         for part in vars(question).values():
             yield from _phrases(index, part)
@@ -143,67 +138,3 @@ def _instance(index: SceneIndex, question: Instance, threshold: float) -> Select
         have = f"give a number from 1 to {len(found.instances)}" if found.instances else "nothing matched those words"
         raise Unanswerable(f"there is no instance {number} of '{question.of.words}'; {have}.")
     return Selection.of_objects(index.model, [found.instances[number - 1]], found.confidence)
-
-
-def _placed(index: SceneIndex, question: Placed, threshold: float) -> Selection:
-    places = {"on_top_of": question.on_top_of, "nearest_to": question.nearest_to}
-    if isinstance(question.subject, Phrase):
-        sentence = _sentence(index, text := question.subject.words)
-        if sentence.relation is not None:
-            if places[sentence.relation] is not None:
-                raise UserError(f"'{text}' names a place, and so does {sentence.relation}; give only one of them.")
-            places[sentence.relation] = parse(str(sentence.other), files=False)
-        found = index.field.find(sentence.subject, threshold)
-    else:
-        found = select(index, question.subject, threshold)
-    if all(place is None for place in places.values()):
-        return found
-
-    index.field.needs_objects("a place")
-    instances = list(found.instances)
-    if (place := places["on_top_of"]) is not None and instances:
-        supports = _points_beside(index, instances, place, threshold)
-        instances = [each for each, points in supports.items() if is_on(each, points, index.field.settings)]
-    if (place := places["nearest_to"]) is not None and instances:
-        others = _points_beside(index, instances, place, threshold)
-        instances = sorted(others, key=lambda each: gap(each, others[each]))[:1]
-    return Selection.of_objects(index.model, instances, found.confidence if instances or not found.matched else 0.0)
-
-
-def _sentence(index: SceneIndex, text: str) -> Sentence:
-    if index.objects is not None:
-        return read_sentence(text)
-    if has_relation(text):
-        how = as_installed(index.field.NO_OBJECTS)
-        print(f"warning: without objects, the relation in '{text}' is not understood. {how}", file=sys.stderr)
-    return Sentence(text)
-
-
-def _points_beside(
-    index: SceneIndex, instances: list[SceneObject], place: Place, threshold: float
-) -> dict[SceneObject, Tensor]:
-    """For each instance, float64 points [M, 3] of the place less that instance: a thing is not beside itself."""
-    place = parse(place) if isinstance(place, str) else place
-    if not isinstance(place, Question | SceneObject | Selection):
-        return dict.fromkeys(instances, _point(place))
-    other = select(index, replace(place, is_pick=True) if isinstance(place, Pixel) else place, threshold)
-    if not other.matched:
-        name = f"'{other.words}'" if other.words else "the other thing"
-        raise Unanswerable(f"nothing matched {name}, so nothing can be on it or near it. Try other words.")
-    catalog, parts = index.field.needs_objects("a place").catalog, [each.rows.cpu() for each in other.instances]
-    found = {}
-    for instance in instances:
-        own = instance.rows.cpu()
-        others = [part & ~own for part in parts or [other.rows.cpu()] if own[part].float().mean() < _MOSTLY]
-        if others:
-            found[instance] = torch.cat([catalog.points_at(rows.nonzero()[:, 0]) for rows in others])
-    return found
-
-
-def _point(place: Tensor | tuple[float, float, float]) -> Tensor:
-    try:
-        return torch.from_numpy(
-            np.asarray_chkfinite(place.tolist() if isinstance(place, Tensor) else place, float)
-        ).view(1, 3)
-    except (TypeError, ValueError, RuntimeError):
-        raise UserError(f"the place is {place!r}; give a phrase, an object, a match or a point (x, y, z).") from None

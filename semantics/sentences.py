@@ -1,4 +1,4 @@
-"""The English of a phrase: its relation, its article and its number."""
+"""The English of a phrase: what it asks for, how that lies to other things, and its article and number."""
 
 import re
 from collections.abc import Container
@@ -6,19 +6,86 @@ from dataclasses import dataclass
 
 from utils.user_error import UserError
 
-_ARTICLE = r"(?:(?:the|a|an) )?"
-_WHICH = r"(?:(?:that|which) (?:is|are) )?(?:(?:lying|standing|sitting|resting|hanging) )?"
-_ON = re.compile(rf"(.+?) {_WHICH}(?:on top of|on|upon|atop) {_ARTICLE}(.+)")
-_NEAR = r"(?:nearest|nearer|closest|closer|close|near)(?: to)?|(?:next|adjacent) to|beside|alongside|by(?= the )"
-_NEAREST = re.compile(rf"(.+?) {_WHICH}(?:{_NEAR}) {_ARTICLE}(.+)")
-_NEAREST_FIRST = re.compile(rf"(?:the )?(?:nearest|closest) (.+?) to {_ARTICLE}(.+)")
-_OTHER = re.compile(
-    r"(?<=\S )(?:under|underneath|beneath|below|above|behind|between|inside|outside|within|opposite|against|facing|"
-    r"touching|not|(?:in front|in back|the side|left|right|ahead|north|south|east|west) of|"
-    r"(?:far|farther|further|away|across) from|(?:in|at|over|around|among|along) the)(?= \S)|"
-    r"\b(?:on|to|from) (?:the|my|your) (?:left|right|top|bottom)(?: side)?(?= of|$)|"
-    r"\b(?:(?:left|right|top|bottom)most|nearest|closest|farthest|furthest|largest|biggest|smallest|tallest)\b"
+_TO, _OF = r"(?:(?:to|on|at) (?:the )?)?", r"(?:[- ]hand)?(?: side)? (?:of|from|to)"
+_AT_SIDE = r"(?:on|to|at) (?:the|my|your) (?:far )?{}(?:[- ]hand)?(?: side)?$"
+_DEFINITE = r"(?= (?:the|my|our|this|that|object \d+)\b|.*#)"  # "tea in a glass" is a name, "tea in the glass" a place
+_RELATIONS = {  # where two begin at one word, the first counts
+    "left_of": rf"{_TO}left{_OF}",
+    "right_of": rf"{_TO}right{_OF}",
+    "on_the_left": _AT_SIDE.format("left"),
+    "on_the_right": _AT_SIDE.format("right"),
+    "in_front_of": rf"in ?front of|ahead of|before{_DEFINITE}",
+    "behind": rf"behind|in back of|beyond{_DEFINITE}",
+    "between": r"(?:in ?)?between",
+    "on": r"(?:on ?|on the )top of|on|upon|atop|(?:hanging|hangs?|suspended) from|attached to",
+    "holding_up": r"holding up|supporting|carrying(?= the )",
+    "under": r"under|underneath|beneath|below",
+    "above": rf"above|over{_DEFINITE}",
+    "inside": rf"inside(?: of)?|within|in{_DEFINITE}",
+    "nearest": r"(?:nearest|nearer|closest|closer)(?: to)?",
+    "near": rf"(?:near|close)(?: to| by)?|(?:next|adjacent) to|beside|alongside|against|touching|"
+    rf"(?:by|at|around){_DEFINITE}",
+    "farthest": r"(?:(?:f[au]rthe(?:st|r)|far)(?: away)?|most distant|away) from",
+}
+_SUPERLATIVES = {
+    "largest": "largest|biggest",
+    "smallest": "smallest|tiniest",
+    "tallest": "tallest",
+    "shortest": "shortest",
+    "longest": "longest|widest",
+    "highest": "highest|top[- ]?most|uppermost",
+    "lowest": "lowest|bottom[- ]?most",
+    "leftmost": "left[- ]?most",
+    "rightmost": "right[- ]?most",
+    "nearest": "nearest|closest",
+    "farthest": "f[au]rthest|most distant",
+}
+_COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_NUMBER = rf"(?:the )?(?P<number>{'|'.join(_COUNTS + _ORDINALS)}|[1-9]\d?(?:st|nd|rd|th)?)[- ]"
+_ANY_RELATION, _ANY_SUPERLATIVE = "|".join(_RELATIONS.values()), "|".join(_SUPERLATIVES.values())
+_RELATION = re.compile(rf"(?:^| )(?:{'|'.join(f'(?P<{name}>{words})' for name, words in _RELATIONS.items())})(?: |$)")
+_SUPERLATIVE = re.compile(
+    rf"(?:{_NUMBER}|the )?(?P<word>{_ANY_SUPERLATIVE})(?! (?:to|from|away)\b)(?: of)?(?: (?P<rest>.+))?"
 )
+_POSTURE = r"(?:lying|laying|standing|sitting|resting|(?<!wall )hanging|placed|located|mounted|parked|stored|kept)"
+_VERB = r"(?:stand|lie|sit|rest|hang)s?"
+_IS = r"(?:'s|s| is| are)"
+_REWRITES = (  # in turn, from a way of asking to a noun phrase
+    (r"^(?:please,? )?(?:(?:can|could) you )?(?:please )?|,? please$", ""),
+    (rf"^(?:(?:show|tell|give|find) me|find|select|locate|(?:show|list|count)(?= the | all | every)|where{_IS}) ", ""),
+    (r" (?:in (?:the|this) (?:room|scene)|in here|in total)\b(?! divider)", ""),
+    (r"(?:^| )(?:(?:is|are) there|there (?:is|are)|(?:do|can) (?:you|i) (?:see|find))\b", ""),
+    (r"^(?:how many|which(?: one)?(?: of)?|what(?: else| kinds? of)?)(?='s|s | |$)", "what"),
+    # what is the mug standing on
+    (rf"^what(?:{_IS}| does| do) (?!(?:{_ANY_RELATION}) )(.+?)(?: {_POSTURE}| {_VERB})? on$", r"things holding up \1"),
+    # which mug stands on the desk
+    (rf"^(what\b.*?) {_VERB} (?=(?:{_ANY_RELATION})(?: |$))", r"\1 "),
+    # what is the largest table; what is in a bowl; what is on the desk; what is the mug; is the mug on the desk
+    (rf"^what{_IS}? (?=(?:the )?(?:\S+ )?(?:{_ANY_SUPERLATIVE})\b)", ""),
+    (rf"^what{_IS} in (?=an? )", "things inside "),
+    (rf"^what{_IS}?(?=$| (?:{_POSTURE}|right|just|directly|{_ANY_RELATION})(?: |$))", "things"),
+    (rf"^what{_IS}? |^(?:is|are) (?=the |an? |any)", ""),
+    # to the laptop's left; the table that is the largest; the nearest chair to the door
+    (r"\b(?:to|on) (.+)'s (left|right)(?: side)?$", r"\2 of \1"),
+    (rf"^(.+?)(?: that| which)? (?:is|are) (?:the )?((?:\S+ )?(?:{_ANY_SUPERLATIVE}))(?: one)?$", r"\2 \1"),
+    (r"^((?:the )?(?:\S+ )?(?:nearest|closest))(?= the )", r"\1 to"),
+)
+_FROM = re.compile(r"(?<!next)(?<!close)(?<!left)(?<!right) (?:to|(?:away )?from) (?!the (?:left|right)\b)")
+_DETERMINER = re.compile(r"^(?:(?:all(?: of)?|every|each|any|some) )?(?:(?:the|an?|my|our|this|that|these|those) )?")
+_LINK = re.compile(  # what stands between a noun and its relation
+    rf",?(?: and)?(?: (?:that|which)(?:'s)?)?(?: is| are|(?<=that) \w+|(?<=which) \w+)?(?: {_POSTURE})?"
+    r"(?: right| just| directly| immediately| the)?$"
+)
+_ANYTHING = re.compile(r"(?:every|any|some)?thing|(?:thing|object|item|one)s?|stuff|all|")
+_PLURAL = re.compile(r"[^su]s$|people$|^(?:everything|anything|stuff|all|)$")
+_VIEWER = ("me", "us", "here", "viewer")
+_NOT_UNDERSTOOD = re.compile(
+    r"(?<=\S )(?:outside|opposite|facing|not|(?:north|south|east|west) of|across from|(?:among|along) the)(?= \S)|"
+    r"\b(?:in|at|on) the (?:middle|cent(?:er|re)|corner|front|back|top|bottom)$|"
+    r"\bin the (?:middle|cent(?:er|re)|corner) of\b"
+)
+_MOST_CHARACTERS = 400  # no text encoder takes more, and each says so
 _ENDINGS = (  # of a plural, and of its singular
     *(("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("people", "person"), ("children", "child")),
     *(("men", "man"), ("mice", "mouse"), ("feet", "foot"), ("teeth", "tooth"), ("geese", "goose"), ("cacti", "cactus")),
@@ -30,38 +97,86 @@ class Unanswerable(UserError):
 
 
 @dataclass(frozen=True)
+class Clause:
+    """It keeps some of the subject's instances."""
+
+    relation: str  # a key of _RELATIONS or _SUPERLATIVES
+    places: tuple[str, ...] = ()  # none stands for the viewer
+    ranks: range = range(1)  # which ones a superlative takes, from 0
+
+
+@dataclass(frozen=True)
 class Sentence:
-    subject: str
-    relation: str | None = None  # "on_top_of" or "nearest_to"
-    other: str | None = None
+    subject: str | None  # None for any thing
+    clauses: tuple[Clause, ...] = ()  # applied in turn
+    is_plural: bool = False
 
 
 def read_sentence(text: str) -> Sentence:
     """Refuses a relation that is not understood, which would otherwise be answered as if it were not there."""
-    plain = " ".join(text.lower().split()).rstrip(".?!")
-    sentence = Sentence(text)
-    for relation, form in (("nearest_to", _NEAREST_FIRST), ("nearest_to", _NEAREST), ("on_top_of", _ON)):
-        if (found := form.fullmatch(plain)) and found[1] not in ("the", "a", "an", "my"):
-            sentence = Sentence(found[1].removeprefix("the "), relation, found[2])
-            break
-    parts = [plain] if sentence.other is None else [sentence.subject, sentence.other]
-    unknown = next(
-        filter(None, map(_OTHER.search, [f"{parts[0]} _", parts[1]] if sentence.relation == "nearest_to" else [plain])),
-        None,
-    )
-    if unknown or (sentence.other and any(form.fullmatch(part) for part in parts for form in (_ON, _NEAREST))):
-        what = f"'{unknown[0]}' in '{text}' is not understood" if unknown else f"'{text}' has more than one relation"
+    if len(text) > _MOST_CHARACTERS:
+        return Sentence(text)
+    plain = " ".join(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split()).rstrip(".?! ")
+    for pattern, replacement in _REWRITES:
+        plain = re.sub(pattern, replacement, plain).strip()
+    if unknown := _NOT_UNDERSTOOD.search(plain):
         raise Unanswerable(
-            f"{what}. Ask for 'X on Y' or 'X nearest to Y', or join its words with hyphens to search for their looks."
+            f"'{unknown[0]}' in '{text}' is not understood. Ask for 'X on Y', or with under, inside, above, between, "
+            "near, left of, behind or the like; or join its words with hyphens to search for their looks."
         )
-    return sentence
+    last = []
+    if found := _SUPERLATIVE.fullmatch(plain):
+        name = next(name for name, words in _SUPERLATIVES.items() if re.fullmatch(words, found["word"]))
+        rest = found["rest"] or "thing"
+        plain, *places = _FROM.split(rest, maxsplit=1) if name in _RELATIONS else [rest]
+        last.append(Clause(name, _places(places), _ranks(found["number"])))
+    subject, clauses = _clauses(plain)
+    is_plural = _PLURAL.search(subject.partition(" of ")[0]) is not None or plain.startswith(("all ", "every "))
+    if _ANYTHING.fullmatch(subject) and (clauses or last or (is_plural and subject)):
+        return Sentence(None, (*clauses, *last), is_plural)
+    return Sentence(subject or text, (*clauses, *last), is_plural)
 
 
 def has_relation(text: str) -> bool:
     try:
-        return read_sentence(text).relation is not None
+        return bool(read_sentence(text).clauses)
     except Unanswerable:
         return True
+
+
+def _clauses(plain: str) -> tuple[str, list[Clause]]:
+    """A place keeps the words after it, as in "on the table near the door", but for those after an "and"."""
+    if (found := _relation_in(plain)) is None:
+        return _DETERMINER.sub("", plain), []
+    subject, relation = _LINK.sub("", f" {plain[: found.start()]}".rstrip()).strip(), str(found.lastgroup)
+    place, *more = re.split(rf",? (?:and|but) (?=(?:{_ANY_RELATION})(?: |$))", plain[found.end() :], maxsplit=1)
+    ranks = range(1)
+    if relation in _SUPERLATIVES and (counted := re.match(_NUMBER, subject)):
+        subject, ranks = subject[counted.end() :], _ranks(counted["number"])
+    places = re.split(r" and |^(?:the )?two (?=\S+$)", place, maxsplit=1) if relation == "between" else [place]
+    others = _clauses(f"things {more[0]}")[1] if more else []
+    return _DETERMINER.sub("", subject), [Clause(relation, _places(places), ranks), *others]
+
+
+def _relation_in(plain: str) -> re.Match[str] | None:
+    """With nothing before it, as in "under armour shirt", or nothing after, as in "tv on", a word is part of a name."""
+    for found in _RELATION.finditer(plain):
+        before, after = plain[: found.start()], plain[found.end() :]
+        has_subject = _DETERMINER.sub("", f"{before} ").strip() or re.match(_DEFINITE, f" {after}")
+        if has_subject and (after or found.lastgroup in ("on_the_left", "on_the_right", *_SUPERLATIVES)):
+            return found
+    return None
+
+
+def _places(words: list[str]) -> tuple[str, ...]:
+    return tuple(place for each in words if (place := _DETERMINER.sub("", each)) not in ("", *_VIEWER))
+
+
+def _ranks(number: str | None) -> range:
+    if number is None or number in _COUNTS or number.isdecimal():
+        return range(1 if number is None else int(number) if number.isdecimal() else _COUNTS.index(number) + 1)
+    rank = _ORDINALS.index(number) if number in _ORDINALS else int(number[:-2]) - 1
+    return range(rank, rank + 1)
 
 
 def canonical(phrase: str, nouns: Container[str]) -> str:

@@ -42,9 +42,38 @@ class AgreementSettings:
 
 
 @dataclass(frozen=True)
+class RelationSettings:
+    """How things lie to each other. Lengths are fractions of the things' own, so they suit any unit."""
+
+    # Standing and hanging
+    contact: float = 0.15  # of a thing's diagonal: nearer than this is touching
+    widest_gap: float = 0.7  # likewise, to the nearest support of one that touches none, as where legs were missed
+    overhang: float = 0.1  # of a thing's width: its centre may lie so far beside its support
+    least_support: float = 0.5  # of a thing's width, its support's length
+    least_beneath: int = 8  # Gaussians of a support, the nearest, give its height under a thing
+    upper_surface: float = 0.6  # the quantile of their heights that is the surface; the others are sides and legs
+    widest_hole: float = 0.25  # of a support's width: so far from a thing they may lie
+    least_attached: float = 0.5  # of a thing's surface touches the wall or the like that it hangs on
+    flat: float = 0.2  # of its width, the height of a rug or a tray
+
+    # Above, inside, between and beside
+    interleaved: float = 0.5  # of the lesser height, that a thing may reach below the top of one that it is above
+    leaning: float = 0.3  # of the smaller one's length plus the rise: so far to the side it may be
+    least_inside: float = 0.5  # of a thing's surface below a container's top lies within its sides
+    spilling: float = 1.5  # of a container's length, the width of what it holds
+    off_line: float = 0.5  # of the way to the nearer end: so far from the line what is between them may lie
+    wider_span: float = 1.5  # of the closest pair of ends with something between them, another pair's distance
+    least_offset: float = 0.25  # of the way to clearing each other, for one thing to be to a side of another
+    cone: float = 0.7  # of its offset in any other direction, likewise measured
+    near: float = 0.1  # of a place's diagonal: so much more than twice the nearest one's gap is still near it
+    farther: float = 0.5  # the same, for what is above it, under it or to its side
+
+
+@dataclass(frozen=True)
 class SelectSettings:
     superpoints: SuperpointSettings = SuperpointSettings()
     agreement: AgreementSettings = AgreementSettings()
+    relations: RelationSettings = RelationSettings()
 
     # Scoring superpoints by their mean feature
     least_margin: float = 0.005  # of cosine over the negatives, somewhere in the scene, for a phrase to match at all
@@ -80,11 +109,6 @@ class SelectSettings:
     least_cut: int = 3  # objects named by the phrase's noun are cut through
     least_growth: float = 4.0  # of the whole over the selection
     held: float = 0.7  # of the selection lies in the whole
-
-    # Relations
-    contact: float = 0.15  # of a thing's diagonal: nearer than this is touching
-    least_attached: float = 0.5  # of a thing's surface touches the wall or the like that it hangs on
-    least_beneath: int = 3  # points of a support lie under a thing that stands on it
 
 
 def check_threshold(threshold: float) -> None:

@@ -20,7 +20,7 @@ class Verdicts:
     def select(self, phrase: str, view: str | None = None) -> Selection:
         """Left, right, in front and behind are meant from `view`."""
         try:
-            found = select(self.index, parse(phrase), self._threshold)
+            found = select(self.index, parse(phrase, view=view), self._threshold)
         except Unanswerable as error:
             self._notes.append(f"'{phrase}' counts as not found: {error}")
             self.refused.add(phrase)

@@ -17,6 +17,7 @@ from semantics.blend import weights_in_pixel
 from semantics.kmeans import sum_by
 from semantics.objects.boxes import Box, surface_points, upright_box
 from semantics.objects.overlaps import Overlaps
+from semantics.relations.graph import SceneGraph
 from semantics.settings import SelectSettings
 from semantics.things.rows import masses_of, roles_of
 from utils.without_autocast import methods_without_autocast
@@ -56,6 +57,10 @@ class Catalog:
 
     def with_role(self, role: Role) -> list[SceneObject]:
         return [self.objects[number] for number in (self.roles == role).nonzero()[:, 0].tolist()]
+
+    @cached_property
+    def graph(self) -> SceneGraph:
+        return SceneGraph(self.with_role(Role.THING), self.with_role(Role.STRUCTURE), self._settings.relations)
 
     @cached_property
     def owners(self) -> Tensor:
@@ -212,6 +217,16 @@ class SceneObject:
         if len(self._numbers) > 1:
             return [catalog.objects[number] for number in self._numbers]
         return list(catalog.children[self._numbers[0]])
+
+    @property
+    def on(self) -> SceneObject | None:
+        """The thing or the structure that it stands or hangs on, if one was seen."""
+        return self._catalog.graph.support_of(self)
+
+    @property
+    def carries(self) -> list[SceneObject]:
+        """The things that stand or hang on it."""
+        return self._catalog.graph.carried_by(self)
 
     @property
     def superpoints(self) -> Tensor:

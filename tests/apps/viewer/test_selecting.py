@@ -89,7 +89,7 @@ def test_sentences_are_understood_and_a_phrase_never_names_a_file(nested_blobs, 
     for text in ("teapot.png", "all.npy", "teapot + all.npy", "0@all.npy", "path.json:0@1,1"):
         with pytest.raises(UserError, match="names a file"):
             selector.find(text)
-    for text, message in (("teapot behind the books", "not understood"), ("#77", "77")):
+    for text, message in (("teapot facing the books", "not understood"), ("#77", "77")):
         with pytest.raises(UserError, match=message):
             selector.find(text)
 

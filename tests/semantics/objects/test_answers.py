@@ -85,7 +85,7 @@ def test_a_thing_is_not_nearest_to_itself(scene):
 @pytest.mark.parametrize(
     ("phrase", "places", "message"),
     [
-        ("apple behind the books", {}, "'behind' in .* is not understood"),
+        ("apple facing the books", {}, "'facing' in .* is not understood"),
         ("apple on the giraffe", {}, "nothing matched 'giraffe'"),
         ("apple near the donut", {"nearest_to": "books"}, "give only one of them"),
         ("apple", {"nearest_to": (1, 2)}, "give a phrase, an object, a match or a point"),

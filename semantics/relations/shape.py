@@ -1,0 +1,66 @@
+"""Some Gaussians as a surface and an upright box, which is all that relations look at."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from semantics.objects.boxes import Box
+
+_MOST_POINTS = 512
+_NEAR_SIDE = 0.05  # of a surface: a gap is measured from so much of it, so that strays close none
+
+
+class Shape:
+    """Float64 on the CPU, in the capture's frame. A height is a product with `up`."""
+
+    def __init__(self, points: Tensor, box: Box, indices: Tensor) -> None:
+        self.points, self.indices = points, indices  # [M, 3] on its surface, and int64 [n] of its Gaussians
+        self.center, self.size, self.rotation = (part.cpu() for part in vars(box).values())
+        self.up = self.rotation[:, 2]
+        self.length, self.width, self.height = self.size.tolist()
+        self.bottom = float(self.center @ self.up) - self.height / 2
+        self.top, self.diagonal = self.bottom + self.height, float(self.size.norm())
+
+    @property
+    def area(self) -> float:
+        """Half of its box's surface: unlike a volume, it also ranks flat things."""
+        return self.length * self.width + self.height * (self.length + self.width)
+
+    @cached_property
+    def sample(self) -> Tensor:
+        return self.points[:: len(self.points) // _MOST_POINTS + 1]
+
+    @cached_property
+    def distinct(self) -> Tensor:
+        """Its points without their repeats."""
+        return self.points[torch.cat([torch.tensor([True]), self.points.diff(dim=0).any(dim=1)])]
+
+    def beyond(self, points: Tensor) -> Tensor:
+        """[M, 3]: how far points [M, 3] lie outside its box, along its length, width and height."""
+        return (((points - self.center) @ self.rotation).abs() - self.size / 2).clamp_min(0)
+
+    def beside(self, points: Tensor) -> Tensor:
+        """[M]: how far they lie outside its box as seen from above."""
+        return self.beyond(points)[:, :2].norm(dim=1)
+
+    def reach(self, directions: Tensor) -> Tensor:
+        """[K]: how far its box extends from its centre along unit directions [K, 3]."""
+        return (directions @ self.rotation).abs() @ self.size / 2
+
+    def gaps(self, other: Shape) -> Tensor:
+        """From each point of its sample to the other's surface."""
+        return torch.cdist(self.sample - self.center, other.distinct - self.center).amin(dim=1)
+
+    def gap(self, other: Shape) -> float:
+        smaller, larger = sorted((self, other), key=lambda each: each.diagonal)
+        return float(smaller.gaps(larger).quantile(_NEAR_SIDE))
+
+    def fraction_in(self, other: Shape) -> float:
+        """Of its Gaussians, those that are the other's too."""
+        if not len(self.indices) or float((self.center - other.center).norm()) > self.diagonal + other.diagonal:
+            return 0.0
+        return float(np.isin(self.indices.numpy(), other.indices.numpy()).mean())
