@@ -1,6 +1,7 @@
-"""List a run's objects, with no phrase given: a table, objects.json and a contact sheet.
+"""List a run's things, and what each stands on: a table, things.json and a contact sheet.
 
 python scripts/objects.py run=DIR
+python scripts/objects.py run=DIR parts=true
 python scripts/objects.py run=DIR vocabulary=[chair,table,mug]
 python scripts/objects.py run=DIR vocabulary=words.txt most=200
 """

@@ -2,7 +2,8 @@
 
 python scripts/query.py run=DIR text="red bicycle"
 python scripts/query.py run=DIR text=[rug,"piano stool"] views=test
-python scripts/query.py run=DIR text="mug on the table"
+python scripts/query.py run=DIR text="what is on the desk"
+python scripts/query.py run=DIR text="mug left of the laptop" view=IMG_0001
 python scripts/query.py run=DIR text="vase + flowers - object 12"
 python scripts/query.py run=DIR image=mug.jpg nearest_to=laptop
 python scripts/query.py run=DIR pick=IMG_0001@400,250

@@ -1,5 +1,6 @@
-"""A run's objects as a table, as objects.json and as a contact sheet."""
+"""A run's things, and on request their parts: as a table, as JSON and as a contact sheet."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from apps.asking.contact_sheet import contact_sheet
 from apps.asking.given_words import vocabulary_words
 from apps.asking.settings import ListingSettings
+from apps.asking.things_file import write_things
 from apps.rendering.frame_writers import write_npy
 from runs.run import Run
 from runs.save import write_json
@@ -16,7 +18,9 @@ from semantics.objects.catalog import SceneObject
 from utils.pictures import save_png
 from utils.result_folder import ResultFolder
 
-FILES = ("objects.json", "objects.png", "objects.npy")
+FILES = ("things.json", "objects.json", "objects.png", "objects.npy")
+NO_WORD = "none of these"
+PLACE_HEADING = f"{'confidence':>10}  {'centre':<26}length x width x height"
 
 
 @torch.no_grad()
@@ -30,24 +34,30 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
     names = dict(
         zip(catalog.objects, search.names((words, feature_field.embed(words)) if words else None), strict=True)
     )
-    shown = _as_tree(search.distinct[: settings.most])
-    entries = {each: describe(each) | {"name": name} for each, name in names.items()}
+    wholes = [*sorted(search.things, key=lambda each: names[each] is None), *search.structure]
+    depths = dict(row for each in wholes[: settings.most] for row in _tree(each, 0, settings.parts))
+    described = catalog.objects if settings.parts else sorted(wholes, key=lambda each: each.id)
+    entries = {each: describe(each) | {"name": names[each]} for each in described}
+    titles = {each: shown_name(entries[each], NO_WORD if words else "-") for each in entries}
     with result.writing() as stage:
-        up = catalog.table.up.tolist()
-        write_json(
-            stage / FILES[0], {"up": up, "listed": [each.id for each, _ in shown], "objects": [*entries.values()]}
-        )
-        captions = {each: f"{each.id} {names[each] or ''}" for each, _ in shown}
-        save_png(stage / FILES[1], contact_sheet(run, captions))
-        write_npy(stage / FILES[2], catalog.object_ids())
-    print(f"{'id':>5}  {'name':<28}{PLACE_HEADING}")
-    for each, depth in shown:
-        print(f"{each.id:>5}  {'  ' * depth + (names[each] or '-'):<28}{place_line(entries[each])}")
-    print(f"{len(shown):,} of {len(search.distinct):,} distinct objects; {len(catalog):,} with all parts and groupings")
+        write_things(stage / FILES[0], search, names)
+        listing = {"up": catalog.table.up.tolist(), "listed": [each.id for each in depths]}
+        write_json(stage / FILES[1], listing | {"objects": [*entries.values()]})
+        captions = {each: f"{each.id} {titles[each]}" for each, depth in depths.items() if depth <= 1}
+        save_png(stage / FILES[2], contact_sheet(run, captions))
+        write_npy(stage / FILES[3], catalog.object_ids())
+
+    print(f"{'id':>5}  {'name':<28}{'on':<24}{PLACE_HEADING}")
+    for each, depth in depths.items():
+        on = "" if depth or each.on is None else f"{names[each.on] or 'object'} #{each.on.id}"
+        print(f"{each.id:>5}  {'  ' * depth + titles[each]:<27} {on:<23} {place_line(entries[each])}")
+    print(f"{len(search.things):,} things, and {len(search.structure):,} of floor, walls and ceiling.", end=" ")
+    print(f"The first {settings.most:,} are shown; raise `most` for more." if len(wholes) > settings.most else "")
+    if any(title.endswith("?") for title in titles.values()):
+        print('A name with ? is a guess. Correct one with edit="name object ID as NAME".')
+    if not settings.parts:
+        print(f"parts=true gives their parts, among {len(catalog):,} objects.")
     return result.folder
-
-
-PLACE_HEADING = f"{'confidence':>10}  {'centre':<26}length x width x height"
 
 
 def describe(thing: SceneObject) -> dict[str, Any]:
@@ -55,6 +65,7 @@ def describe(thing: SceneObject) -> dict[str, Any]:
     return {
         "id": thing.id,
         "name": thing.name,
+        "is_guess": thing.is_guess,
         "confidence": thing.confidence,
         "parent": None if thing.parent is None else thing.parent.id,
         "children": [child.id for child in thing.children],
@@ -64,21 +75,16 @@ def describe(thing: SceneObject) -> dict[str, Any]:
     }
 
 
+def shown_name(entry: Mapping[str, Any], nameless: str = "-") -> str:
+    return nameless if entry["name"] is None else entry["name"] + "?" * entry["is_guess"]
+
+
 def place_line(entry: dict[str, Any]) -> str:
     center, size = " ".join(f"{x:.3f}" for x in entry["center"]), " x ".join(f"{x:.3g}" for x in entry["box"]["size"])
     return f"{entry['confidence']:>10.2f}  {center:<25} {size}"
 
 
-def _as_tree(chosen: list[SceneObject]) -> list[tuple[SceneObject, int]]:
-    """Each with its depth, after the nearest of its ancestors that is chosen too."""
-    below: dict[SceneObject | None, list[SceneObject]] = {each: [] for each in [None, *chosen]}
-    for each in chosen:
-        above = each.parent
-        while above not in below:
-            above = above.parent if above else None
-        below[above].append(each)
-
-    def branch(top: SceneObject | None, depth: int) -> list[tuple[SceneObject, int]]:
-        return [row for each in below[top] for row in [(each, depth), *branch(each, depth + 1)]]
-
-    return branch(None, 0)
+def _tree(top: SceneObject, depth: int, with_parts: bool) -> Iterator[tuple[SceneObject, int]]:
+    yield top, depth
+    for child in top.children if with_parts else ():
+        yield from _tree(child, depth + 1, with_parts)

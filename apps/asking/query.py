@@ -9,10 +9,10 @@ from torch import Tensor
 
 from apps.asking.answer_folders import QUERIES_FOLDER, AnswerFolders
 from apps.asking.files import by_file_name
-from apps.asking.listing import PLACE_HEADING, describe, place_line
+from apps.asking.listing import PLACE_HEADING, describe, place_line, shown_name
 from apps.asking.pictures import heat_picture, label_overlay, legend, mask_overlay
 from apps.asking.settings import QuerySettings
-from apps.asking.views import find_views, index_of, rejoin_clicks
+from apps.asking.views import find_view, find_views, index_of, rejoin_clicks
 from apps.rendering.frame_writers import write_npy
 from gaussian_model.model import GaussianModel
 from runs.colors import label_colors, painted
@@ -40,7 +40,8 @@ def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
     """Write each answer into a folder of its own, print a line about it, and return what its JSON holds."""
     index = index_of(run, feature_field := FeatureField.of(run))
     output = Path(settings.output).expanduser() if settings.output else run.folder / QUERIES_FOLDER
-    views = None if settings.views is None else find_views(run, settings.views)
+    views = None if settings.view is None else [find_view(run, settings.view)]
+    views = views if settings.views is None else find_views(run, settings.views)
     questions, folders = _questions(settings), AnswerFolders(output, views or [])
     results = [folders.for_selection(text) for text in questions]
     labels_result = folders.for_labels(settings.labels) if settings.labels else None
@@ -68,16 +69,18 @@ def answer(run: Run, settings: QuerySettings) -> list[dict[str, Any]]:
 
 def _questions(settings: QuerySettings) -> dict[str, Question]:
     """By name."""
-    queries = {text: parse(text) for text in settings.text}
+    queries = {text: parse(text, view=settings.view) for text in settings.text}
     queries |= {f"image {name}": Example(Path(name).expanduser()) for name in settings.image}
     for name in settings.embedding:
         queries[f"embedding {name}"] = Example(read_array(Path(name).expanduser()).squeeze())
     if places := {key: text for key in ("on_top_of", "nearest_to") if (text := getattr(settings, key))}:
         suffix = "".join(f" {key.replace('_', ' ')} {text}" for key, text in places.items())
         queries = {
-            name + suffix: Placed(query, settings.on_top_of or None, settings.nearest_to or None)
+            name + suffix: Placed(query, settings.on_top_of or None, settings.nearest_to or None, settings.view)
             for name, query in queries.items()
         }
+    if settings.view is not None:  # another view gives another answer, which gets a folder of its own
+        queries = {f"{name} seen from {settings.view}": query for name, query in queries.items()}
     queries |= {text: parse_pixel(text) for text in rejoin_clicks(settings.click)}
     return queries | {f"pick {text}": parse_pixel(text, is_pick=True) for text in rejoin_clicks(settings.pick)}
 
@@ -96,8 +99,9 @@ def _as_lines(summary: dict[str, Any], folder: Path) -> str:
     count = len(summary["instances"])
     counted = f"{count} instance{'s' * (count > 1)}{confidence}, " if count else ""
     lines = [f"{summary['query']}: {counted}{summary['gaussians']:,} Gaussians, in {folder}"]
-    lines += [f"{'id':>9}  {PLACE_HEADING}"] * bool(count)
-    return "\n".join(lines + [f"{entry['id']:>9}  {place_line(entry)}" for entry in summary["instances"]])
+    lines += [f"{'id':>9}  {'name':<24}{PLACE_HEADING}"] * bool(count)
+    lines += [f"{entry['id']:>9}  {shown_name(entry):<23} {place_line(entry)}" for entry in summary["instances"]]
+    return "\n".join(lines)
 
 
 def _write_selection(

@@ -16,8 +16,11 @@ class QuerySettings:
     pick: list[str] = field(default_factory=list)  # VIEW@X,Y: select the one object at that pixel
     on_top_of: str | None = None  # a phrase or VIEW@X,Y: keep the instances that lie on that
     nearest_to: str | None = None  # a phrase or VIEW@X,Y: keep the instance that is nearest to that
+    # The photo or frame from which left, right, in front and behind are meant. By default the middle of the cameras.
+    view: str | None = None
     labels: list[str] = field(default_factory=list)  # a list of phrases; each Gaussian takes the one that suits it
-    # Photo names, test, train, or a path's frame such as orbit:12. By default three that show the answer well.
+    # Photo names, test, train, or a path's frame such as orbit:12. By default `view`, or three that show
+    # the answer well.
     views: list[str] | None = None
     threshold: float = THRESHOLD  # between 0 and 1; lower values select more
     output: str | None = None  # each answer gets a folder in it; by default queries/ in the run
@@ -36,9 +39,11 @@ class QuerySettings:
 
 @dataclass
 class ListingSettings:
-    # Words to name objects from, or a text file with one on each line. By default a thousand everyday nouns.
+    # Words to name things from, or a text file with one on each line; a thing that none suits gets no name.
+    # By default a thousand everyday nouns.
     vocabulary: list[str] = field(default_factory=list)
-    most: int = 60  # objects in the table and on the contact sheet; objects.json has them all
+    parts: bool = False  # also give the tree of each thing's parts, and every object in objects.json
+    most: int = 120  # things in the table and on the contact sheet; the JSON files have them all
     output: str | None = None  # a folder; by default objects/ in the run
 
     def __post_init__(self) -> None:

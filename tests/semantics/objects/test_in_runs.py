@@ -95,7 +95,7 @@ def test_the_list_names_objects_and_its_files_agree(trained_on, command, tmp_pat
     assert [[*names.values()].count(name) for name in ("apple", "coffee mug", "books")] == [3, 2, 1]
     apples = feature3dgs.load(trained_on("cpu"), device="cpu").query("apple").instances
     assert all(np.median(ids[apple.rows]) == apple.id for apple in apples)
-    printed = " ".join(capsys.readouterr().out.split())
+    printed = " ".join(capsys.readouterr().out.replace("?", "").split())
     assert len(listing["listed"]) == 3 and all(f" {id} {names[id]} " in printed for id in listing["listed"])
     assert np.array(Image.open(tmp_path / "out/objects.png")).std() > 20
 
