@@ -38,6 +38,12 @@ def path_text(key: str, given: Any) -> str | None:
     return text
 
 
+def text(key: str, given: Any) -> str:
+    if not isinstance(given, str):
+        raise UserError(f"{key} is {shown(given)}; give a string.")
+    return given
+
+
 def texts(key: str, given: Any) -> list[str]:
     """One or several."""
     with suppress(TypeError):

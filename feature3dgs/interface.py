@@ -127,6 +127,16 @@ class TrainedScene:
         """All of them, nested ones included, best supported first."""
         return list(self._field.needs_objects("scene.objects").catalog.objects)
 
+    @property
+    def things(self) -> list[SceneObject]:
+        """The whole things, which share no Gaussian."""
+        return list(self._field.needs_objects("scene.things").things)
+
+    @property
+    def structure(self) -> list[SceneObject]:
+        """The floor, the walls and the ceiling."""
+        return list(self._field.needs_objects("scene.structure").structure)
+
     @machine_errors_as_user_errors()
     def query(
         self,
@@ -135,11 +145,16 @@ class TrainedScene:
         *,
         on_top_of: Place | None = None,
         nearest_to: Place | None = None,
+        view: Camera | str | None = None,
     ) -> Match:
-        """By words, a picture or an embedding. A place is words, an object, a match or a point."""
-        question = parse(phrase) if isinstance(phrase, str) else Example(phrase)
+        """By words, a picture or an embedding. A place is words, an object, a match or a point.
+
+        Left, right, in front and behind are meant from `view`, or else from the middle of the cameras.
+        """
+        camera = None if view is None else self._camera(view)
+        question = parse(phrase, view=camera) if isinstance(phrase, str) else Example(phrase)
         if on_top_of is not None or nearest_to is not None:
-            question = Placed(question, on_top_of, nearest_to)
+            question = Placed(question, on_top_of, nearest_to, camera)
         return select(self._index, question, arguments.threshold(threshold))
 
     def pick(self, camera: Camera | str, x: int, y: int) -> SceneObject | None:
@@ -226,6 +241,14 @@ class TrainedScene:
     def crop(self, what: What, *, clean: bool = True) -> "TrainedScene":
         """Keeps all that lies in a box, or in the upright box about any other selection."""
         return self._edited(what, EditStep("crop", ""), clean)
+
+    def name(self, what: What, name: str) -> "TrainedScene":
+        """As one thing of that name. So it also merges things, or splits one off."""
+        return self._edited(what, EditStep("name", "", name=arguments.text("name", name)), clean=False)
+
+    def dismiss(self, what: What) -> "TrainedScene":
+        """They are things no longer. Their Gaussians stay."""
+        return self._edited(what, EditStep("dismiss", ""), clean=False)
 
     @property
     def invented(self) -> Tensor:

@@ -1,9 +1,10 @@
-"""Delete, extract, recolour, move or copy things, or crop the scene, and save the result as a new run.
+"""Delete, extract, recolour, move or copy things, correct their names, or crop, and save a new run.
 
 python scripts/edit.py run=DIR edit="delete bonsai tree + wooden stand"
 python scripts/edit.py run=DIR edit="move teapot by [0.3,0,0]"
 python scripts/edit.py run=DIR edit="extract IMG_0001@400,250 centered" output=DIR2
 python scripts/edit.py run=DIR edit=["recolor rug to navy","delete books"]
+python scripts/edit.py run=DIR edit="name object 12 + object 40 as printer"
 python scripts/edit.py run=DIR edit=edit_color.yaml
 """
 
@@ -20,9 +21,9 @@ from utils.user_error import UserError
 @dataclass
 class EditConfig(RunChoice):
     # "delete S", "extract S", "extract S centered", "recolor S to COLOUR", "move S by [X,Y,Z]", "rotate S by DEGREES",
-    # "scale S by FACTOR", "duplicate S by [X,Y,Z]", "crop to S", or an edit YAML file of the original. A list is
-    # applied in turn. S is a phrase, "object ID", "instance N of PHRASE", "box [X,Y,Z] to [X,Y,Z]", VIEW@X,Y,
-    # VIEW@MASK.png or selection.npy, or several of those joined by +, - and &.
+    # "scale S by FACTOR", "duplicate S by [X,Y,Z]", "crop to S", "name S as NAME", "dismiss S", or an edit YAML file of
+    # the original. A list is applied in turn. S is a phrase, "object ID", "instance N of PHRASE", VIEW@X,Y,
+    # "box [X,Y,Z] to [X,Y,Z]", VIEW@MASK.png or selection.npy, or several of those joined by +, - and &.
     edit: list[str] = field(default_factory=list)
     threshold: float = THRESHOLD  # between 0 and 1; lower values select more
     fill: bool = True  # continue the surface that a deleted or moved thing hid, and remove its shadow

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from apps.asking.files import folder_name
 from apps.asking.views import index_of
-from apps.editing import operations
+from apps.editing import corrections, operations
 from apps.editing.edit_file import EditFile, apply_edit_file
 from apps.editing.operations import Edited
 from apps.editing.regroup import without_lost_objects
@@ -101,6 +101,10 @@ def _operation(run: Run, step: EditStep, selection: Selection, clean: bool) -> E
             return operations.move(run, rows, step.motion, fill=step.fill, clean=clean, fixed=fixed)
         case "duplicate":
             return operations.duplicate(run, rows, step.motion, clean=clean, fixed=fixed)
+        case "name":
+            return corrections.name(run, rows, step.name)
+        case "dismiss":
+            return corrections.dismiss(run, rows)
         case _:
             return operations.crop(run, rows, box=selection.region, clean=clean, fixed=fixed)
 

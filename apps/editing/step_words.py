@@ -15,20 +15,24 @@ from semantics.grammar import read_vector
 from utils.user_error import UserError
 
 FILE_SUFFIXES = (".yaml", ".yml")
-_STEP = re.compile(r"(extract|delete|recolou?r|move|rotate|scale|duplicate|crop)[\s:]+(\S.*)", re.I | re.DOTALL)
+_VERBS = "extract|delete|recolou?r|move|rotate|scale|duplicate|crop|(?:re)?name|dismiss"
+_STEP = re.compile(rf"({_VERBS})[\s:]+(\S.*)", re.I | re.DOTALL)
 _ANGLE = re.compile(r"(\S+?)\s*(?:degrees|degree|deg|°)?(?:\s+(?:about|around)\s+(\[.*\]|[xyz]|up))?", re.I)
+_NAMED_AS = re.compile(r"(.+?)\s+as\s+(?!seen from|viewed from)(.+)", re.I)
+_RENAMED_TO = re.compile(r"(.+)\s+to\s+(.+)", re.I)
 _AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0), "up": None}
 _ENDINGS = {"move": "[0.3,0,0]", "duplicate": "[0.3,0,0]", "rotate": "90 about [0,0,1]", "scale": "1.5"}
 
 
 @dataclass(frozen=True)
 class EditStep:
-    operation: str  # delete, extract, recolor, move, duplicate or crop; to rotate or to scale is to move
+    operation: str  # delete, extract, recolor, move, duplicate, crop, name or dismiss; to rotate or to scale is to move
     target: str  # a selection in words
     color: Color = (0.0, 0.0, 0.0)
     motion: Motion = field(default_factory=Motion)
     fill: bool = True
     centered: bool = False
+    name: str = ""
 
 
 def rejoined(items: Sequence[str]) -> list[str]:
@@ -50,7 +54,8 @@ def read_step(text: str) -> EditStep | EditFile:
     if found is None:
         raise UserError(
             f'edit is \'{text[:200]}\'; write "delete PHRASE", "extract PHRASE", "recolor PHRASE to COLOUR", '
-            '"move PHRASE by [X,Y,Z]", or the like with rotate, scale, duplicate or crop; or give an edit YAML file.'
+            '"name PHRASE as NAME", "dismiss PHRASE", "move PHRASE by [X,Y,Z]", or the like with rotate, scale, '
+            "duplicate or crop; or give an edit YAML file."
         )
     operation, (target, unfilled) = found[1].lower(), re.subn(r"\s+without fill(?:ing)?$", "", found[2], flags=re.I)
     if operation == "delete":
@@ -60,6 +65,13 @@ def read_step(text: str) -> EditStep | EditFile:
         return EditStep(operation, target, centered=bool(centered))
     if operation == "crop":
         return EditStep(operation, re.sub(r"^to\s+", "", target, flags=re.I))
+    if operation == "dismiss":
+        return EditStep(operation, target)
+    if operation in ("name", "rename"):
+        parts = _NAMED_AS.fullmatch(found[2]) or (_RENAMED_TO.fullmatch(found[2]) if operation == "rename" else None)
+        if parts is None:
+            raise UserError(f"edit is '{text}'; end it as in \"name object 12 as printer\".")
+        return EditStep("name", parts[1], name=parts[2].strip("\"'"))
     if operation in _ENDINGS:
         parts = re.fullmatch(r"(.+)\s+by\s+(.+)", target, re.I)
         if parts is None or (motion := _motion(operation, parts[2])) is None:

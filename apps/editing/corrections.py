@@ -1,0 +1,50 @@
+"""The edits that correct the list of things. Every Gaussian stays as it is, so selections still hold."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from apps.editing.operations import Edited
+from gaussian_model.object_table import ObjectTable, Role
+from runs.run import Run
+from semantics.field import FeatureField
+from semantics.grammar import Phrase, parse
+from semantics.things.corrections import dismissed, named
+from semantics.things.rows import roles_of
+from utils.listed import listed
+from utils.user_error import UserError
+
+MOST_NAME_CHARACTERS = 100
+
+
+def name(run: Run, rows: Tensor, words: str) -> Edited:
+    words = " ".join(words.split())
+    if len(words) > MOST_NAME_CHARACTERS or not words.isprintable():
+        raise UserError(f"the name is {words[:40]!r}; give at most {MOST_NAME_CHARACTERS} printable characters.")
+    if not isinstance(parse(words), Phrase):
+        raise UserError(
+            f"a question would not read '{words}' as a name. Join its words with hyphens, or choose others."
+        )
+    table = named(_table(run, "a name"), rows, words)
+    if not table.weights[rows].any():
+        raise UserError(f"no photo showed the Gaussians that would be '{words}', so they make no thing. Select more.")
+    is_its = table.members[:, table.superpoints[rows][0]] & (roles_of(table) != Role.PART)
+    own_id = next(each for each in is_its.nonzero()[:, 0].tolist() if each in table.names)
+    return _with_table(run, table, rows, f"It is now {table.names[own_id]} #{own_id}.")
+
+
+def dismiss(run: Run, rows: Tensor) -> Edited:
+    before = _table(run, "dismissing a thing")
+    table = dismissed(before, rows)
+    ids = (roles_of(table) != roles_of(before)).nonzero()[:, 0].tolist()
+    return _with_table(run, table, rows, f"No longer listed: {listed([f'object {each}' for each in ids])}.")
+
+
+def _table(run: Run, what: str) -> ObjectTable:
+    return FeatureField.of(run).needs_objects(what).catalog.table
+
+
+def _with_table(run: Run, table: ObjectTable, rows: Tensor, note: str) -> Edited:
+    corrected = replace(run, model=replace(run.model, objects=table))
+    return Edited(corrected, int(rows.sum()), rows, torch.arange(len(rows), device=rows.device), (note,))

@@ -1,0 +1,56 @@
+import pytest
+import torch
+
+import feature3dgs
+from apps.editing.step_words import EditStep, read_step
+from tests.made_objects import with_an_object_for_each_ball
+from utils.user_error import UserError
+
+
+@pytest.fixture
+def folder(saved_run, still_life):
+    return saved_run(model=with_an_object_for_each_ball(still_life())).folder
+
+
+def names_of(scene):
+    return {thing.id: thing.name for thing in scene.things}
+
+
+@pytest.mark.parametrize(
+    "text", ["name object 1 as Bob's mug", "Rename object 1 to Bob's mug", 'name object 1 AS "Bob\'s mug"']
+)
+def test_a_name_is_read_as_it_was_typed(text):
+    assert read_step(text) == EditStep("name", "object 1", name="Bob's mug")
+
+
+def test_corrections_last_and_change_no_gaussian(folder, command, capsys):
+    steps = 'edit=["name object 0 + object 1 as plate","dismiss object 2"]'
+    command("edit", f"run={folder}", steps, "output=corrected", "device=cpu")
+    before, after = (feature3dgs.load(each, device="cpu") for each in (folder, "corrected"))
+    assert names_of(after) == {3: "plate"} and "It is now plate #3." in capsys.readouterr().out
+    assert torch.equal(after.positions, before.positions)
+    assert torch.equal(after.query("the plate").rows, after.select(before.things[:2]).rows)
+    assert names_of(after.edit("move plate by [0.1,0,0]", fill=False, clean=False)) == {3: "plate"}
+
+
+def test_a_correction_gives_a_new_scene(folder):
+    scene = feature3dgs.load(folder, device="cpu")
+    corrected = scene.name("teapot", "donut").dismiss(scene.things[0]).name("books", "floor")
+    assert names_of(corrected) == {1: "donut"} and [each.name for each in corrected.structure] == ["floor"]
+    assert names_of(scene) == {0: "apple", 1: "teapot", 2: "books"}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        (" ", "the name is empty"),
+        (None, "give a string"),
+        ("object 3", "would not read"),
+        ("salt + pepper", "would not read"),
+        ("mug.jpg", "would not read"),
+        ("x" * 101, "at most 100"),
+    ],
+)
+def test_a_name_that_could_not_be_asked_for_is_refused(folder, name, message):
+    with pytest.raises(UserError, match=message):
+        feature3dgs.load(folder, device="cpu").name("teapot", name)
