@@ -3,6 +3,7 @@
 python scripts/evaluate.py run=DIR
 python scripts/evaluate.py run=DIR labels=DIR2 photos=false
 python scripts/evaluate.py run=DIR labels=room_0/Sequence_1 classes=info_semantic.json
+python scripts/evaluate.py run=DIR labels=scans/scene0000_00
 python scripts/evaluate.py 'runs=outputs/lerf/*' protocol=selection
 python scripts/evaluate.py -m run=DIR threshold=0.5,0.7,0.85
 """

@@ -1,6 +1,6 @@
 """Scoring a field as a semantic segmentation: one class for each pixel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -39,30 +39,35 @@ def score_classes(
     by_view, trained_on = [], 0
     for reference in tqdm(references, desc="Scoring classes", unit="view", leave=False):
         if (reference.classes >= 0).any():
-            by_view.append(_count_pixels(classify(reference.camera).cpu(), reference.classes.cpu(), len(names)))
+            by_view.append(count_classes(classify(reference.camera).cpu(), reference.classes.cpu(), len(names)))
             trained_on += not reference.view.held_out
     if not by_view:
         raise UserError("no pixel of the scored views has a class; check the labels and the photos' masks.")
-    right, true, predicted = torch.stack(by_view).sum(dim=0)
+    return class_means(torch.stack(by_view).sum(dim=0), names, "pixels") | {
+        "accuracy_by_view": float(torch.stack([view[0].sum() / view[1].sum() for view in by_view]).mean()),
+        "miou_top7_by_view": float(torch.stack([_commonest_iou(*view) for view in by_view]).mean()),
+        "labelled_views": len(by_view),
+        "labelled_views_trained_on": trained_on,
+    }
+
+
+def class_means(counts: Tensor, names: Sequence[str], unit: str) -> dict[str, Any]:
+    right, true, predicted = counts
     ious, accuracies, occurs = right / (true + predicted - right), right / true, true > 0
     return {
         "miou": float(ious[occurs].mean()),
         "accuracy": float(right.sum() / true.sum()),
         "class_accuracy": float(accuracies[occurs].mean()),
-        "accuracy_by_view": float(torch.stack([view[0].sum() / view[1].sum() for view in by_view]).mean()),
-        "miou_top7_by_view": float(torch.stack([_commonest_iou(*view) for view in by_view]).mean()),
-        "labelled_views": len(by_view),
-        "labelled_views_trained_on": trained_on,
         "classes": [
-            {"name": name, "iou": float(ious[n]), "accuracy": float(accuracies[n]), "pixels": int(true[n])}
+            {"name": name, "iou": float(ious[n]), "accuracy": float(accuracies[n]), unit: int(true[n])}
             for n, name in enumerate(names)
             if occurs[n]
         ],
     }
 
 
-def _count_pixels(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
-    """float64 [3, classes]: the pixels that are rightly, truly and said to be of each class."""
+def count_classes(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
+    """float64 [3, classes]: the pixels or points that are rightly, truly and said to be of each class."""
     predicted, true = predicted[true >= 0], true[true >= 0]
     groups = true[predicted == true], true, predicted[predicted >= 0]
     return torch.stack([group.bincount(minlength=classes) for group in groups]).double()

@@ -21,6 +21,10 @@ _QUESTION_FORMS = {
     "furniture_on_structure": "{furniture_on_structure:.1%} of the furniture's pixels are wall or floor",
     "relations_right": "{relations_right:.0%} of those with relations are right",
 }
+_SCAN_FORMS = {
+    **{f"miou_{n}": f"{n} classes: mIoU {{miou_{n}:.3f}}, mAcc {{class_accuracy_{n}:.3f}}" for n in (19, 15, 10)},
+    "instance_ap": "Instances: AP {instance_ap:.3f}, AP50 {instance_ap_50:.3f}, AP25 {instance_ap_25:.3f}",
+}
 _BOX_FORM = "{recall:.0%} found, {precision:.0%} of the instances right, AP {ap:.3f}"
 _THING_FORMS = {
     "things_held": "{things} things hold {things_held:.0%} of the boxes",
@@ -68,7 +72,11 @@ def _details(result: dict[str, Any]) -> Iterator[str]:
 
 
 def _means(result: dict[str, Any]) -> Iterator[str]:
-    if result["miou"] is not None:
+    if "points" in result:
+        scored = f"{len(result['classes'])} classes on {result['points']:,} points"
+        yield f"ScanNet labels, protocol={result['protocol']}, {scored}: {_listed(result, _LABEL_FORMS)}"
+        yield from filter(None, (_listed(result, {key: form}) for key, form in _SCAN_FORMS.items()))
+    elif result["miou"] is not None:
         scored = f"{len(result['pairs'])} pairs" if result["pairs"] else f"{len(result['classes'])} classes"
         yield (
             f"{result['label_format']} labels, protocol={result['protocol']}, {scored} in {result['labelled_views']} "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from apps.evaluation.class_images import CLASS_FOLDER
+from apps.evaluation.rooms.scan_files import scans_in
 from utils.user_error import UserError
 
 _MASK_FOLDER = "test_mask"
@@ -18,12 +19,14 @@ def given_labels(labels: str, scene: str | None, *, only_classes: bool) -> Path:
             "boxes.json or a ScanNet scan."
         )
     if scene:
-        folder = _first_folder([folder / "label" / scene, folder / scene]) or folder
-    return _first_folder(_inside(folder, only_classes)) or folder
+        folder = _first_folder([folder / "label" / scene, folder / scene, folder / "rooms" / scene]) or folder
+    return folder if scans_in(folder) else _first_folder(_inside(folder, only_classes)) or folder
 
 
 def own_labels(capture: Path, *, only_classes: bool) -> Path | None:
     """Those inside the capture, or LERF-OVS's in label/<scene> beside it, which is where a download puts them."""
+    if scans_in(capture):
+        return capture
     beside = [place.parent / "label" / place.name for place in (capture.absolute(), capture.resolve())]
     return _first_folder(_inside(capture, only_classes) + ([] if only_classes else beside))
 

@@ -17,6 +17,7 @@ from apps.evaluation.labels import read_labels
 from apps.evaluation.photo_scores import SCORES, score_photos
 from apps.evaluation.questions import QUESTIONS_FILE, read_questions, score_questions
 from apps.evaluation.rooms.box_file import BOXES_FILE
+from apps.evaluation.rooms.scan_files import scans_in
 from apps.evaluation.run_capture import open_capture, open_targets, scene_name, scored_views, views_of_run
 from apps.evaluation.settings import CLASS_PROTOCOLS, MASK_PROTOCOLS, EvaluateSettings
 from apps.evaluation.verdicts import Verdicts
@@ -104,10 +105,10 @@ def _label_folder(
 
 
 def _scorer(folder: Path, settings: EvaluateSettings) -> Callable[..., dict[str, Any]]:
-    if (folder / BOXES_FILE).is_file():
-        from apps.evaluation.rooms.report import score_room  # which imports SciPy
+    if (is_room := (folder / BOXES_FILE).is_file()) or scans_in(folder):
+        from apps.evaluation.rooms.report import score_room, score_scan  # which import SciPy
 
-        return score_room
+        return score_room if is_room else score_scan
     return _against_classes if folder.name == CLASS_FOLDER or settings.classes else _against_masks
 
 
