@@ -87,6 +87,7 @@ class Capture:
     focal_is_guess: bool = False  # the capture states no intrinsics for its photos
     is_solved: bool = False  # its poses were solved here, from these photos
     is_metric: bool = False  # its depth maps, in their own unit, fit its poses: so those are in metres
+    source: Path | None = None  # the video or the folder of bare photos that `root` holds upright copies of
 
     @property
     def has_depth(self) -> bool:

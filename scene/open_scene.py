@@ -34,7 +34,7 @@ def open_scene(
     A video or a folder of bare photos takes the poses of `run`, if that was trained on it. Otherwise its poses are
     solved on first use, on `device`; or it is refused, if a run is given and not `may_solve`.
     """
-    path, notes = _locate(settings), []
+    path, notes, source = _locate(settings), [], None
     with reading(path):
         if settings.name and settings.images in USUAL_PHOTO_FOLDERS and not (path / settings.images).exists():
             # The user's own copy of a named scene need not have the public archive's folders.
@@ -49,7 +49,7 @@ def open_scene(
             notes.append(f"poses were solved from {source.path}")
         reconstruction.notes[:0] = notes
         reconstruction.warnings += read_warnings(reconstruction.source)
-        return _capture_of(root, reconstruction, settings)
+        return replace(_capture_of(root, reconstruction, settings), source=source and source.path)
 
 
 def _locate(settings: SceneSettings) -> Path:

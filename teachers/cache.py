@@ -29,9 +29,10 @@ def teacher_folder(identity: Identity) -> Path:
     return cache_folder() / "targets" / f"{identity['name']}-{digest[:12]}"
 
 
-def target_files(folder: Path, turns: dict[View, int]) -> dict[str, Path]:
+def target_files(folder: Path, turns: dict[View, int], mask_digests: dict[View, str]) -> dict[str, Path]:
     """Each view's file, by view name. It is named for what the teacher sees, so a changed photo gets a new one."""
     digests = dict(zip(turns, thread_map(_photo_digest, turns), strict=True))
+    digests |= {view: f"{digests[view]}-{digest}" for view, digest in mask_digests.items()}
     return {
         view.name: folder / f"{digests[view]}{f'-{turn}' if turn else ''}.safetensors" for view, turn in turns.items()
     }
@@ -49,10 +50,14 @@ def read_masks(file: Path) -> Masks:
     return _read(file, to_masks)
 
 
+def holds_masks(file: Path) -> bool:
+    return _read(file, lambda record: "ids" in record)
+
+
 def _read(file: Path, unpack: Callable[[TargetRecord], T]) -> T:
     try:
         return unpack(safetensors.torch.load(file.read_bytes()))
-    except (OSError, SafetensorError, zlib.error) as error:
+    except (OSError, KeyError, SafetensorError, zlib.error) as error:
         raise UserError(
             f"cannot read the cached target '{file}' ({error}); delete it, and it will be extracted again."
         ) from error

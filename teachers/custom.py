@@ -1,4 +1,4 @@
-"""A teacher that the user wrote: an object with a `name`, a call and perhaps `embed_text`. docs/python.md has it.
+"""A teacher that the user wrote: an object with a `name`, a call and perhaps `embed_text` and `masks`.
 
 A run stores its name and fingerprint. The object comes from the user each time, and all that it returns is checked.
 """
@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from teachers.fingerprint import fingerprint_of, has_values_of, staying_itself
-from teachers.records import TargetRecord, dense_record
+from teachers.masks.returned import checked_masks
+from teachers.records import TargetRecord, dense_record, region_record, to_target
 from teachers.settings import CUSTOM, Identity, TeacherChoice, TeacherSettings
 from utils.instantiate import instantiated
 from utils.seeded import seeded
@@ -111,11 +112,13 @@ def teacher_of(identity: Identity | None) -> CustomTeacher | None:
 
 def as_records(teacher: CustomTeacher, channels: int | None) -> Callable[[Tensor], list[TargetRecord]]:
     """`channels` are those of the targets that are already cached under its name."""
+    find_masks = getattr(teacher, "masks", None)
 
     def records(photos: Tensor) -> list[TargetRecord]:
         nonlocal channels
         with torch.inference_mode(False), torch.no_grad():  # so that it may keep tensors, or turn autograd on
             given = teacher(photos.clone(memory_format=torch.contiguous_format))
+            masks = find_masks(photos.clone(memory_format=torch.contiguous_format)) if callable(find_masks) else None
         maps = _checked_maps(given, photos, f"teacher '{teacher.name}' returned")
         if channels not in (None, maps.shape[1]):
             raise UserError(
@@ -123,7 +126,13 @@ def as_records(teacher: CustomTeacher, channels: int | None) -> Callable[[Tensor
                 "keep to one width."
             )
         channels = maps.shape[1]
-        return [dense_record(values) for values in maps.permute(0, 2, 3, 1)]
+        dense = [dense_record(values) for values in maps.permute(0, 2, 3, 1)]
+        if callable(find_masks):
+            checked = checked_masks(masks, photos, f"masks of teacher '{teacher.name}' returned")
+            for record, named in zip(dense, checked, strict=True):
+                found = named.described_by(to_target(record))
+                record |= region_record(found.ids, found.members, found.embeddings, named.names)
+        return dense
 
     return records
 

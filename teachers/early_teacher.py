@@ -12,7 +12,7 @@ _TRIAL_BLOCKS, _TRIAL_BLOCK_PX = (3, 4), 64
 
 class EarlyTeacher:
     def __init__(self, settings: TeacherSettings, device: torch.device) -> None:
-        self._name = "regions" if settings.name == "auto" else settings.name
+        self._name = settings.resolved_name(is_built_in_scene=False)
         self._settings, self._device = settings, device
         self._loading: Future[Teacher] | None = None
 
@@ -30,6 +30,8 @@ class EarlyTeacher:
     def _ready(self, identity: Identity) -> Teacher:
         """The first photo takes a second longer than the others, as the GPU's kernels are loaded."""
         teacher = load_teacher(identity, self._device)
+        if "masks" in identity:
+            return teacher
         blocks = torch.randint(256, (1, *_TRIAL_BLOCKS, 3), generator=torch.Generator().manual_seed(0))
         photo = blocks.byte().repeat_interleave(_TRIAL_BLOCK_PX, dim=1).repeat_interleave(_TRIAL_BLOCK_PX, dim=2)
         with torch.inference_mode():

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from scene.capture import Photo, View
 from teachers.cache import write_record
+from teachers.masks.given import GivenMasks
+from teachers.masks.named_masks import NamedMasks
 from teachers.records import TargetRecord, packed, rotated
 from teachers.settings import CUSTOM, DEFAULT_MODELS, Identity, TeacherSettings
 from utils.user_error import UserError
 
-Teacher = Callable[[Tensor], list[TargetRecord]]  # uint8 photos [B, H, W, 3] on its device, to one record each
+# From uint8 photos [B, H, W, 3] on its device, and their NamedMasks if those are given, to one record each.
+Teacher = Callable[..., list[TargetRecord]]
+Loaded = tuple[Photo, NamedMasks | None]
 
 DEFAULT_LONG_SIDES = {"dinov2": 798, "regions": 1024}
 DEFAULT_TILES = {"siglip2": 3, "regions": 9}
@@ -30,17 +33,29 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
     identity: Identity = {"name": name, "model": settings.model or DEFAULT_MODELS[name]}
     if name == CUSTOM and settings.fingerprint:
         identity["fingerprint"] = settings.fingerprint
-    if name in DEFAULT_LONG_SIDES:
+    if name == "dinov2":
         identity["long_side"] = settings.long_side or DEFAULT_LONG_SIDES[name]
     if name in DEFAULT_TILES:
         identity["tiles"] = settings.tiles or DEFAULT_TILES[name]
     if name == "regions":
-        identity |= {"mask_model": settings.mask_model, "mask_points": settings.mask_points}
-        extra_points = 4 * settings.mask_points**2 // 3 if settings.extra_points is None else settings.extra_points
-        counts = {"extra_points": extra_points, "crops": DEFAULT_CROPS if settings.crops is None else settings.crops}
-        identity |= {key: count for key, count in counts.items() if count}  # caches of format 1 name none of these
+        if crops := DEFAULT_CROPS if settings.crops is None else settings.crops:  # caches of format 1 name none
+            identity["crops"] = crops
         if (scales := settings.scales or DEFAULT_SCALES) > 1:
             identity["scales"] = scales
+        identity |= {"masks": "given"} if settings.masks else _masks_identity(settings)
+    return identity
+
+
+def _masks_identity(settings: TeacherSettings) -> Identity:
+    identity: Identity = {"long_side": settings.long_side or DEFAULT_LONG_SIDES["regions"]}
+    identity |= {"mask_model": settings.mask_model, "mask_points": settings.mask_points}
+    if extra_points := 4 * settings.mask_points**2 // 3 if settings.extra_points is None else settings.extra_points:
+        identity["extra_points"] = extra_points
+    if settings.detector is not None:
+        words = dict.fromkeys(" ".join(word.lower().split()) for word in settings.words or [])
+        identity |= {"detector": settings.detector, "words": "\n".join(words)}
+    if settings.threshold is not None:
+        identity["threshold"] = settings.threshold
     return identity
 
 
@@ -50,6 +65,7 @@ def extract(
     files: dict[str, Path],
     batch_size: int | None,
     device: torch.device,
+    given: GivenMasks | None = None,
 ) -> Generator[int, None, None]:
     """Write each view's record to its file as soon as it is ready, so that an interruption loses one batch.
 
@@ -58,11 +74,11 @@ def extract(
     batch_size = batch_size or (8 if device.type == "cuda" else 1)
     writes: list[Future[None]] = []
     with ThreadPoolExecutor(8) as pool:
-        for number, (batch, photos) in enumerate(_read_ahead(_batches(turns, batch_size), pool)):
-            records, earlier = _records(teacher, photos, turns[batch[0]], batch_size, device), writes
+        for number, (batch, loaded) in enumerate(_read_ahead(_batches(turns, batch_size), given, pool)):
+            records, earlier = _records(teacher, loaded, turns[batch[0]], batch_size, device), writes
             writes = [
                 pool.submit(_store, files[view.name], record, turns[view], photo)
-                for view, photo, record in zip(batch, photos, records, strict=True)
+                for view, (photo, _), record in zip(batch, loaded, records, strict=True)
             ]
             if number == 0:  # at once: a caller may be waiting to see one, and a cache may be unwritable
                 earlier, writes = writes, []
@@ -75,6 +91,7 @@ def progress_bar(name: str, photos: int, **options: Any) -> tqdm:
 
 
 def load_teacher(identity: Identity, device: torch.device) -> Teacher:
+    from teachers.models.detector import Detector
     from teachers.models.dinov2 import Dinov2Teacher
     from teachers.models.regions import RegionsTeacher
     from teachers.models.sam import SamTeacher
@@ -90,17 +107,26 @@ def load_teacher(identity: Identity, device: torch.device) -> Teacher:
     language = Siglip2Teacher(model, int(identity["tiles"]), device)
     if name == "siglip2":
         return language
+    describing = language, int(identity.get("scales", 1)), int(identity.get("crops", 0))
+    if "masks" in identity:
+        return RegionsTeacher(None, *describing)
+    detector = None
+    if "detector" in identity:
+        threshold = float(identity["threshold"]) if "threshold" in identity else None
+        detector = Detector(str(identity["detector"]), str(identity["words"]).splitlines(), threshold, device)
     prompts = Prompts(int(identity["mask_points"]), int(identity.get("extra_points", 0)))
     find_masks = load_mask_finder(str(identity["mask_model"]), int(identity["long_side"]), prompts, device)
-    return RegionsTeacher(find_masks, language, int(identity.get("scales", 1)), int(identity.get("crops", 0)))
+    return RegionsTeacher(find_masks, *describing, detector)
 
 
 @torch.inference_mode()
 def _records(
-    teacher: Teacher, photos: list[Photo], turn: int, batch_size: int, device: torch.device
+    teacher: Teacher, loaded: list[Loaded], turn: int, batch_size: int, device: torch.device
 ) -> list[TargetRecord]:
     try:
-        return teacher(torch.stack([photo.rgb.to(device) for photo in photos]).rot90(turn, (1, 2)))
+        photos = torch.stack([photo.rgb.to(device) for photo, _ in loaded]).rot90(turn, (1, 2))
+        given = [replace(each, masks=each.masks.to(device).rot90(turn, (1, 2))) for _, each in loaded if each]
+        return teacher(photos, given) if given else teacher(photos)
     except torch.cuda.OutOfMemoryError as error:
         raise UserError(
             f"the GPU ran out of memory with teacher.batch_size={batch_size}; lower it, or use device=cpu."
@@ -119,15 +145,17 @@ def _batches(turns: dict[View, int], batch_size: int) -> list[list[View]]:
     return [group[start : start + batch_size] for group in groups for start in range(0, len(group), batch_size)]
 
 
-def _read_ahead(batches: list[list[View]], pool: ThreadPoolExecutor) -> Iterator[tuple[list[View], list[Photo]]]:
+def _read_ahead(
+    batches: list[list[View]], given: GivenMasks | None, pool: ThreadPoolExecutor
+) -> Iterator[tuple[list[View], list[Loaded]]]:
     """Each batch with its photos, while the next batch's are being decoded."""
-    loads = [pool.submit(_whole_photo, view) for view in batches[0]]
+    loads = [pool.submit(_load, view, given) for view in batches[0]]
     for batch, following in zip(batches, [*batches[1:], []], strict=True):
         photos = [load.result() for load in loads]
-        loads = [pool.submit(_whole_photo, view) for view in following]
+        loads = [pool.submit(_load, view, given) for view in following]
         yield batch, photos
 
 
-def _whole_photo(view: View) -> Photo:
+def _load(view: View, given: GivenMasks | None) -> Loaded:
     """A border depends on the other photos, so it is no part of a cached file. It is masked when one is read."""
-    return replace(view, recipe=replace(view.recipe, border=None)).load_photo()
+    return replace(view, recipe=replace(view.recipe, border=None)).load_photo(), given.load(view) if given else None

@@ -11,6 +11,7 @@ from scene.capture import View
 from scene.photo_file import INVERSE_ORIENTATIONS, read_orientation, read_size
 from scene.photo_recipe import oriented_map
 from teachers.array_file import as_features, read_array, reading
+from teachers.masks.named_masks import mean_under
 from teachers.models.pretrained import fitted_size
 from teachers.targets import DenseTarget, Masks, RegionTarget, Target
 from utils.npy_file import map_npy
@@ -90,9 +91,8 @@ def read_instance_masks(file: Path, target: Target, view: View) -> Masks:
     """From a picture of instance numbers. A mask's embedding is the mean of the target under it."""
     numbers, ids = read_array(file).int().unique(return_inverse=True)
     ids, valid = _in_view(ids.int(), view)
-    coverage = F.adaptive_avg_pool2d(F.one_hot(ids.long(), len(numbers)).permute(2, 0, 1).float(), target.size)
-    embeddings = F.normalize(coverage.flatten(1).square() @ target.dense().values.flatten(0, 1).float(), dim=1)
-    return Masks(ids, torch.eye(len(numbers), dtype=torch.bool), embeddings.half(), valid=valid)
+    embeddings = mean_under(ids == torch.arange(len(numbers))[:, None, None], target)
+    return Masks(ids, torch.eye(len(numbers), dtype=torch.bool), embeddings, valid=valid)
 
 
 def _read_langsplat(ids_file: Path, embeddings_file: Path) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,8 @@
 """A view's target as it is stored in the cache: a few named tensors."""
 
+import json
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from utils.user_error import UserError
 TargetRecord = dict[str, Tensor]
 
 _MAPS = ("values", "ids")
+_VALID = ("valid", "valid_in_masks")  # of a record's first map, and of its second
 
 
 def dense_record(values: Tensor) -> TargetRecord:
@@ -19,12 +22,16 @@ def dense_record(values: Tensor) -> TargetRecord:
     return {"values": stored_features(values)}
 
 
-def region_record(ids: Tensor, members: Tensor, embeddings: Tensor) -> TargetRecord:
+def region_record(ids: Tensor, members: Tensor, embeddings: Tensor, names: Sequence[str | None] = ()) -> TargetRecord:
     """The record of regions that each take the mean of some embeddings, which is far smaller than the means.
 
-    ids: [h, w], a row of members or -1. members: bool [M, K]. embeddings: [K, C].
+    ids: [h, w], a row of members or -1. members: bool [M, K]. embeddings: [K, C]. Beside a map's record, it
+    gives only the masks.
     """
-    return {"ids": ids.int().cpu(), "members": members.cpu(), "embeddings": stored_features(embeddings)}
+    record = {"ids": ids.int().cpu(), "members": members.cpu(), "embeddings": stored_features(embeddings)}
+    if any(names):
+        record["names"] = torch.frombuffer(bytearray(json.dumps(names).encode()), dtype=torch.uint8)
+    return record
 
 
 def stored_features(values: Tensor) -> Tensor:
@@ -45,11 +52,13 @@ def rotated(record: TargetRecord, quarter_turns: int) -> TargetRecord:
 
 def packed(record: TargetRecord, valid_pixels: Tensor | None = None) -> TargetRecord:
     """A teacher's record as it is stored, less the cells that lie on ignored pixels of the photo."""
-    height, width = next(record[name] for name in _MAPS if name in record).shape[:2]
+    sizes = [(record[name].shape[0], record[name].shape[1]) for name in _MAPS if name in record]
     if "ids" in record:
         deflated = {name: _deflate(record[name]) for name in ("ids", "members")}
-        record = record | deflated | {"size": torch.tensor([height, width])}
-    return record if valid_pixels is None else record | {"valid": _deflate(valid_cells(valid_pixels, (height, width)))}
+        record = record | deflated | {"size": torch.tensor(sizes[-1])}
+    if valid_pixels is None:
+        return record
+    return record | {name: _deflate(valid_cells(valid_pixels, size)) for name, size in zip(_VALID, sizes, strict=False)}
 
 
 def to_target(record: TargetRecord) -> Target:
@@ -67,11 +76,13 @@ def to_masks(record: TargetRecord) -> Masks:
     """Of a record of regions."""
     embeddings = record["embeddings"]
     ids, members = _regions(record)
-    valid = _inflate(record["valid"], torch.bool).view(ids.shape) if "valid" in record else None
+    valid_name = _VALID["values" in record]
+    valid = _inflate(record[valid_name], torch.bool).view(ids.shape) if valid_name in record else None
     crops = None
     if "crops" in record:
         crops = torch.zeros_like(embeddings).index_copy_(0, record["cropped"].long(), record["crops"])
-    return Masks(ids, members, embeddings, crops, valid)
+    names = tuple(json.loads(record["names"].numpy().tobytes())) if "names" in record else None
+    return Masks(ids, members, embeddings, crops, valid, names)
 
 
 def _regions(record: TargetRecord) -> tuple[Tensor, Tensor]:

@@ -64,6 +64,10 @@ class TeacherSettings:
     _target_: str | None = None  # module.Class of a teacher of your own
     arguments: Any = None  # of its constructor, as in teacher.arguments.size=4
     fingerprint: str | None = None  # keys its cached targets; by default a digest of its arguments, state and code
+    masks: str | None = None  # your own instance masks, in place of the teacher's: a folder of PNGs, or COCO's JSON
+    detector: str | None = None  # regions: a detector of transformers, whose boxes give SAM named masks to add
+    words: list[str] | None = None  # what a zero-shot detector looks for, or which classes of another one count
+    threshold: float | None = None  # the least score of a detector's box; by default that of its processor
 
     def __post_init__(self) -> None:
         _check_arguments(self)
@@ -89,6 +93,24 @@ class TeacherSettings:
             )
         if self.name == "files" and self.path is None:
             raise UserError("teacher=files needs the folder of the feature maps; add teacher.path=DIR.")
+        self._check_masks()
+
+    def _check_masks(self) -> None:
+        if self.masks is not None and (self.name == "none" or not self.masks.strip()):
+            raise UserError(f"teacher.masks is '{self.masks}' with teacher={self.name}; give a path, and a teacher.")
+        if self.detector is not None and (self.name not in ("auto", "regions") or self.masks or self._target_):
+            raise UserError("teacher.detector prompts the SAM of teacher=regions; drop teacher.masks or other teacher.")
+        if self.detector is None and (self.words is not None or self.threshold is not None):
+            raise UserError("teacher.words and teacher.threshold are for a detector; add teacher.detector=MODEL.")
+        if self.threshold is not None and not 0 <= self.threshold < 1:
+            raise UserError(f"teacher.threshold is {self.threshold}; give a score from 0 to below 1.")
+        if not all(isinstance(word, str) and word.strip() for word in self.words or []):
+            raise UserError(f"teacher.words is {self.words}; give names, as in teacher.words=[chair,table].")
+
+    def resolved_name(self, is_built_in_scene: bool) -> str:
+        if self.name != "auto":
+            return self.name
+        return "synthetic" if is_built_in_scene and self.detector is None else "regions"
 
     def following(self, stored: Mapping[str, Any]) -> TeacherSettings:
         """With the unset keys of the recipe as in a run's stored teacher keys."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
@@ -12,10 +13,11 @@ from scene.capture import Capture, View
 from scene.tabletop import FEATURE_FOLDER
 from scene.upright import quarter_turns
 from teachers.background import BackgroundExtraction
-from teachers.cache import read_masks, read_target, target_files, teacher_folder
+from teachers.cache import holds_masks, read_masks, read_target, target_files, teacher_folder
 from teachers.custom import CustomTeacher, MissingTeacher, as_records, holding
 from teachers.extraction import Teacher, extract, load_teacher, model_identity, progress_bar
 from teachers.fingerprint import staying_itself
+from teachers.masks.given import GivenMasks
 from teachers.settings import CUSTOM, DEFAULT_MODELS, Identity, TeacherSettings
 from teachers.targets import Loader, MaskLoader, Masks, RegionTarget, Target, valid_cells
 from teachers.user_files import open_files
@@ -57,6 +59,11 @@ class TargetSet:
     def load_masks(self, view: View) -> Masks:
         return self._masks[view.name]()
 
+    def take_masks(self, given: GivenMasks) -> None:
+        """In place of its own. A mask's embedding is the mean of the target under it."""
+        views = filter(self.has, given.views)
+        self._masks = {view.name: partial(given.described_by, self._loaders[view.name], view) for view in views}
+
     def summary(self) -> str:
         count = f"{len(self._loaders):,} target{'s' * (len(self._loaders) != 1)}"
         held = f"{count} of {self.channels} channels in {self.folder}"
@@ -76,7 +83,13 @@ def prepare_targets(
     if name == "none":
         return None
     if name not in _CACHED:
-        return TargetSet(*open_files(name, settings, capture, target_views(capture, name, settings)))
+        views = target_views(capture, name, settings)
+        given = _given_masks(capture, settings)
+        targets = TargetSet(*open_files(name, settings, capture, views))
+        if given:
+            given.digests(list(filter(given.has, views)))
+            targets.take_masks(given)
+        return targets
     wanted = _CachedTargets(capture, name, settings)
     wanted.fill(settings.batch_size, device, custom)
     return wanted.target_set(custom)
@@ -120,11 +133,16 @@ class _CachedTargets:
     def __init__(self, capture: Capture, name: str, settings: TeacherSettings) -> None:
         self.identity = model_identity(name, settings)
         self.folder = teacher_folder(self.identity)
-        views = target_views(capture, name, settings)
+        self._given = given = _given_masks(capture, settings)
+        self._embeds_given = "masks" in self.identity  # then its targets are made of them
+        views = target_views(
+            replace(capture, views=given.views) if given and self._embeds_given else capture, name, settings
+        )
+        digests = given.digests(list(filter(given.has, views))) if given else {}
         # SAM's embedding is decoded in rendered views, which are not rotated.
         is_rotated = settings.upright is not False and name != "sam"
         self._turns = quarter_turns(capture, views) if is_rotated else dict.fromkeys(views, 0)
-        self.files = target_files(self.folder, self._turns)
+        self.files = target_files(self.folder, self._turns, digests if self._embeds_given else {})
 
     def fill(
         self, batch_size: int | None, device: torch.device, custom: CustomTeacher | None, shard: slice = slice(None)
@@ -156,16 +174,20 @@ class _CachedTargets:
         if teacher is None:
             teacher = self._checked(custom) if self.identity["name"] == CUSTOM else load_teacher(self.identity, device)
         check_weights(self.identity, self.folder, stamp=True)
-        return extract(teacher, missing, self.files, batch_size, device)
+        return extract(teacher, missing, self.files, batch_size, device, self._given if self._embeds_given else None)
 
     def target_set(self, custom: CustomTeacher | None) -> TargetSet:
         """Once a file is there."""
         loaders: dict[str, Loader] = {view.name: partial(self._read, read_target, view) for view in self._turns}
         masks: dict[str, MaskLoader] = {view.name: partial(self._read, read_masks, view) for view in self._turns}
-        identity, example = self.identity, read_target(next(filter(Path.exists, self.files.values())))
+        first = next(filter(Path.exists, self.files.values()))
+        identity, example = self.identity, read_target(first)
         if identity["name"] == CUSTOM:
             identity = holding(identity | {"channels": example.channels}, custom)
-        return TargetSet(identity, self.folder, loaders, masks if identity["name"] == "regions" else {}, example)
+        targets = TargetSet(identity, self.folder, loaders, masks if holds_masks(first) else {}, example)
+        if self._given and not self._embeds_given:
+            targets.take_masks(self._given)
+        return targets
 
     def _read(self, read: Callable[[Path], Read], view: View) -> Read:
         cached, inside = read(self.files[view.name]), view.recipe.inside_border(view.camera.width, view.camera.height)
@@ -184,6 +206,8 @@ class _CachedTargets:
 
 
 def _name(capture: Capture, settings: TeacherSettings) -> str:
-    if settings.name != "auto":
-        return settings.name
-    return "synthetic" if (capture.root / FEATURE_FOLDER).is_dir() else "regions"
+    return settings.resolved_name((capture.root / FEATURE_FOLDER).is_dir())
+
+
+def _given_masks(capture: Capture, settings: TeacherSettings) -> GivenMasks | None:
+    return None if settings.masks is None else GivenMasks(settings.masks, capture)

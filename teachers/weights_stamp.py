@@ -15,7 +15,7 @@ SAMPLES, SAMPLE_BYTES = 256, 4096  # read from each weights file, evenly spread
 
 def check_weights(identity: Identity, cache: Path, *, stamp: bool) -> None:
     """Refuse a cache that other weights filled. With `stamp`, record the present ones in a cache that names none."""
-    for key in ("model", "mask_model"):
+    for key in ("model", "mask_model", "detector"):
         if key not in identity or identity["name"] == CUSTOM:
             continue
         folder = Path(str(identity[key])).expanduser()

@@ -25,6 +25,7 @@ FREE_KEYS |= {"check_init", "objects", "features.half", "scene.url", "teacher.ba
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
 _KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None, "optimizer.follow_shape": False}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
+_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
@@ -38,7 +39,7 @@ _FORMER_DEFAULTS = {
     },
     "loss": {"ssim_weight": 0.2},
 }
-PATH_KEYS = {"scene.path", "teacher.path", "init"}
+PATH_KEYS = {"scene.path", "teacher.path", "teacher.masks", "init"}
 
 
 @dataclass(frozen=True)

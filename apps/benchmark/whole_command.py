@@ -19,7 +19,8 @@ from teachers.settings import CUSTOM
 from utils.cache_folder import cache_folder
 from utils.command_line import command_line
 
-_TEACHER_KEYS = ("name", "model", "mask_model", "path", "level")  # which teacher it is, and not its recipe
+# Which teacher it is, and not its recipe.
+_TEACHER_KEYS = ("name", "model", "mask_model", "path", "level", "masks", "detector", "words")
 
 
 def training_keys(scene: SceneSettings, teacher: Mapping[str, Any]) -> list[str]:

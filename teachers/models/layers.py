@@ -1,4 +1,7 @@
-"""What SAM and SigLIP are made of, as plain tensors. On a GPU they work in float16, and never load cuDNN."""
+"""What SAM and SigLIP are made of, as plain tensors. On a GPU they work in float16, and never load cuDNN.
+
+On a processor that multiplies bfloat16 they work in that, and on any other in float32.
+"""
 
 from typing import NamedTuple
 
@@ -25,8 +28,8 @@ class Linear(NamedTuple):
 
     def with_gelu(self, rows: Tensor, approximate: str = "none") -> Tensor:
         """A GPU applies it as it writes the product, always by tanh, which differs by less than float16 resolves."""
-        if not rows.is_cuda:
-            return F.gelu(self(rows), approximate=approximate)
+        if not rows.is_cuda:  # bfloat16 does not resolve the difference either, and has a quick kernel only without
+            return F.gelu(self(rows), approximate="none" if rows.dtype == torch.bfloat16 else approximate)
         product = torch._addmm_activation(self.bias, rows.flatten(0, -2), self.weight.T, use_gelu=True)
         return product.unflatten(0, rows.shape[:-1])
 
@@ -41,7 +44,15 @@ class Norm(NamedTuple):
 
 
 def working_dtype(device: torch.device) -> torch.dtype:
-    return torch.float16 if device.type == "cuda" else torch.float32
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if multiplies_bfloat16() else torch.float32
+
+
+def multiplies_bfloat16() -> bool:
+    """In hardware. oneDNN also accepts it where it would emulate it, more slowly than float32."""
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # PyTorch 2.4 cannot tell
+    return has_instructions() and torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float | None = None) -> Tensor:

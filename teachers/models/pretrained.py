@@ -83,6 +83,13 @@ def load_tokenizer(source: str) -> Any:
     return tokenizer
 
 
+def load_processor(source: str, key: str) -> Any:
+    from transformers import AutoProcessor
+
+    with loading(source, key, "the processor's files"):
+        return AutoProcessor.from_pretrained(_location(source, ["preprocessor_config.json"]))
+
+
 def checkpoint_file(source: str, name: str) -> Path | None:
     """One file of a folder or of a Hugging Face repository. None if it is not there, or cannot be reached."""
     from transformers.utils import cached_file

@@ -44,19 +44,30 @@ class MaskDecoder:
         self._first_mask, self.channels = len(names) - 1, self._outputs.shape[1]
         masks = range(len(self._outputs) - self._first_mask)
         self._filters = [_Perceptron(decoder / f"output_hypernetworks_mlps.{each}", _FILTER_DEPTH) for each in masks]
-        self._rate = _Perceptron(decoder / "iou_prediction_head", config["iou_head_depth"])
+        # Masks are ranked by it, and in fewer bits many would tie.
+        self._rate = _Perceptron(decoder / "iou_prediction_head", config["iou_head_depth"], torch.float32)
         self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), _Upscaler(decoder)
 
-    def everything(self, embedding: Tensor, points: Tensor, details: Sequence[Tensor] = ()) -> Tensor:
-        """[C, rows, columns] to the logits [K, h, w] of the sound masks at points [P, 2] in 0..1, best first."""
+    def everything(
+        self, embedding: Tensor, points: Tensor, boxes: Tensor | None = None, details: Sequence[Tensor] = ()
+    ) -> Tensor:
+        """[C, rows, columns] to the logits [K, h, w] of the sound masks at points [P, 2] in 0..1, best first.
+
+        Before them comes one mask for each of `boxes`, whose corners are [Q, 2, 2].
+        """
         logits, scores = map(torch.cat, zip(*self._decode(embedding, details, points, None), strict=True))
         is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
         sound = (is_stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
-        return _as_maps(_drop_duplicates(logits[sound], scores[sound]), embedding)
+        logits = _drop_duplicates(logits[sound], scores[sound])
+        if boxes is not None and len(boxes):
+            logits = torch.cat([*(some for some, _ in self._decode(embedding, details, None, boxes)), logits])
+        return _as_maps(logits, embedding)
 
     def prompted(self, embedding: Tensor, point: Tensor | None, box: Tensor | None) -> Tensor:
         """The logits [1, h, w] of the best mask for a point [2], a box's corners [2, 2] or both, as x and y in 0..1."""
-        logits, scores = next(self._decode(embedding, (), None if point is None else point[None], box))
+        logits, scores = next(
+            self._decode(embedding, (), *(None if each is None else each[None] for each in (point, box)))
+        )
         return _as_maps(logits[scores.argmax()][None], embedding)
 
     def _decode(
@@ -75,7 +86,7 @@ class MaskDecoder:
         for some in prompts.split(PROMPTS_PER_PASS[device.type]):
             tokens, cells = self._transformer(some, picture, positions)
             filters = torch.stack([self._filters[index](tokens[:, first + index]) for index in wanted], dim=1)
-            scores = self._rate(tokens[:, first - 1])[:, wanted.start : wanted.stop].flatten()
+            scores = self._rate(tokens[:, first - 1].float())[:, wanted.start : wanted.stop].flatten()
             cells = self._upscale(cells, nested)
             logits = (filters @ cells.mT).flatten(0, 1)
             del cells
@@ -98,20 +109,20 @@ class _PromptEncoder:
         self._no_point, self.no_mask = tensor("not_a_point_embed.weight"), tensor("no_mask_embed.weight")
 
     def __call__(self, points: Tensor | None, box: Tensor | None) -> Tensor:
-        """[P, n, C], for points [P, 2], or for a box [2, 2] with one point or none."""
+        """[P, n, C], for points [P, 2], or for boxes [P, 2, 2] with one point each or none."""
         inside = [] if points is None else [_fourier_features(points[:, None], self._frequencies) + self._kinds[1]]
         if box is None:
             return torch.cat([*inside, self._no_point.expand_as(inside[0])], dim=1)
-        return torch.cat([*inside, _fourier_features(box[None], self._frequencies) + self._kinds[2:]], dim=1)
+        return torch.cat([*inside, _fourier_features(box, self._frequencies) + self._kinds[2:]], dim=1)
 
     def positions(self, places: Tensor) -> Tensor:
         return _fourier_features(places, self._image_frequencies)
 
 
 class _Perceptron:
-    def __init__(self, weights: Weights, depth: int) -> None:
-        self._hidden = [weights.linear("proj_in"), *(weights.linear(f"layers.{index}") for index in range(depth - 2))]
-        self._last = weights.linear("proj_out")
+    def __init__(self, weights: Weights, depth: int, dtype: torch.dtype | None = None) -> None:
+        names = ["proj_in", *(f"layers.{index}" for index in range(depth - 2)), "proj_out"]
+        *self._hidden, self._last = (weights.linear(name, dtype) for name in names)
 
     def __call__(self, rows: Tensor) -> Tensor:
         for layer in self._hidden:
@@ -176,8 +187,12 @@ def _as_maps(logits: Tensor, embedding: Tensor) -> Tensor:
 
 def _drop_duplicates(logits: Tensor, scores: Tensor) -> Tensor:
     order = scores.argsort(descending=True, stable=True)
-    masks = (logits > 0)[order].to(logits.dtype).mul_(1 / 16)  # so that an area fits in float16
+    return logits[order[sent(distinct_masks((logits > 0)[order]), order.device, torch.long)]]
+
+
+def distinct_masks(masks: Tensor) -> list[int]:
+    """Of bool [K, n], best first, those that no better one overlaps too much."""
+    masks = masks.to(torch.float16 if masks.is_cuda else torch.float32).mul_(1 / 16)  # so that an area fits in float16
     shared = (masks @ masks.T).float()
     areas = shared.diagonal()
-    duplicates = shared > MAX_OVERLAP * (areas[:, None] + areas - shared)
-    return logits[order[sent(first_of_each(duplicates), order.device, torch.long)]]
+    return first_of_each(shared > MAX_OVERLAP * (areas[:, None] + areas - shared))

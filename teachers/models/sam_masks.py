@@ -4,7 +4,8 @@ SAM normally pads a photo to a 1024 px square, and SAM 2 stretches it to one. He
 the photo's own patches, at a chosen size, with the position tables resampled to match.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -22,7 +23,9 @@ from teachers.models.sam_decoder import MaskDecoder
 from teachers.models.sam_encoder import SamEncoder, square_of
 from teachers.models.sam_prompts import Prompts
 
-MaskFinder = Callable[[Tensor], list[Tensor]]  # uint8 [B, H, W, 3] to each photo's mask logits [K, h, w]; K may be 0
+# From uint8 [B, H, W, 3] to each photo's mask logits [K, h, w]; K may be 0. Each photo may also be given boxes, as in
+# `MaskDecoder.everything`.
+MaskFinder = Callable[..., list[Tensor]]
 
 _KEY = "teacher.mask_model"
 _SAM2_TYPES = ("sam2", "sam2_video")
@@ -46,13 +49,15 @@ class _Sam2:
         self._decoder = MaskDecoder(checkpoint, Weights(source, _KEY, tensors, tensors.__getitem__, device), None)
         self._long_side, self._prompts = long_side, prompts
 
-    def __call__(self, photos: Tensor) -> list[Tensor]:
+    def __call__(self, photos: Tensor, boxes: Sequence[Tensor] = ()) -> list[Tensor]:
         model, size = self._model, fitted_size(photos.shape[1], photos.shape[2], self._long_side, _SAM2_STRIDE_PX)
         with half_precision_on_gpu(photos.device):
             finest, fine, coarse = model.vision_encoder(model_input(photos, size, IMAGENET_MEAN_STD)).fpn_hidden_states
             details = zip(model.mask_decoder.conv_s1(fine), model.mask_decoder.conv_s0(finest), strict=True)
         embeddings = coarse.float() + model.no_memory_embedding.view(-1, 1, 1)
-        return list(map(self._decoder.everything, embeddings, self._prompts.points(embeddings), details))
+        return list(
+            map(self._decoder.everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None), details)
+        )
 
 
 class _Sam:
@@ -62,7 +67,7 @@ class _Sam:
         self._encoder, self._prompts = SamEncoder(checkpoint, weights, self._grid), prompts
         self._decoder = MaskDecoder(checkpoint, weights, self._grid)
 
-    def __call__(self, photos: Tensor) -> list[Tensor]:
+    def __call__(self, photos: Tensor, boxes: Sequence[Tensor] = ()) -> list[Tensor]:
         size = fitted_size(photos.shape[1], photos.shape[2], self._grid * self._patch, self._patch)
         embeddings = self._encoder(model_input(photos, size, IMAGENET_MEAN_STD))
-        return list(map(self._decoder.everything, embeddings, self._prompts.points(embeddings)))
+        return list(map(self._decoder.everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None)))

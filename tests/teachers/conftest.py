@@ -24,6 +24,12 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(autouse=True)
+def float32_on_the_cpu(monkeypatch):
+    """So that models can be compared closely with those of transformers, on any processor."""
+    monkeypatch.setattr("teachers.models.layers.multiplies_bfloat16", lambda: False)
+
+
 @pytest.fixture
 def make_capture(tmp_path):
     """Makes a capture of noise photos with these names. Those in `held_out` are not trained on."""

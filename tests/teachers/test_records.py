@@ -28,4 +28,4 @@ def test_a_crop_that_is_not_finite_is_refused(value):
         embed_crops=lambda photo, masks, alone: torch.full((1, 4), value),
     )
     with pytest.raises(UserError, match=f"gave a value of {value}"):
-        RegionsTeacher(lambda photos: [torch.ones(1, 4, 4)], language, 1, 1)(torch.zeros(1, 8, 8, 3))
+        RegionsTeacher(lambda photos, boxes: [torch.ones(1, 4, 4)], language, 1, 1)(torch.zeros(1, 8, 8, 3))

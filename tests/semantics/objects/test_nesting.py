@@ -7,7 +7,7 @@ from semantics.blend import blend
 from semantics.objects.catalog import Catalog
 from semantics.objects.find import find_objects
 from semantics.objects.observation import Observation
-from teachers.models.regions import intersect_masks
+from teachers.masks.named_masks import intersect_masks
 from teachers.targets import Masks
 from tests.blob_run import blob_run
 

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
+from teachers.masks.named_masks import intersect_masks
 from teachers.models import sam_decoder, sam_masks
 from teachers.models.pretrained import IMAGENET_MEAN_STD, load_config, model_input
-from teachers.models.regions import intersect_masks
 from teachers.models.sam_prompts import Prompts
 from teachers.models.siglip2 import Siglip2Teacher
 from teachers.records import packed, region_record, to_target

@@ -1,0 +1,1 @@
+"""Masks that come from elsewhere: users' files, and teachers of their own."""

@@ -1,0 +1,167 @@
+"""`teacher.masks`: finding each view's masks among a user's files, and bringing them into the view."""
+
+import hashlib
+import math
+import os
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import torch
+
+from scene.capture import Capture, View
+from scene.file_finder import FileFinder, examples, natural_order
+from scene.photo_file import INVERSE_ORIENTATIONS, read_other_orientation, read_size
+from scene.photo_recipe import oriented_map
+from teachers.masks.coco import open_coco
+from teachers.masks.named_masks import NamedMasks
+from teachers.masks.pairing import paired_by_name, paired_by_number
+from teachers.masks.pictures import NAMES_FILE, read_id_file, read_mask_folder
+from teachers.targets import Masks, Target
+from utils.thread_map import thread_map
+from utils.user_error import UserError, reading
+
+Reader = Callable[[], NamedMasks]
+
+_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".npy")  # none that loses values
+_NUMBERED = re.compile(r"(^|/|[0-9]{2})[0-9]+$")  # a folder such as 7 or frame_007, and not sam3
+_SAME_ASPECT = 0.03
+
+
+class GivenMasks:
+    """Reads a view's masks when asked, from any thread; it keeps no picture in memory."""
+
+    def __init__(self, setting: str, capture: Capture) -> None:
+        self._path = _locate(setting, capture)
+        self._originals = None if capture.source is None else FileFinder(capture.source)
+        photos = [view.name for view in capture.views]
+        with reading(self._path):
+            readers = _readers_in(self._path, photos) if self._path.is_dir() else open_coco(self._path)
+        pairs = paired_by_name(readers, photos)
+        if not pairs and (pairs := paired_by_number(readers, photos)):
+            print("Masks are paired with photos by their numbers: '{1}' with '{0}'".format(*min(pairs.items())))
+        self._readers = {photo: (name, readers[name]) for photo, name in pairs.items()}
+        self.views = [view for view in capture.views if view.name in pairs]
+        if all(view.held_out for view in self.views):
+            stem = PurePosixPath(photos[0]).with_suffix("")
+            raise UserError(
+                f"teacher.masks is '{setting}', which has no masks for any training photo (it has "
+                f"{examples(list(readers)) or 'none at all'}). Give COCO's JSON, or a folder with '{stem}.png' or "
+                f"'{stem}/NAME.png' for photo '{photos[0]}'."
+            )
+        unused = sorted(set(readers) - set(pairs.values()))
+        left_out = f"; no photo fits {examples(unused)}" if unused and len(pairs) < len(photos) else ""
+        print(f"Masks {self._path}: for {len(pairs):,} of {len(photos):,} photos{left_out}")
+
+    def has(self, view: View) -> bool:
+        return view.name in self._readers
+
+    def load(self, view: View) -> NamedMasks:
+        return self._in_view(view)[0]
+
+    def described_by(self, load_target: Callable[[], Target], view: View) -> Masks:
+        named, valid = self._in_view(view)
+        return named.described_by(load_target(), valid)
+
+    def digests(self, views: list[View]) -> dict[View, str]:
+        """Of what the files say, however they are stored. So a faulty one is refused now, and not after training."""
+
+        def digest(view: View) -> str:
+            named = self.load(view)
+            header = ascii((named.names, list(named.masks.shape))).encode()
+            return hashlib.sha256(header + np.packbits(named.masks.numpy()).tobytes()).hexdigest()[:16]
+
+        if upside_down := [view.name for view in views if self._orientation(view) in (2, 3, 4)]:
+            print(
+                f"warning: EXIF turns {examples(upside_down)} over, which the shape of a mask does not show. "
+                f"Their masks are taken to be {'upright' if self._originals else 'as the pixels are stored'}.",
+                file=sys.stderr,
+            )
+        return dict(zip(views, thread_map(digest, views), strict=True))
+
+    def _in_view(self, view: View) -> tuple[NamedMasks, torch.Tensor | None]:
+        """They take the photo's own way: rotation, undistortion and crop. Also returns the cells that count."""
+        name, read = self._readers[view.name]
+        named, (width, height) = read(), read_size(view.path)
+        rows, columns = named.masks.shape[1:]
+        cells = torch.arange(rows * columns).view(rows, columns)
+        if not _has_shape(rows, columns, height, width):
+            if not (_has_shape(columns, rows, height, width) and (orientation := self._orientation(view)) >= 5):
+                raise UserError(
+                    f"the masks '{name}' in '{self._path}' have the shape {columns} x {rows}, but photo "
+                    f"'{view.name}' is {width} x {height}. Give them the photo's shape, at any size, without padding."
+                )
+            # A solved capture's photos are upright copies, and any other's are as stored.
+            back = INVERSE_ORIENTATIONS.get(orientation, orientation)
+            cells = oriented_map(cells, orientation if self._originals else back)
+        cells, valid = view.undistort_map(cells)
+        return NamedMasks.of(named.masks.flatten(1)[:, cells], named.names), valid
+
+    def _orientation(self, view: View) -> int:
+        """Of the photo that the user has."""
+        if self._originals is None:
+            return read_other_orientation(view.path)
+        original = self._originals.find(view.name) or self._originals.find(view.name.rpartition(".")[0])
+        return 1 if original is None else read_other_orientation(original)
+
+
+def _locate(setting: str, capture: Capture) -> Path:
+    home = capture.root if capture.source is None else capture.source
+    places = (Path(setting).expanduser(), home / setting, *([home.parent / setting] if capture.source else []))
+    if (path := next(filter(os.path.exists, places), None)) is None:
+        raise UserError(f"teacher.masks is '{setting}', which is not here or in '{home}'. Check its name.")
+    own = {view.recipe.mask_path.resolve() for view in capture.views if view.recipe.mask_path}
+    were_copied = capture.source is not None and path.resolve() in [
+        (each / "masks").resolve() for each in (home, home.parent)
+    ]
+    if any(were_copied or mask.is_relative_to(path.resolve()) for mask in own):
+        raise UserError(
+            f"teacher.masks is '{setting}', but the capture also reads that folder as the pixels to train on, and "
+            "ignores all others. Add scene.masks=none; or, if you want both, give teacher.masks a copy."
+        )
+    return path
+
+
+def _readers_in(folder: Path, photos: list[str]) -> dict[str, Reader]:
+    """By a name that may be a photo's."""
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in (*_SUFFIXES, ".json"))
+    names = sorted((path.as_posix() for path in found if not _is_hidden(path)), key=natural_order)
+    tables = {name for name in names if name.lower().endswith(".json")}
+    by_folder: dict[str, list[str]] = {}
+    for name in filter(lambda name: name not in tables, names):
+        by_folder.setdefault(str(PurePosixPath(name).parent), []).append(name)
+    subfolders = {part for photo in photos for part in PurePosixPath(photo).parts[:-1]}
+    candidates = [name for name in by_folder if name != "." and PurePosixPath(name).name not in subfolders]
+    of_photos = set(paired_by_name(candidates, photos).values())
+    if not of_photos and not paired_by_name(set(names) - tables, photos):
+        of_photos = set(paired_by_number(filter(_NUMBERED.search, candidates), photos).values())
+    readers: dict[str, Reader] = {}
+    for parent, files in by_folder.items():
+        if parent in of_photos or (of_photos and parent in candidates):
+            readers[parent] = partial(read_mask_folder, [folder / name for name in files])
+            continue
+        for name in files:
+            nearest_first = (
+                str(PurePosixPath(name).with_suffix(".json")),
+                str(PurePosixPath(parent, NAMES_FILE)),
+                NAMES_FILE,
+            )
+            table = next((folder / each for each in nearest_first if each in tables), None)
+            readers[name] = partial(read_id_file, folder / name, table)
+    for name in [] if readers else sorted(tables):
+        listed = open_coco(folder / name)
+        if twice := sorted(listed.keys() & readers.keys()):
+            raise UserError(f"two files in '{folder}' have masks for '{twice[0]}'; give teacher.masks one of them.")
+        readers |= listed
+    return readers
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
+
+
+def _has_shape(rows: int, columns: int, height: int, width: int) -> bool:
+    return abs(math.log(rows * width / (columns * height))) < _SAME_ASPECT + 1 / min(rows, columns)
