@@ -8,6 +8,7 @@ from torch import Tensor
 
 from scene.poses.keypoints import Keypoints, ranks_within
 from scene.poses.matching import Matches
+from utils.connected_components import connected_components
 
 LONGEST_TRACK = 48  # a point costs bundle adjustment the square of its observations
 _UNCHAINING_ROUNDS, _MOST_DOUBLES = 5, 0.3  # the latter as a fraction of a track
@@ -33,7 +34,7 @@ class Tracks:
         members, edges = matches.keypoints.unique(return_inverse=True)
         strengths, places = matches.counts[matches.pair_of], torch.arange(len(members), device=members.device)
         unjoined = Tracks(members, places, len(members), len(keypoints.pixels), keypoints.room)
-        labels = _components(edges, places)
+        labels = connected_components(edges, places)
         for _ in range(_UNCHAINING_ROUNDS):
             tracks = unjoined.regrouped(labels)
             is_chain = tracks.sums((~tracks.is_alone()).long()) > _MOST_DOUBLES * tracks.lengths + 2
@@ -43,7 +44,7 @@ class Tracks:
                 return tracks
             stronger = chained[strengths[chained].argsort(stable=True)[len(chained) // 3 :]]
             edges, strengths = edges[stronger], strengths[stronger]
-            labels = _components(edges, labels.where(~in_chain, places))
+            labels = connected_components(edges, labels.where(~in_chain, places))
         return unjoined.regrouped(labels)
 
     @staticmethod
@@ -112,17 +113,6 @@ class Tracks:
         return replace(
             self, keypoints=torch.cat(keypoints), track_of=torch.cat(track_of), count=self.count + other.count
         )
-
-
-def _components(edges: Tensor, labels: Tensor) -> Tensor:
-    """Each root joins the least one that it touches, and then every member learns its new root."""
-    while len(edges):
-        labels = labels.scatter_reduce(0, edges.amax(dim=1), edges.amin(dim=1), "amin")
-        while not torch.equal(roots := labels[labels], labels):
-            labels = roots
-        edges = labels[edges]
-        edges = edges[edges[:, 0] != edges[:, 1]]
-    return labels
 
 
 def starts_of(groups: Tensor, count: int) -> Tensor:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
@@ -15,6 +16,7 @@ from apps.export.maps.volume import MOST_BLOCKS, Volume, blocks_near
 from apps.export.settings import ExportSettings
 from apps.rendering.surfaces import training_cameras
 from runs.run import Run
+from semantics.kmeans import sum_by
 from utils.user_error import UserError
 
 _SCENE_SIDE_PX, _OBJECT_SIDE_PX = 480, 960  # at most
@@ -68,8 +70,11 @@ def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None)
             f"the views agree on no surface at a voxel of {volume.voxel:.3g}, where they typically see "
             f"{typical_depth:.3g} far. Change voxel or max_depth."
         )
-    colors = _colors(maps, torch.from_numpy(vertices).to(volume.sums), volume)
-    return Surface(vertices, faces, _normals(vertices / volume.voxel, faces), colors, volume.voxel, gap * typical_depth)
+    normals, vertices = _normals(vertices, faces), vertices * volume.voxel
+    vertices, faces, normals, colors = (
+        part.cpu().numpy() for part in (vertices, faces, normals, _colors(maps, vertices.float(), volume))
+    )
+    return Surface(vertices, faces, normals, colors, volume.voxel, gap * typical_depth)
 
 
 def _blocks(maps: Sequence[DepthMap], given: float | None, pixel_width: float) -> tuple[Tensor, float]:
@@ -93,7 +98,7 @@ def _rounded_up(length: float) -> float:
     return math.ceil(length / step) * step
 
 
-def _colors(maps: Sequence[DepthMap], vertices: Tensor, volume: Volume) -> np.ndarray:
+def _colors(maps: Sequence[DepthMap], vertices: Tensor, volume: Volume) -> Tensor:
     """The mean over the views, in which those that see the vertex itself, and from near, count most."""
     sums, totals = torch.zeros_like(vertices), torch.zeros_like(vertices[:, 0])
     for each in maps:
@@ -103,14 +108,14 @@ def _colors(maps: Sequence[DepthMap], vertices: Tensor, volume: Volume) -> np.nd
         weights = (volume.voxel / z) ** 2 / (1 + ((depth - z) / volume.truncation(depth)) ** 2) ** 3
         sums[rows] += weights[:, None] * each.rgb.view(-1, 3)[pixels[rows]]
         totals[rows] += weights
-    return (sums / totals[:, None]).nan_to_num().round().byte().cpu().numpy()
+    return (sums / totals[:, None]).nan_to_num().round().byte()
 
 
-def _normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """The area-weighted mean of each vertex's faces'."""
+def _normals(vertices: Tensor, faces: Tensor) -> Tensor:
+    """The area-weighted mean of each vertex's faces'. `vertices` are in voxels."""
     a, b, c = (vertices[corner] for corner in faces.T)
-    sums = np.stack([np.bincount(faces.ravel(), part.repeat(3)) for part in np.cross(b - a, c - a).T], axis=1)
-    return (sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-300)).astype(np.float32)
+    areas = torch.linalg.cross(b - a, c - a).float()
+    return F.normalize(torch.stack([sum_by(corner, areas, len(vertices)) for corner in faces.T]).sum(dim=0), dim=1)
 
 
 def _progress(items: Sequence, label: str) -> tqdm:

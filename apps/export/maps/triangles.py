@@ -1,61 +1,58 @@
-"""The zero level of a volume as triangles, by marching cubes (Lewiner et al., 2003), a chunk of blocks at a time."""
+"""The zero level of a volume as triangles, by marching cubes on its device."""
 
-import numpy as np
 import torch
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-from skimage.measure import marching_cubes
+from torch import Tensor
 
+from apps.export.maps.cube_cases import cube_cases
 from apps.export.maps.volume import BLOCK, Volume, cube, pack, unpack
+from utils.connected_components import connected_components
 
-_CHUNK = 4  # blocks along a side
 _LEAST_ISLAND = 100  # vertices
 
 
-def extract_triangles(volume: Volume, least_views: int) -> tuple[np.ndarray, np.ndarray]:
-    """float64 vertices [V, 3] and int64 faces [F, 3], anticlockwise as seen from free space."""
-    around, side = cube(_CHUNK + 1, volume.keys.device), _CHUNK * BLOCK + 1
-    all_vertices, all_faces, count = [np.empty((0, 3))], [np.empty((0, 3), np.int64)], 0
-    for corner in unpack(pack(unpack(volume.keys) // _CHUNK).unique()) * _CHUNK:
-        blocks = volume.distances(corner + around, least_views).view(*[_CHUNK + 1] * 3, *[BLOCK] * 3)
-        grid = blocks.permute(0, 3, 1, 4, 2, 5).reshape([(_CHUNK + 1) * BLOCK] * 3)[:side, :side, :side].cpu().numpy()
-        if (grid < 0).any() and (grid > 0).any():
-            vertices, faces = _march(grid)
-            all_vertices.append(vertices + BLOCK * corner.cpu().numpy())
-            all_faces.append(faces + count)
-            count += len(vertices)
-    vertices, faces = _welded(np.concatenate(all_vertices), np.concatenate(all_faces))
-    vertices, faces = _used(vertices, _without_islands(faces, len(vertices)))
-    return vertices * volume.voxel, faces
+def extract_triangles(volume: Volume, least_views: int) -> tuple[Tensor, Tensor]:
+    """float64 vertices [V, 3] in voxels, and int64 faces [F, 3], anticlockwise as seen from free space."""
+    corners, cases = cube(2, volume.keys.device), cube_cases().to(volume.keys.device)
+    marched = [_march(blocks, grids, corners, cases) for blocks, grids in volume.distances(least_views)]
+    edges, faces = torch.cat([edges for edges, _ in marched]).unique(return_inverse=True)
+    fractions = volume.sums.new_empty(len(edges))
+    fractions[faces] = torch.cat([fractions for _, fractions in marched])  # all of an edge's cubes give the same
+    vertices = unpack(edges >> 3) + corners[edges & 7] * fractions.double()[:, None]
+    faces = _without_islands(faces[(faces != faces.roll(1, dims=1)).all(dim=1)], len(vertices))
+    is_used = torch.zeros_like(edges, dtype=torch.bool).index_fill_(0, faces.flatten(), True)
+    return vertices[is_used], (is_used.cumsum(dim=0) - 1)[faces]
 
 
-def _march(grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Less the faces that only part the inside from what no view saw."""
-    vertices, faces, _, _ = marching_cubes(np.nan_to_num(grid, nan=1.0), 0.0)
-    ends = (grid[tuple(rounded(vertices).astype(int).T)] for rounded in (np.floor, np.ceil))
-    is_known = np.isfinite(sum(ends))
-    return _used(vertices.astype(np.float64), faces[is_known[faces].all(axis=1)])
+def _march(blocks: Tensor, grids: Tensor, corners: Tensor, cases: Tensor) -> tuple[Tensor, Tensor]:
+    """[T, 3] each: the edge of the grid that a triangle's vertex is on, and how far along it.
+
+    An edge is 8 times its lower voxel's key, plus its direction as a corner's number: 0 for the voxel itself.
+    Triangles that only part the inside from what no view saw are left out.
+    """
+    inside = (grids < 0).byte()
+    inside = inside[:, :, :, :-1] | inside[:, :, :, 1:] << 1
+    inside = inside[:, :, :-1] | inside[:, :, 1:] << 2
+    inside = inside[:, :-1] | inside[:, 1:] << 4
+    block, x, y, z = ((inside > 0) & (inside < 255)).nonzero().T
+    dx, dy, dz = corners.T
+    distances = grids[block[:, None], x[:, None] + dx, y[:, None] + dy, z[:, None] + dz]
+    keys = pack(blocks[block] * BLOCK + torch.stack([x, y, z], dim=1))
+    case = inside[block, x, y, z].long()
+
+    cell, slot = (cases[:, :, 0, 0] >= 0)[case].nonzero().T
+    low, high = cases[case[cell], slot].unbind(dim=2)
+    at_low, at_high = distances[cell[:, None], low], distances[cell[:, None], high]
+    low, high = low.where(at_high != 0, high), high.where(at_low != 0, low)
+    edges = 8 * (keys[cell, None] + (pack(corners) - pack(corners[0]))[low]) + high - low
+    fractions = (at_low / (at_low - at_high)).where(at_high != 0, 0)
+    known = (at_low + at_high).sum(dim=1).isfinite().nonzero()[:, 0]
+    return edges[known], fractions[known]
 
 
-def _used(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    is_used = np.bincount(faces.ravel(), minlength=len(vertices)) > 0
-    return vertices[is_used], (is_used.cumsum() - 1)[faces]
-
-
-def _welded(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two chunks each make the vertices on their common side. An edge of the grid has only one."""
-    cells = np.floor(vertices)
-    edges = pack(torch.from_numpy(cells).long()).numpy() * 8 + (vertices > cells) @ np.array([4, 2, 1])
-    _, first, numbers = np.unique(edges, return_index=True, return_inverse=True)
-    faces = numbers[faces]
-    return vertices[first], faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
-
-
-def _without_islands(faces: np.ndarray, count: int) -> np.ndarray:
+def _without_islands(faces: Tensor, count: int) -> Tensor:
     """Specks, unless there is nothing larger."""
     if len(faces) == 0:
         return faces
-    links = coo_matrix((np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (count, count))
-    islands = connected_components(links, directed=False)[1]
-    sizes = np.bincount(islands)
-    return faces[sizes[islands[faces[:, 0]]] >= min(_LEAST_ISLAND, sizes.max())]
+    islands = connected_components(torch.cat([faces[:, :2], faces[:, 1:]]), torch.arange(count, device=faces.device))
+    sizes = islands.bincount()
+    return faces[sizes[islands[faces[:, 0]]] >= min(_LEAST_ISLAND, int(sizes.max()))]

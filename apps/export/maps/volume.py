@@ -1,8 +1,10 @@
 """TSDF fusion (Curless and Levoy, 1996), kept only in blocks of voxels near a surface (Niessner et al., 2013)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from apps.export.maps.depth_maps import DepthMap
@@ -65,12 +67,22 @@ class Volume:
             self.weights[blocks] += weights.view(-1, BLOCK**3)
             self.views[blocks] += counts.view(-1, BLOCK**3)
 
-    def distances(self, blocks: Tensor, least_views: int) -> Tensor:
-        """[B, BLOCK^3] for int64 [B, 3] block coordinates; NaN where too few views saw."""
-        keys = pack(blocks)
-        rows = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
-        is_known = (self.keys[rows] == keys)[:, None] & (self.views[rows] >= least_views)
-        return (self.sums[rows] / self.weights[rows]).where(is_known, torch.nan)
+    def distances(self, least_views: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some blocks at a time: their coordinates [B, 3], and their voxels with the next ones, [B, 9, 9, 9].
+
+        It is NaN where too few views saw.
+        """
+        known = (self.sums / self.weights).where(self.views >= least_views, torch.nan)
+        known = F.pad(known, (0, 0, 0, 1), value=torch.nan).view(-1, BLOCK, BLOCK, BLOCK)
+        around = cube(2, self.keys.device)
+        for blocks in unpack(self.keys).split(_BLOCKS_PER_PASS[self.keys.device.type]):
+            keys = pack(blocks + around[:, None])
+            rows = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
+            grids = known.new_empty(len(blocks), BLOCK + 1, BLOCK + 1, BLOCK + 1)
+            sides = product([(slice(BLOCK), slice(BLOCK)), (BLOCK, 0)], repeat=3)
+            for neighbours, (x, y, z) in zip(rows.where(self.keys[rows] == keys, len(self.keys)), sides, strict=True):
+                grids[:, x[0], y[0], z[0]] = known[:, x[1], y[1], z[1]][neighbours]
+            yield blocks, grids
 
     def _blocks_in(self, seen: DepthMap) -> Tensor:
         camera, pose = seen.camera, seen.camera.world_to_camera.to(self._corners)
