@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 from plyfile import PlyData, PlyElement
-from trimesh import Scene, Trimesh
-from trimesh.exchange.gltf import export_glb
-from trimesh.transformations import translation_matrix
 
 from apps.export.maps.fuse import Surface
 from apps.export.maps.object_labels import VertexLabels
@@ -29,7 +26,9 @@ def write_map(
 ) -> None:
     """A GLB's node rotates `up` to +y."""
     if path.suffix.lower() == ".glb":
-        content = _glb(surface, labels, upright_rotation(up, "y") @ translation_matrix(origin), with_faces)
+        placement = upright_rotation(up, "y")
+        placement[:, 3] = placement @ (*origin, 1)
+        content = _glb(surface, labels, placement, with_faces)
     else:
         content = _ply(surface, labels, origin, with_faces)
     with atomic_write(path) as partial:
@@ -53,6 +52,9 @@ def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: boo
 
 def _glb(surface: Surface, labels: VertexLabels, placement: np.ndarray, with_faces: bool) -> bytes:
     """glTF's colours are linear, for which a byte is too coarse in the dark. It has no 32-bit integer attributes."""
+    from trimesh import Scene, Trimesh  # which takes half a second
+    from trimesh.exchange.gltf import export_glb
+
     colors = _LINEAR[np.pad(surface.colors, ((0, 0), (0, 1)), constant_values=255)]
     ids, words = labels.object_ids.astype("f4"), labels.labels.astype("f4")
     mesh = Trimesh(

@@ -13,6 +13,7 @@ from semantics.grammar import parse
 from semantics.objects.catalog import SceneObject
 from semantics.select import select
 from semantics.selection import Selection
+from utils.thread_map import thread_count
 from utils.user_error import UserError
 
 _VOTERS = 8
@@ -64,14 +65,15 @@ def label_vertices(run: Run, subject: Subject, vertices: np.ndarray) -> VertexLa
         shows = (table.weights > 0) & run.model.means.isfinite().all(dim=1)
         if subject.rows is not None:
             shows &= subject.ids >= 0
-        means, weights, own = (part[shows].cpu().numpy() for part in (run.model.means, table.weights, subject.ids))
-        tree, ranks = KDTree(means), list(range(1, min(_VOTERS, len(means)) + 1))
+        tree = KDTree(run.model.means[shows].cpu().numpy(), balanced_tree=False, compact_nodes=False)
+        weights, own, ranks = table.weights[shows].sqrt(), subject.ids[shows], list(range(1, min(_VOTERS, tree.n) + 1))
         for start in range(0, len(vertices), _VERTICES_PER_PASS):
             some = slice(start, start + _VERTICES_PER_PASS)
-            distances, near = tree.query(vertices[some], ranks, workers=torch.get_num_threads())
-            choices, votes = own[near], np.sqrt(weights[near]) / (distances + distances[:, :1] + 1e-30)
-            totals = ((choices[:, :, None] == choices[:, None]) * votes[:, None]).sum(axis=2)
-            ids[some] = np.take_along_axis(choices, totals.argmax(axis=1)[:, None], axis=1)[:, 0]
+            found = tree.query(vertices[some], ranks, workers=thread_count())
+            distances, near = (torch.from_numpy(part).to(own.device) for part in found)
+            choices, votes = own[near], (weights[near] / (distances + distances[:, :1] + 1e-30)).float()
+            totals = ((choices[:, :, None] == choices[:, None]) * votes[:, None]).sum(dim=2)
+            ids[some] = choices.gather(1, totals.argmax(dim=1, keepdim=True))[:, 0].cpu().numpy()
     words = sorted({name for name in subject.names.values() if name})
     present, places = np.unique(ids, return_inverse=True)
     labels = [words.index(name) if (name := subject.names.get(each)) else -1 for each in present.tolist()]
