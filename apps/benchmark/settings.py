@@ -1,5 +1,6 @@
 """What is timed."""
 
+import shlex
 from dataclasses import dataclass, field
 
 from utils.user_error import UserError
@@ -7,6 +8,38 @@ from utils.user_error import UserError
 TARGET_SHAPE = (360, 480, 512)  # LSeg's
 ROWS = ("forward", "backward", "step", "dense", "fp32", "term", "command", "stages", "poses")
 CHANNEL_CHUNKS = (32, 64, 128)
+MIP_NERF_360 = {  # each scene's photos, at the size that papers report
+    **dict.fromkeys(("bicycle", "flowers", "garden", "stump", "treehill"), "images_4"),
+    **dict.fromkeys(("room", "counter", "kitchen", "bonsai"), "images_2"),
+}
+
+
+@dataclass
+class RunsSettings:
+    data: str | None = None  # a folder of captures to train and score whole runs on, in place of timing one run's steps
+    scenes: list[str] = field(default_factory=list)  # their names in data, or paths; by default Mip-NeRF 360's nine
+    keys: list[str] = field(default_factory=lambda: [""])  # sets of train.py's keys, as in ['effort=1','effort=2']
+    seeds: list[int] = field(default_factory=lambda: [0])  # of each scene and set of keys
+    labels: str | None = None  # also score these labels; without them, a set that names no teacher has none
+
+    @property
+    def has_scenes(self) -> bool:
+        return bool(self.data or self.scenes)
+
+    def __post_init__(self) -> None:
+        if not (self.keys and self.seeds):
+            raise UserError(f"{'seeds' if self.keys else 'keys'} is empty; give at least one, or leave it out.")
+        if not self.has_scenes and (self.keys, self.seeds, self.labels) != ([""], [0], None):
+            raise UserError("keys, seeds and labels are for whole runs; give data=DIR or scenes=[DIR,DIR2] too.")
+        for keys in self.keys:
+            try:
+                names = {key.partition("=")[0] for key in shlex.split(keys)}
+            except ValueError as error:
+                raise UserError(f"keys has '{keys}', whose quotes do not pair up. Close them.") from error
+            if taken := sorted(names & {"seed", "scene", "scene.path", "device", "output"}):
+                raise UserError(
+                    f"keys has '{keys}', but the benchmark sets {taken[0]}. Give it seeds, scenes or device."
+                )
 
 
 @dataclass

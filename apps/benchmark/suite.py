@@ -15,7 +15,7 @@ from apps.benchmark.peer import PeerRenderer, peer_step, peer_version
 from apps.benchmark.poses import pycolmap_version, time_poses
 from apps.benchmark.settings import ROWS, SuiteSettings
 from apps.benchmark.whole_command import time_command
-from apps.benchmark.workload import Measurement, Work, Workload, measure
+from apps.benchmark.workload import Measurement, Work, Workload, device_name, measure
 from utils.user_error import UserError
 
 CHECKED_CHANNELS = 128
@@ -55,14 +55,16 @@ def run_suite(workload: Workload, settings: SuiteSettings) -> dict[str, Any]:
     version = peer_version(device) if settings.peer and any(kind.theirs for kind in chosen) else None
     counts = stages.count_work(workload)
     results: dict[str, Any] = {
-        "device": torch.cuda.get_device_name(device) if on_gpu else f"CPU, {torch.get_num_threads()} threads",
+        "device": device_name(device),
         "torch": str(torch.__version__),
         "gsplat": version,
         "counts": asdict(counts),
+        "sh_in_use": float(workload.model.sh.any(dim=2).sum() / len(workload.model)),
     }
     print(f"{results['device']}, PyTorch {results['torch']}, gsplat {results['gsplat'] or 'left out'}")
     print(
-        f"{counts.gaussians:,} Gaussians; {len(workload.views)} views of {camera.width} x {camera.height}, "
+        f"{counts.gaussians:,} Gaussians, on average with {results['sh_in_use']:.1f} harmonics that are not zero; "
+        f"{len(workload.views)} views of {camera.width} x {camera.height}, "
         f"on average with {counts.visible:,} visible, {counts.touched:,} touched "
         f"and {counts.pairs:,} pairs on 8 x 8 tiles"
     )

@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from scene.settings import SceneSettings
 from teachers.settings import CUSTOM
 from utils.cache_folder import cache_folder
 from utils.command_line import command_line
+from utils.user_error import UserError
 
 # Which teacher it is, and not its recipe.
 _TEACHER_KEYS = ("name", "model", "mask_model", "path", "level", "masks", "detector", "words")
@@ -34,6 +36,18 @@ def training_keys(scene: SceneSettings, teacher: Mapping[str, Any]) -> list[str]
 
 def time_command(keys: list[str], device: torch.device) -> dict[str, Any]:
     """Its seconds and its metrics, or why it failed."""
+    try:
+        with trained(keys, device) as (_, seconds, metrics):
+            print(f"\nThe whole command: {seconds:.1f} s, of which training is {metrics['train_seconds']:.1f} s")
+            return {"keys": keys, "seconds": seconds, "metrics": metrics}
+    except UserError as error:
+        print(f"warning: the whole command is not timed, since train.py failed: {error}", file=sys.stderr)
+        return {"keys": keys, "error": str(error)}
+
+
+@contextmanager
+def trained(keys: list[str], device: torch.device) -> Iterator[tuple[Path, float, dict[str, Any]]]:
+    """Yields the run's folder, which is deleted afterwards, the command's seconds and its metrics."""
     with tempfile.TemporaryDirectory() as scratch:
         cache, output = Path(scratch) / "cache", Path(scratch) / "run"
         cache.mkdir()
@@ -46,8 +60,5 @@ def time_command(keys: list[str], device: torch.device) -> dict[str, Any]:
         seconds = time.perf_counter() - began
         if done.returncode:
             reason = (done.stderr.strip().splitlines() or [f"status {done.returncode}"])[-1]
-            print(f"warning: the whole command is not timed, since train.py failed: {reason}", file=sys.stderr)
-            return {"keys": keys, "error": reason}
-        metrics = json.loads((output / METRICS_FILE).read_bytes())
-    print(f"\nThe whole command: {seconds:.1f} s, of which training is {metrics['train_seconds']:.1f} s")
-    return {"keys": keys, "seconds": seconds, "metrics": metrics}
+            raise UserError(reason.removeprefix("error: "))
+        yield output, seconds, json.loads((output / METRICS_FILE).read_bytes())

@@ -95,6 +95,10 @@ def open_workload(run_folder: str | None, scene_path: str | None, device: torch.
     return Workload(model, capture, views, device, training_keys(settings, run.config.get("teacher") or {}))
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+
+
 def measure(set_up: Callable[[], Work], device: torch.device) -> Measurement:
     """The median wall time of whole passes over the views, waiting for the device after each call.
 

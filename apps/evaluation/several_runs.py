@@ -84,7 +84,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
 
 def table(summary: dict[str, Any]) -> str:
     """Only the scores that some run has get a column."""
-    formats = _formats(summary["runs"])
+    formats = formats_of(summary["runs"])
 
     def row(name: str, scene: str | None, scores: Result) -> list[str]:
         cells = ("-" if scores.get(key) is None else format(scores[key], spec) for key, spec in formats.items())
@@ -101,10 +101,10 @@ def table(summary: dict[str, Any]) -> str:
 
 def report_sweep(jobs: Sequence[JobResult]) -> None:
     """Each job's result has its folder as `output`."""
-    report_jobs(jobs, _formats([result for _, result in jobs if result]), "output")
+    report_jobs(jobs, formats_of([result for _, result in jobs if result]), "output")
 
 
-def _formats(results: Sequence[Result]) -> dict[str, str]:
+def formats_of(results: Sequence[Result]) -> dict[str, str]:
     """Of the scores that some result has."""
     keys = [key for key in COLUMNS if any(result.get(key) is not None for result in results)]
     return {key: ".2f" if "psnr" in key else ".3f" for key in keys}
