@@ -37,6 +37,8 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
         identity["long_side"] = settings.long_side or DEFAULT_LONG_SIDES[name]
     if name in DEFAULT_TILES:
         identity["tiles"] = settings.tiles or DEFAULT_TILES[name]
+        if settings.overlap is False:
+            identity["overlap"] = False
     if name == "regions":
         if crops := DEFAULT_CROPS if settings.crops is None else settings.crops:  # caches of format 1 name none
             identity["crops"] = crops
@@ -104,7 +106,7 @@ def load_teacher(identity: Identity, device: torch.device) -> Teacher:
         return Dinov2Teacher(model, int(identity["long_side"]), device)
     if name == "sam":
         return SamTeacher(model, device)
-    language = Siglip2Teacher(model, int(identity["tiles"]), device)
+    language = Siglip2Teacher(model, int(identity["tiles"]), device, bool(identity.get("overlap", True)))
     if name == "siglip2":
         return language
     describing = language, int(identity.get("scales", 1)), int(identity.get("crops", 0))

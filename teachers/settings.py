@@ -64,6 +64,7 @@ class TeacherSettings:
     _target_: str | None = None  # module.Class of a teacher of your own
     arguments: Any = None  # of its constructor, as in teacher.arguments.size=4
     fingerprint: str | None = None  # keys its cached targets; by default a digest of its arguments, state and code
+    overlap: bool | None = None  # false covers the same area with a third as many tiles; by default true
     masks: str | None = None  # your own instance masks, in place of the teacher's: a folder of PNGs, or COCO's JSON
     detector: str | None = None  # regions: a detector of transformers, whose boxes give SAM named masks to add
     words: list[str] | None = None  # what a zero-shot detector looks for, or which classes of another one count

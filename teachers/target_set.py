@@ -96,23 +96,33 @@ def prepare_targets(
 
 
 def begin_targets(
-    capture: Capture, settings: TeacherSettings, device: torch.device, stack: ExitStack, loaded: Teacher | None = None
+    capture: Capture,
+    settings: TeacherSettings,
+    device: torch.device,
+    stack: ExitStack,
+    loaded: Teacher | None = None,
+    is_roomy: bool = False,
 ) -> Callable[[], TargetSet | None]:
     """As `prepare_targets`, but a built-in model extracts in the background, until it is done or `stack` closes.
 
-    The function that is returned waits for the first targets only.
+    The function that is returned waits for the first targets, which show their kind and the memory that the teacher
+    takes. Where the device `is_roomy`, it does not wait for those of regions.
     """
     if (name := _name(capture, settings)) not in DEFAULT_MODELS:
         return partial(prepare_targets, capture, settings, device)
     wanted = _CachedTargets(capture, name, settings)
     if not (missing := wanted.missing()):
         return partial(wanted.target_set, None)
-    batches = wanted.batches(missing, settings.batch_size, device, None, loaded)
+    teacher, example = loaded or load_teacher(wanted.identity, device), None
+    if name == "regions" and is_roomy and settings.batch_size is None:
+        example = RegionTarget(torch.zeros(1, 1), torch.zeros(1, teacher.channels))  # type: ignore[attr-defined]
+    batches = wanted.batches(missing, settings.batch_size, device, None, teacher)
     extraction = stack.enter_context(closing(BackgroundExtraction(batches, name, len(missing), device)))
 
     def begun() -> TargetSet:
-        extraction.wait_for_first()
-        targets = wanted.target_set(None)
+        if example is None:
+            extraction.wait_for_first()
+        targets = wanted.target_set(None, example)
         targets.extraction = extraction
         return targets
 
@@ -176,15 +186,16 @@ class _CachedTargets:
         check_weights(self.identity, self.folder, stamp=True)
         return extract(teacher, missing, self.files, batch_size, device, self._given if self._embeds_given else None)
 
-    def target_set(self, custom: CustomTeacher | None) -> TargetSet:
-        """Once a file is there."""
+    def target_set(self, custom: CustomTeacher | None, example: RegionTarget | None = None) -> TargetSet:
+        """Once a file is there, unless an `example` says what they will hold."""
         loaders: dict[str, Loader] = {view.name: partial(self._read, read_target, view) for view in self._turns}
         masks: dict[str, MaskLoader] = {view.name: partial(self._read, read_masks, view) for view in self._turns}
-        first = next(filter(Path.exists, self.files.values()))
-        identity, example = self.identity, read_target(first)
+        written, identity = filter(Path.exists, self.files.values()), self.identity
+        has_masks = example is not None or holds_masks(file := next(written))
+        first = example or read_target(file)
         if identity["name"] == CUSTOM:
-            identity = holding(identity | {"channels": example.channels}, custom)
-        targets = TargetSet(identity, self.folder, loaders, masks if holds_masks(first) else {}, example)
+            identity = holding(identity | {"channels": first.channels}, custom)
+        targets = TargetSet(identity, self.folder, loaders, masks if has_masks else {}, first)
         if self._given and not self._embeds_given:
             targets.take_masks(self._given)
         return targets

@@ -25,6 +25,7 @@ from training.settings import TrainSettings
 from utils.user_error import UserError
 
 OVERLAPPING_DEVICES = ("cuda",)  # on a CPU, either task alone keeps every core busy
+ROOMY_BYTES = 20 * 2**30  # free; the default teacher surely fits in the half that a plan leaves
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ def open_data(
     print(capture.summary())
     device, begun = ranks.device, None
     if stack is not None and overlaps_teacher(ranks, custom):
-        begun = begin_targets(capture, settings.teacher, device, stack, early.take() if early else None)
+        loaded = early.take() if early else None
+        begun = begin_targets(capture, settings.teacher, device, stack, loaded, _is_roomy(device))
     try:
         backend_for(device)
         adjusted = adjusted_capture(capture, settings, ranks, cameras)
@@ -124,6 +126,10 @@ def open_data(
 
 def overlaps_teacher(ranks: Ranks, custom: CustomTeacher | None) -> bool:
     return ranks.device.type in OVERLAPPING_DEVICES and ranks.size == 1 and custom is None
+
+
+def _is_roomy(device: torch.device) -> bool:
+    return device.type == "cuda" and min(torch.cuda.mem_get_info(device)[0], usable_memory(device)) > ROOMY_BYTES
 
 
 def _has_room_to_train(device: torch.device) -> bool:

@@ -12,6 +12,7 @@ from utils.user_error import UserError
 
 MOST_BOXES = 100  # of one photo
 _KEY = "teacher.detector"
+_RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 
 
 class Detector:
@@ -34,7 +35,8 @@ class Detector:
                 f"{', '.join(nearest)}; a zero-shot detector takes any word."
             )
         kind = auto.AutoModelForZeroShotObjectDetection if self._is_zero_shot else auto.AutoModelForObjectDetection
-        self._model, self._processor = load_model(kind, source, config, device, _KEY), load_processor(source, _KEY)
+        self._model = load_model(kind, source, config, device, _KEY, key_mapping=_without_timm(config))
+        self._processor = load_processor(source, _KEY)
 
     def __call__(self, photo: Tensor) -> tuple[Tensor, list[str | None]]:
         """uint8 [H, W, 3] to the boxes' corners [K, 2, 2], as x and y in 0..1, and their names. Surest first."""
@@ -57,3 +59,25 @@ class Detector:
         # Grounding DINO answers with tokens, which may be a part of one phrase, or of two, or none.
         labels = found["text_labels"][: len(found["scores"])]
         return found, [get_close_matches(text, self._words, 1, 0)[0] if text else None for text in labels]
+
+
+def _without_timm(config: Any) -> dict[str, str] | None:
+    """Give DETR the ResNet of transformers, and return its weights' new names.
+
+    Its checkpoints name that of timm, which needs a torchvision that was built for the installed PyTorch.
+    """
+    from transformers import ResNetConfig
+
+    backbone = getattr(config, "backbone_config", None)
+    depths = _RESNET_DEPTHS.get(getattr(backbone, "backbone", ""))
+    if config.model_type != "detr" or depths is None or getattr(config, "dilation", False):
+        return None
+    config.backbone_config = ResNetConfig(depths=depths, out_indices=[4])
+    names = {}
+    for old, new in (("conv", "convolution"), ("bn", "normalization")):
+        names[rf"model\.{old}1\."] = f"model.embedder.embedder.{new}."
+        for stage in range(4):
+            block, renamed = rf"layer{stage + 1}\.(\d+)\.", rf"encoder.stages.{stage}.layers.\1."
+            names[rf"{block}downsample\.{int(old == 'bn')}\."] = f"{renamed}shortcut.{new}."
+            names |= {rf"{block}{old}{layer + 1}\.": f"{renamed}layer.{layer}.{new}." for layer in range(3)}
+    return names

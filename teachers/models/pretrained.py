@@ -62,11 +62,13 @@ def lacking_weights(source: str, key: str, name: str) -> UserError:
     return UserError(f"{key} is '{source}', which lacks weights such as '{name}'; give a whole checkpoint.")
 
 
-def load_model(model_class: Any, source: str, config: Any, device: torch.device, key: str = "teacher.model") -> Any:
+def load_model(
+    model_class: Any, source: str, config: Any, device: torch.device, key: str = "teacher.model", **options: Any
+) -> Any:
     """The frozen model in float32, whatever precision its weights are stored in."""
     with loading(source, key):
         model, report = model_class.from_pretrained(
-            _weights_location(source), config=config, dtype=torch.float32, output_loading_info=True
+            _weights_location(source), config=config, dtype=torch.float32, output_loading_info=True, **options
         )
     if missing := sorted(report["missing_keys"]):
         raise lacking_weights(source, key, missing[0])

@@ -36,6 +36,10 @@ class RegionsTeacher:
         # Fine tiles show small things, and coarse ones what a large thing's part belongs to.
         self._tilings = sorted({-(-language.tiles // 2**scale) for scale in range(min(scales, 16))})
 
+    @property
+    def channels(self) -> int:
+        return self._language.channels
+
     def __call__(self, photos: Tensor, given: Sequence[NamedMasks] = ()) -> list[TargetRecord]:
         tokens = zip(*(self._language.patch_tokens(photos, tiles) for tiles in self._tilings), strict=True)
         found = [(each, each.masks) for each in given] or self._found(photos)

@@ -24,31 +24,35 @@ _MOST_CROPPED_SIDE_PX = 1600
 
 
 class Siglip2Teacher:
-    def __init__(self, source: str, tiles: int, device: torch.device) -> None:
+    def __init__(self, source: str, tiles: int, device: torch.device, overlap: bool = True) -> None:
         self._tower, self.tiles = SiglipTower(Checkpoint.open(source, ("siglip",)), device), tiles
+        self.channels, self._overlap = self._tower.channels, overlap
         fetch_tokenizer(source)
 
     def __call__(self, photos: Tensor) -> list[TargetRecord]:
         return [dense_record(self.embed(tokens)) for tokens in self.patch_tokens(photos, self.tiles)]
 
     def patch_tokens(self, photos: Tensor, tiles: int) -> Tensor:
-        """uint8 [B, H, W, 3] to [B, h, w, C]: half-overlapping tiles at the model's own size, averaged."""
+        """uint8 [B, H, W, 3] to [B, h, w, C], from tiles at the model's own size, averaged where they overlap.
+
+        The photo is scaled so that `tiles` half-overlapping ones span it. Without `overlap`, the fewest cover it.
+        """
         patch = self._tower.patch_px
         tile = self._tower.side_px // patch  # this and the lengths below count patches
         stride = max(1, tile // 2)
         scale = (tile + (tiles - 1) * stride) / max(photos.shape[1:3])
         rows, columns = (tile + max(0, round((side * scale - tile) / stride)) * stride for side in photos.shape[1:3])
         pixels = model_input(photos, (rows * patch, columns * patch), MEAN_STD).to(working_dtype(photos.device))
-        crops = pixels.unfold(2, tile * patch, stride * patch).unfold(3, tile * patch, stride * patch)
-        down, across = crops.shape[2:4]
-        passes = crops.permute(0, 2, 3, 1, 4, 5).flatten(0, 2).split(CROPS_PER_PASS[photos.device.type])
-        tokens = torch.cat([self._tower(some) for some in passes]).view(len(photos), down, across, tile, tile, -1)
+        places = list(product(*(_tiling(side, tile, stride if self._overlap else tile) for side in (rows, columns))))
+        cells = pixels.unflatten(3, (columns, patch)).unflatten(2, (rows, patch))
+        crops = torch.stack([cells[:, :, down, :, across] for down, across in places], dim=1)
+        passes = crops.view(-1, 3, tile * patch, tile * patch).split(CROPS_PER_PASS[photos.device.type])
+        tokens = torch.cat([self._tower(some) for some in passes]).view(len(photos), len(places), tile, tile, -1)
         total = tokens.new_zeros(len(photos), rows, columns, tokens.shape[-1], dtype=torch.float32)
         count = total.new_zeros(rows, columns, 1)
-        for row, column in product(range(down), range(across)):
-            covered = slice(row * stride, row * stride + tile), slice(column * stride, column * stride + tile)
-            total[:, covered[0], covered[1]].add_(tokens[:, row, column])
-            count[covered].add_(1)
+        for (down, across), of_tile in zip(places, tokens.unbind(1), strict=True):
+            total[:, down, across].add_(of_tile)
+            count[down, across].add_(1)
         return total / count
 
     def embed_crops(self, photo: Tensor, masks: Tensor, alone: Tensor) -> Tensor:
@@ -74,6 +78,13 @@ class Siglip2Teacher:
     def embed(self, tokens: Tensor) -> Tensor:
         """Patch tokens, or means of them, to unit-length embeddings: [..., C] to [..., C]."""
         return F.normalize(self._tower.head.of_each(tokens), dim=-1)
+
+
+def _tiling(length: int, tile: int, most_stride: int) -> list[slice]:
+    """The fewest tiles that span a length, evenly spread."""
+    steps = -((tile - length) // most_stride)
+    starts = (step * (length - tile) // max(steps, 1) for step in range(steps + 1))
+    return [slice(start, start + tile) for start in starts]
 
 
 def _span(filled: Tensor) -> tuple[Tensor, Tensor]:

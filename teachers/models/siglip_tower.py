@@ -24,6 +24,7 @@ class SiglipTower:
         weights.check_shape("embeddings.position_embedding.weight", tokens, width)
         heads, eps = config["num_attention_heads"], config["layer_norm_eps"]
         gelu = gelu_kind(checkpoint.source, checkpoint.key, config["hidden_act"])
+        self.channels: int = width
         self._embed = weights.linear("embeddings.patch_embedding")
         self._positions = weights.tensor("embeddings.position_embedding.weight")
         layers = (weights / f"encoder.layers.{index}" for index in range(config["num_hidden_layers"]))

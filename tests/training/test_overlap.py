@@ -8,7 +8,7 @@ import torch
 
 from teachers import target_set
 from teachers.background import BackgroundExtraction
-from teachers.records import dense_record
+from teachers.records import dense_record, region_record
 from tests.scene.prepare.conftest import own_cache  # noqa: F401
 from tests.scene.prepare.corner import write_corner
 from training.checkpoints import Checkpoints
@@ -51,6 +51,25 @@ def test_training_beside_the_teacher_gives_the_same_bytes(run, teach, after_step
     assert model_bytes(beside) == model_bytes(cached) == model_bytes(run(teach(overlap=False), "after"))
     metrics = metrics_of(beside)
     assert sum(metrics["part_seconds"].values()) == pytest.approx(metrics["command_seconds"])
+
+
+def test_with_memory_to_spare_training_starts_before_the_first_regions(
+    run, teach, after_step, model_bytes, monkeypatch
+):
+    class Halves:
+        channels = 3
+
+        def __call__(self, photos):
+            assert trained.wait(60), "training waited for the teacher"
+            ids = (torch.arange(8) // 4).expand(6, 8)
+            return [region_record(ids, torch.eye(2).bool(), photo[0, [0, -1]] + 1.0) for photo in photos]
+
+    trained = threading.Event()
+    after_step(10, lambda _: trained.set())
+    keys = teach().replace("teacher.batch_size=1", "teacher=regions objects=false")
+    monkeypatch.setattr("teachers.target_set.load_teacher", lambda *_: Halves())
+    monkeypatch.setattr("training.training_data._is_roomy", lambda _: True)
+    assert model_bytes(run(keys, "beside")) == model_bytes(run(keys, "cached"))
 
 
 @pytest.mark.parametrize("photo", [1, 5])

@@ -1,7 +1,9 @@
+import re
+
 import pytest
 import torch
 
-from teachers.models.detector import Detector
+from teachers.models.detector import Detector, _without_timm
 from teachers.models.regions import RegionsTeacher
 from teachers.models.siglip2 import Siglip2Teacher
 from teachers.records import packed, to_masks
@@ -64,6 +66,20 @@ def test_boxes_are_fractions_of_the_photo_and_a_high_threshold_leaves_none(detec
     assert torch.cdist(detector(PHOTO)[0].flatten(1), expected).amin(dim=1).max() < 1e-3
     boxes, names = Detector(detectors["closed"], [], 1.0, CPU)(PHOTO)
     assert (boxes.shape, names) == ((0, 2, 2), [])
+
+
+def test_detrs_backbone_is_renamed_so_that_it_needs_no_timm():
+    import transformers as hf
+
+    config = hf.DetrConfig(d_model=32, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=8, decoder_ffn_dim=8)
+    names = _without_timm(config)
+    assert config.backbone_config.model_type == "resnet"
+    for old, new in (
+        ("model.conv1.weight", "model.embedder.embedder.convolution.weight"),
+        ("model.layer3.5.bn1.bias", "model.encoder.stages.2.layers.5.layer.0.normalization.bias"),
+        ("model.layer1.0.downsample.0.weight", "model.encoder.stages.0.layers.0.shortcut.convolution.weight"),
+    ):
+        assert [re.sub(*pair, old) for pair in names.items() if re.search(pair[0], old)] == [new]
 
 
 def test_a_named_mask_replaces_its_duplicates(tiny_models):

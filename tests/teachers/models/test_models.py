@@ -85,6 +85,31 @@ def test_a_patchs_embedding_is_the_pooling_heads_answer_for_that_patch_alone(tin
     torch.testing.assert_close(teacher.embed(tokens), F.normalize(head(tokens[:, None])))
 
 
+def test_without_overlap_fewer_tiles_cover_the_same_patches(tiny_models, monkeypatch):
+    tiles, photo = [], torch.randint(256, (1, 40, 60, 3), dtype=torch.uint8)
+
+    def mean_colours(_, pixels):
+        tiles.append(len(pixels))
+        return F.avg_pool2d(pixels, 8).flatten(2).mT
+
+    monkeypatch.setattr("teachers.models.siglip_tower.SiglipTower.__call__", mean_colours)
+    fewer = Siglip2Teacher(tiny_models["siglip"], 4, CPU, overlap=False).patch_tokens(photo, 4)
+    assert tiles == [6]
+    torch.testing.assert_close(fewer, Siglip2Teacher(tiny_models["siglip"], 4, CPU).patch_tokens(photo, 4))
+    assert sum(tiles[1:]) == 8 and fewer.shape == (1, 6, 10, 3)
+
+
+def test_bfloat16_gives_nearly_the_targets_of_float32(make_capture, tiny_models, monkeypatch, tmp_path):
+    capture, keys = make_capture(["a.png"]), {"model": tiny_models["siglip"], "mask_model": tiny_models["sam"]}
+    maps = []
+    for is_half in (False, True):
+        monkeypatch.setattr("teachers.models.layers.multiplies_bfloat16", lambda is_half=is_half: is_half)
+        monkeypatch.setenv("FEATURE3DGS_CACHE", str(tmp_path / str(is_half)))
+        maps.append(first_target(capture, "regions", long_side=48, mask_points=3, tiles=2, **keys).dense())
+    cosines = F.cosine_similarity(maps[0].values.float(), maps[1].values.float(), dim=2)[maps[0].valid]
+    assert cosines.median() > 0.99 and not torch.equal(maps[0].values, maps[1].values)
+
+
 def test_the_mask_finder_is_plain_sam_on_a_full_size_square(tiny_models, monkeypatch):
     from transformers import SamModel
 
