@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,9 +68,9 @@ def read_features(
 
 def _affine(tensors: dict[str, Tensor], name: str) -> tuple[Tensor, Tensor]:
     weight, bias = tensors[f"{name}.weight"].float(), tensors[f"{name}.bias"].float()
-    if not (weight.isfinite().all() and bias.isfinite().all()):
+    if not (np.isfinite(weight.numpy()).all() and np.isfinite(bias.numpy()).all()):
         raise ValueError(f"its {name} holds NaN or infinity")
-    if not (weight.any() or bias.any()):
+    if not (weight.numpy().any() or bias.any()):
         raise ValueError(f"its {name} is all zeros")
     return weight, bias
 

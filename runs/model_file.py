@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from gaussian_model.model import GaussianModel
 from runs.ply import read_ply
 from runs.sog import SOG_META_FILE, read_sog
@@ -28,8 +30,8 @@ _UNREAD = {  # by the end of the name: what it is, and the way out
 }
 
 
-def read_model(path: Path, axes: str | None = None) -> GaussianModel:
-    """On the CPU. A PLY may have any name that is not another format's. `axes` are those that an .spz is in."""
+def read_model(path: Path, axes: str | None = None, device: torch.device | None = None) -> GaussianModel:
+    """A PLY may have any name that is not another format's, and only it goes to `device`. `axes` are an .spz's."""
     if axes is not None:
         if path.suffix.lower() != ".spz":
             raise UserError(f"run_axes is {axes}, but '{path}' is not an .spz file. Leave the key out.")
@@ -44,7 +46,7 @@ def read_model(path: Path, axes: str | None = None) -> GaussianModel:
     if reader := read_sog if path.name == SOG_META_FILE else _READERS.get(path.suffix.lower()):
         return reader(path)
     if start[:3] == b"ply"[: len(start)]:
-        return read_ply(path)
+        return read_ply(path, device)
     for endings, (kind, way_out) in _UNREAD.items():
         if path.name.lower().endswith(endings):
             raise UserError(f"'{path}' is {kind}, which is not read. {way_out}.")

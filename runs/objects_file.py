@@ -34,7 +34,8 @@ def with_objects(model: GaussianModel, ply: Path) -> GaussianModel:
         members = np.unpackbits(tensors["members"].numpy(), axis=1, count=int(tensors.pop("piece_count")))
         superpoints = tensors.pop("pieces").long()
         names = {int(own_id): name for own_id, name in dict(json.loads(metadata.get("names", "{}"))).items()}
-        table = ObjectTable(superpoints, **tensors | {"members": torch.tensor(members).bool()}, names=names)
+        table = ObjectTable(superpoints, **tensors | {"members": torch.from_numpy(members.view(bool))}, names=names)
+        table = table.to(model.means.device)
         _check(table)
     if len(table.superpoints) != len(model):
         raise UserError(
@@ -47,7 +48,7 @@ def with_objects(model: GaussianModel, ply: Path) -> GaussianModel:
 def _check(table: ObjectTable) -> None:
     lengths = {"superpoints": table.superpoints.numel(), "weights": table.superpoints.numel(), "up": 3}
     for name, column in table.tensors.items():
-        if not column.isfinite().all():
+        if column.is_floating_point() and not column.sum().isfinite():
             raise ValueError(f"'{name}' holds NaN or infinity")
         if column.shape[:1] != (lengths.get(name, len(table)),):
             raise ValueError(f"'{name}' has the shape {list(column.shape)}")

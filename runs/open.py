@@ -1,6 +1,5 @@
 """Opening a run folder, a model folder of the original Feature 3DGS, or a bare model file."""
 
-import re
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from gaussian_model.model import GaussianModel
 from runs.additions_file import with_additions
 from runs.cameras_file import read_cameras
 from runs.features_file import read_features
+from runs.find import find_model
 from runs.model_file import read_model
 from runs.objects_file import with_objects
 from runs.original import complete_cameras, complete_model, read_cfg_args, teacher_identity
@@ -22,29 +22,31 @@ from runs.run import (
     CONFIG_FILE,
     FEATURES_FILE,
     FORMAT_VERSION,
-    MODELS_FOLDER,
     ORIGINAL_CONFIG_FILE,
-    OUTPUTS_FOLDER,
     PLY_FILE,
     Run,
     RunCamera,
-    iteration_folder,
 )
 from utils.user_error import UserError
 
-_SAVED_MODELS = f"{MODELS_FOLDER}/iteration_*/{PLY_FILE}"
 _MAX_CONFIG_DEPTH = 32
 
 
 def open_run(
-    folder: Path | str | None, device: torch.device, iteration: int | None = None, axes: str | None = None
+    folder: Path | str | None,
+    device: torch.device,
+    iteration: int | None = None,
+    axes: str | None = None,
+    *,
+    with_features: bool = True,
 ) -> Run:
     """`folder` is a run, one of its iteration folders or a model file; None is the newest run, at its last save."""
-    root, iteration, ply = _locate(folder, iteration)
+    root, iteration, ply = find_model(folder, iteration)
     config = read_config(root) if iteration is not None and (root / CONFIG_FILE).is_file() else {}
     cameras = [] if iteration is None else _read_run_cameras(root)
-    model, palette, teacher = with_objects(with_additions(read_model(ply, axes), ply), ply).to(device), None, None
-    if ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
+    model = with_objects(with_additions(read_model(ply, axes, device).to(device), ply), ply)
+    palette = teacher = None
+    if with_features and ply.name == PLY_FILE and ply.with_name(FEATURES_FILE).exists():
         model, palette, teacher = read_features(ply.with_name(FEATURES_FILE), model)
     if iteration is not None and not config and (root / ORIGINAL_CONFIG_FILE).is_file():
         cfg_args = read_cfg_args(root / ORIGINAL_CONFIG_FILE)
@@ -56,16 +58,8 @@ def open_run(
 
 def open_cameras(folder: Path | str | None) -> list[RunCamera]:
     """The cameras that `open_run` gives, without reading the model."""
-    root, iteration, _ = _locate(folder, None)
+    root, iteration, _ = find_model(folder, None)
     return [] if iteration is None else _read_run_cameras(root)
-
-
-def newest_run() -> Path:
-    """The run under outputs/ that saved a model last."""
-    saves = [ply for depth in (1, 2, 3) for ply in OUTPUTS_FOLDER.glob("*/" * depth + _SAVED_MODELS)]
-    if not saves:
-        raise UserError(f"there is no trained run under '{OUTPUTS_FOLDER.resolve()}'. Train one, or give run=DIR.")
-    return max(saves, key=lambda ply: (ply.stat().st_mtime_ns, ply)).parents[2]
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -94,38 +88,11 @@ def _shallow_yaml(text: bytes) -> Any:
     return yaml.safe_load(text)
 
 
-def _locate(folder: Path | str | None, wanted: int | None) -> tuple[Path, int | None, Path]:
-    """The run folder, the iteration (None for a PLY outside any run) and the PLY."""
-    path = newest_run() if folder is None else Path(folder).expanduser()
-    if not path.exists():
-        raise UserError(f"run '{path}' does not exist. Give the folder that training wrote, or a PLY file.")
-    ply = path if path.is_file() else path / PLY_FILE
-    if ply.is_file():
-        saved_at = _iteration_of(ply.absolute())
-        if wanted not in (None, saved_at):
-            raise UserError(f"iteration is {wanted}, but '{path}' is one saved model. Give the run's own folder.")
-        return (ply.parent, None, ply) if saved_at is None else (ply.absolute().parents[2], saved_at, ply)
-    saved = sorted(number for number in map(_iteration_of, path.glob(_SAVED_MODELS)) if number is not None)
-    if not saved:
-        inner = max(path.glob(f"*/{_SAVED_MODELS}"), default=None)
-        hint = f"Did you mean '{inner.parents[2]}'?" if inner else "Give the folder of a finished run, or a PLY file."
-        raise UserError(f"run '{path}' has no {_SAVED_MODELS}. {hint}")
-    if wanted is not None and wanted not in saved:
-        raise UserError(f"iteration is {wanted}, but '{path}' has saved only {', '.join(map(str, saved))}.")
-    iteration = saved[-1] if wanted is None else wanted
-    return path, iteration, iteration_folder(path, iteration) / PLY_FILE
-
-
 def _read_run_cameras(root: Path) -> list[RunCamera]:
     cameras = read_cameras(root / CAMERAS_FILE) if (root / CAMERAS_FILE).is_file() else []
     if cameras and (root / ORIGINAL_CONFIG_FILE).is_file() and not (root / CONFIG_FILE).is_file():
         return complete_cameras(cameras, read_cfg_args(root / ORIGINAL_CONFIG_FILE))
     return cameras
-
-
-def _iteration_of(ply: Path) -> int | None:
-    found = re.search(rf"(?:^|/){MODELS_FOLDER}/iteration_(0|[1-9][0-9]*)/[^/]+$", ply.as_posix())
-    return int(found[1]) if found else None
 
 
 def _fit_palette(model: GaussianModel) -> FeaturePalette | None:

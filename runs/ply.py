@@ -55,12 +55,12 @@ def write_ply(path: Path, model: GaussianModel, *, semantic: bool = False, cente
         write_rows(file, [values for _, values in columns])
 
 
-def read_ply(path: Path) -> GaussianModel:
-    """Any 3DGS PLY, text or binary, with its properties in any order, on the CPU. `semantic_*` become the features."""
+def read_ply(path: Path, device: torch.device | None = None) -> GaussianModel:
+    """Any 3DGS PLY, text or binary, with its properties in any order. `semantic_*` become the features."""
     ply = _parse(path)
-    vertices = _Vertices(path, decompress(path, ply) if is_compressed(ply) else ply["vertex"].data)
+    vertices = _Vertices(path, decompress(path, ply) if is_compressed(ply) else ply["vertex"].data, device)
     comments = [comment for part in (ply, *ply.elements) for comment in part.comments]
-    settings, positions = read_settings(path, comments), vertices.take(_POSITION, np.float64)
+    settings, positions = read_settings(path, comments), vertices.take(_POSITION, torch.float64)
     if not settings.pop("centered", True):
         positions -= positions.new_tensor(settings["origin"])
     feature_names = vertices.numbered("semantic")
@@ -79,21 +79,35 @@ def read_ply(path: Path) -> GaussianModel:
 
 
 class _Vertices:
-    def __init__(self, path: Path, rows: np.ndarray) -> None:
-        self.path, self.rows, self.names = path, rows, set(rows.dtype.names or ())
+    def __init__(self, path: Path, rows: np.ndarray, device: torch.device | None) -> None:
+        self.path, self.rows, self._device = path, rows, device
+        self.names = {name: place for place, name in enumerate(rows.dtype.names or ())}
+        # The usual file is one float32 table, which goes to the device whole and is taken apart there. With features
+        # in it, the card might not hold both.
+        self._table = None
+        is_table = rows.dtype == np.dtype([(name, np.float32) for name in self.names])
+        if is_table and rows.nbytes and "semantic_0" not in self.names:
+            stored = torch.from_numpy(rows.view(np.uint8))  # as bytes, since the header leaves them unaligned
+            self._table = stored.to(device, copy=True).view(torch.float32).view(len(rows), -1)
 
     def numbered(self, stem: str) -> list[str]:
         return _numbered(stem, sum(name.startswith(f"{stem}_") for name in self.names))
 
-    def take(self, names: list[str], dtype: type = np.float32) -> Tensor:
+    def take(self, names: list[str], dtype: torch.dtype = torch.float32) -> Tensor:
         if missing := [name for name in names if name not in self.names]:
             raise UserError(
                 f"'{self.path}' has no property '{missing[0]}', so it is not a 3D Gaussian splat that is read. "
                 "Give a trained model in the standard 3DGS layout, not a point cloud, a mesh or a network's anchors."
             )
         if not names or not len(self.rows):
-            return torch.zeros(len(self.rows), len(names))
-        return torch.from_numpy(np.array(structured_to_unstructured(self.rows[names]), dtype, order="C"))
+            return torch.zeros(len(self.rows), len(names), device=self._device)
+        first = self.names[names[0]]
+        if self._table is not None and list(self.names)[first : first + len(names)] == names:
+            return self._table[:, first : first + len(names)].to(dtype, copy=True).contiguous()
+        wide = np.float64 if dtype == torch.float64 else np.float32
+        return torch.from_numpy(np.array(structured_to_unstructured(self.rows[names]), wide, order="C")).to(
+            self._device
+        )
 
 
 def _numbered(stem: str, count: int) -> list[str]:
@@ -102,7 +116,7 @@ def _numbered(stem: str, count: int) -> list[str]:
 
 def _parse(path: Path) -> PlyData:
     try:
-        ply = PlyData.read(str(path), mmap="r")
+        ply = PlyData.read(str(path), mmap="c")
     except OSError as error:
         raise UserError(f"cannot read '{path}': {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -140,7 +154,7 @@ def _opacity_logits(vertices: _Vertices) -> Tensor:
 
 
 def _base_color(vertices: _Vertices) -> Tensor:
-    if "f_dc_0" in vertices.names or not vertices.names.issuperset(_RGB):
+    if "f_dc_0" in vertices.names or not vertices.names.keys() >= set(_RGB):
         return vertices.take(_numbered("f_dc", 3))
     rgb, stored_as = vertices.take(_RGB), vertices.rows["red"].dtype
     white = 65535 if stored_as.name == "uint16" else 255

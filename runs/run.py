@@ -1,14 +1,17 @@
 """An opened run, and the names of the files in its folder."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:  # a command finds its run before PyTorch is there
+    import numpy as np
 
-from gaussian_model.model import GaussianModel
-from rasterizer import Camera
-from runs.palette import FeaturePalette, spread_rows
+    from gaussian_model.model import GaussianModel
+    from rasterizer import Camera
+    from runs.palette import FeaturePalette
 
 FORMAT_VERSION = 3
 OUTPUTS_FOLDER = Path("outputs")
@@ -50,14 +53,17 @@ class Run:
 
     def sample_points(self) -> np.ndarray:
         """Float64 [P, 3] in the capture's frame: the finite centres of some Gaussians from all over the model."""
+        from runs.palette import spread_rows
+
         points = self.model.means[spread_rows(len(self.model))].cpu().double()
         return points[points.isfinite().all(dim=1)].numpy() + self.model.origin
 
-    def summary(self) -> str:
+    def summary(self, *, with_features: bool = True) -> str:
         saved_at = f", iteration {self.iteration}" if self.iteration else ""
         channels = "no features" if self.model.features is None else f"{self.model.features.shape[1]} feature channels"
         objects = "" if self.model.objects is None else " and objects"
-        return f"Run {self.folder}{saved_at}: {len(self.model):,} Gaussians, {channels}{objects}"
+        contents = f", {channels}{objects}" if with_features else ""
+        return f"Run {self.folder}{saved_at}: {len(self.model):,} Gaussians{contents}"
 
 
 def iteration_folder(run_folder: Path, iteration: int) -> Path:

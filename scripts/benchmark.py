@@ -39,7 +39,7 @@ def main(config: BenchmarkConfig) -> None:
     from apps.benchmark.suite import run_suite
     from apps.benchmark.whole_runs import run_scenes
     from apps.benchmark.workload import open_workload
-    from runs.open import newest_run
+    from runs.find import newest_run
     from runs.save import json_writer
     from utils.pick_device import pick_device
 

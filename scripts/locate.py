@@ -20,7 +20,7 @@ def main(config: LocateConfig) -> None:
     from apps.locating.locate_photos import locate_photos
     from feature3dgs.cli.chosen_run import open_chosen_run
 
-    print(f"Wrote {locate_photos(open_chosen_run(config), config)}")
+    print(f"Wrote {locate_photos(open_chosen_run(config, with_features=False), config)}")
 
 
 if __name__ == "__main__":

@@ -10,8 +10,8 @@ from teachers.settings import TeacherChoice
 from utils.pick_device import pick_device
 
 
-def open_chosen_run(keys: RunChoice, teacher: TeacherChoice | None = None) -> Run:
+def open_chosen_run(keys: RunChoice, teacher: TeacherChoice | None = None, *, with_features: bool = True) -> Run:
     """Prints its summary. `teacher` names the user's class that trained it, if one did."""
-    run = open_run(keys.run, pick_device(keys.device), keys.iteration, keys.run_axes)
-    print(run.summary())
+    run = open_run(keys.run, pick_device(keys.device), keys.iteration, keys.run_axes, with_features=with_features)
+    print(run.summary(with_features=with_features))
     return run if teacher is None else replace(run, teacher=with_teacher(run.teacher, chosen_teacher(teacher)))

@@ -4,9 +4,10 @@ import atexit
 import gc
 import inspect
 import io
+import os
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -22,8 +23,10 @@ from feature3dgs.cli.overrides import prepare_override
 from feature3dgs.cli.schema_keys import schema_keys
 from feature3dgs.cli.sweep import enter_job, new_sweep_folder, swept_keys
 from feature3dgs.original.flags import translate
+from runs.find import find_model
 from utils.closed_pipe import exit_on_closed_pipe
-from utils.quick_start import importing_torch
+from utils.quick_start import importing_torch, read_ahead
+from utils.user_error import UserError
 
 T = TypeVar("T")
 SweepReport = Callable[[list[tuple[dict[str, str], Any]]], None]
@@ -110,7 +113,11 @@ def _run(
 
 def _with_torch_imported(settings: T) -> T:
     """For the commands that open a run. train.py does the same about its own imports."""
-    if isinstance(settings, RunChoice):
+    if isinstance(settings, RunChoice) and "torch" not in sys.modules:
+        # By default OpenMP's threads spin for milliseconds after each sum, and starve each other on a busy machine.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        with suppress(UserError, OSError):
+            read_ahead(find_model(settings.run, settings.iteration)[2])
         with importing_torch(settings.device):
             from runs.open import open_run  # noqa: F401
     return settings
