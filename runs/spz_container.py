@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import zstandard
 
 from utils.atomic_write import atomic_write
+from utils.deflate import deflated
 from utils.user_error import UserError
 
 _MAGIC = b"NGSP"
@@ -31,7 +33,6 @@ _READ_BYTES = 1 << 22
 # A gzip header that names no system. Our versions up to 0.2.0 wrote it, and stored the specified axes without saying
 # so. Niantic's library and splat-transform name their system, as zlib does.
 _GZIP_OF_NO_SYSTEM = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-_GZIP_WINDOW_BITS = 31
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,12 @@ def pack_spz(path: Path, packed: PackedSpz) -> None:
     """Of version 3, whose gzip has a checksum."""
     count, sh_degree = len(packed.planes[0]), math.isqrt(packed.planes[-1].shape[1] // 3)
     flags = _ANTIALIASED * packed.antialiased | _HAS_EXTENSIONS * (packed.axes is not None)
-    compressor = zlib.compressobj(wbits=_GZIP_WINDOW_BITS)
+    parts = [_HEADER.pack(_MAGIC, 3, count, sh_degree, packed.fraction_bits, flags, 0)]
+    parts += [plane.tobytes() for plane in packed.planes]
+    if packed.axes is not None:
+        parts.append(_EXTENSION.pack(_AXES_EXTENSION, 4) + (_AXES.index(packed.axes) + 1).to_bytes(4, "little"))
     with atomic_write(path) as partial, partial.open("wb") as file:
-        file.write(compressor.compress(_HEADER.pack(_MAGIC, 3, count, sh_degree, packed.fraction_bits, flags, 0)))
-        file.writelines(compressor.compress(plane.tobytes()) for plane in packed.planes)
-        if packed.axes is not None:
-            number = _AXES.index(packed.axes) + 1
-            file.write(compressor.compress(_EXTENSION.pack(_AXES_EXTENSION, 4) + number.to_bytes(4, "little")))
-        file.write(compressor.flush())
+        file.writelines(deflated(b"".join(parts), gzip=True))
 
 
 def unpack_spz(path: Path) -> PackedSpz:
@@ -115,8 +114,6 @@ def _read_axes(path: Path, extensions: BinaryIO) -> str | None:
 
 def _take_frames(stream: BinaryIO, frames: int, sizes: list[int]) -> list[bytearray]:
     """Consecutive zstd frames, after an index that is not needed to read them all."""
-    import zstandard  # training and every other format do without it
-
     stream.seek(frames * _INDEX_ENTRY_BYTES, io.SEEK_CUR)
     reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
     try:

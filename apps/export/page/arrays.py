@@ -5,6 +5,8 @@ import zlib
 
 import numpy as np
 
+from utils.deflate import deflated
+
 
 def pack(values: np.ndarray) -> str:
     """Values from 0 to 2^32 - 1, as base64 of zlib of byte planes: all lowest bytes first, and no plane of zeros.
@@ -13,9 +15,8 @@ def pack(values: np.ndarray) -> str:
     """
     width = max(1, -(-int(values.max(initial=0)).bit_length() // 8))
     planes = np.ascontiguousarray(values, f"<u{4 if width > 1 else 1}").reshape(-1, 1).view(np.uint8).T[:width]
-    compressor = zlib.compressobj(strategy=zlib.Z_RLE)  # on noise, a search for repeats is slower and worse
-    packed = compressor.compress(bytes([width])) + compressor.compress(planes.tobytes()) + compressor.flush()
-    return base64.b64encode(packed).decode()
+    # On noise, a search for repeats is slower than runs alone, and worse.
+    return base64.b64encode(b"".join(deflated(bytes([width]) + planes.tobytes(), strategy=zlib.Z_RLE))).decode()
 
 
 def differences(values: np.ndarray) -> np.ndarray:

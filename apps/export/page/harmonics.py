@@ -34,7 +34,7 @@ def pack_harmonics(sh: Tensor, room_bytes: float, degree: int | None = None) -> 
     """
     top = degree_of(sh) if degree is None else min(degree, degree_of(sh))
     for tried in range(top, 0, -1):
-        rows = (sh[:, 1 : (tried + 1) ** 2] @ COLOR_AXES.T).flatten(1).T.contiguous()
+        rows = (sh[:, 1 : (tried + 1) ** 2] @ COLOR_AXES.T.to(sh)).flatten(1).T.contiguous()
         packed = _packed(rows, tried, STEPS[-1])
         if len(packed.text) <= room_bytes:
             return _finest_within(room_bytes, rows, tried)
@@ -49,4 +49,4 @@ def _finest_within(room_bytes: float, rows: Tensor, degree: int) -> PackedHarmon
 
 
 def _packed(rows: Tensor, degree: int, step: float) -> PackedHarmonics:
-    return PackedHarmonics(degree, step, pack((rows / step).round_().clamp_(-128, 127).add_(128).byte().numpy()))
+    return PackedHarmonics(degree, step, pack((rows / step).round_().clamp_(-128, 127).add_(128).byte().cpu().numpy()))

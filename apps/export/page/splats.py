@@ -24,7 +24,7 @@ BRIGHTEST = 8.0
 @dataclass(frozen=True)
 class PackedSplats:
     order: Tensor  # int64 [N]: the model's rows, as the page stores them
-    center: Tensor  # float64 [3], in the model's frame; the page measures positions from it
+    center: Tensor  # float64 [3] on the CPU, in the model's frame; the page measures positions from it
     arrays: dict[str, str]
     units: dict[str, Any]  # how to read the arrays
 
@@ -47,11 +47,11 @@ def pack_splats(model: GaussianModel, superpoints: Tensor) -> PackedSplats:
         "colors": (colors - darkest) / color_step,
         "opacities": 255 * model.opacity_logits.sigmoid().sqrt()[:, None],  # most are faint, and need finer steps
     }
-    arrays = {name: pack(column[order].round().int().T.numpy()) for name, column in columns.items()}
-    arrays["positions"] = pack(differences(cells[order].T.numpy()))
-    arrays["superpoints"] = pack(differences(superpoints[order].numpy()))
+    arrays = {name: pack(column[order].round().int().T.cpu().numpy()) for name, column in columns.items()}
+    arrays["positions"] = pack(differences(cells[order].T.cpu().numpy()))
+    arrays["superpoints"] = pack(differences(superpoints[order].cpu().numpy()))
     units = {"position": [radius, step], "logScale": [least_log_scale, LOG_SCALE_STEP], "color": [darkest, color_step]}
-    return PackedSplats(order, center + center.new_tensor(model.origin), arrays, units)
+    return PackedSplats(order, (center + center.new_tensor(model.origin)).cpu(), arrays, units)
 
 
 def _position_cells(offsets: Tensor, log_scales: Tensor) -> tuple[Tensor, float, float]:
@@ -67,6 +67,6 @@ def _position_cells(offsets: Tensor, log_scales: Tensor) -> tuple[Tensor, float,
 def _smallest_three(quats: Tensor) -> Tensor:
     """[N, 4]: the three components that follow the largest, cyclically, from 0 to TOP; then the largest's index."""
     largest = quats.abs().argmax(dim=1, keepdim=True)
-    rotated = quats.gather(1, (largest + torch.arange(4)) % 4)
+    rotated = quats.gather(1, (largest + torch.arange(4, device=quats.device)) % 4)
     others = F.normalize(rotated / rotated[:, :1], dim=1)[:, 1:]
     return torch.cat([(others * math.sqrt(2) + 1) * (TOP // 2), largest], dim=1)
