@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from utils.morton_order import morton_order
+from utils.robust_extent import median_and_radii
 from utils.user_error import UserError
 
 MAX_SH_DEGREE = 3
+_LOG_THINNEST = -10  # of a Gaussian's longest axis
 
 
 def logits_of_bytes(alphas: Tensor) -> Tensor:
@@ -50,6 +53,27 @@ def with_left_out_component(stored: Tensor, left_out: Tensor) -> Tensor:
     return quats.masked_scatter(torch.arange(4) != left_out[:, None], stored)
 
 
+def smallest_three(quats: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverse of `with_left_out_component`, for quaternions of any length. The largest component is left out."""
+    quats = torch.nn.functional.normalize(quats)
+    left_out = quats.abs().argmax(dim=1, keepdim=True)
+    others = torch.arange(3, device=quats.device)
+    return quats.gather(1, others + (others >= left_out)) * quats.gather(1, left_out).sign(), left_out[:, 0]
+
+
+def visible_log_scales(log_scales: Tensor) -> Tensor:
+    """With no axis thinner than a picture can tell, which would only widen the range that is quantised."""
+    return log_scales.maximum(log_scales.amax(dim=1, keepdim=True) + _LOG_THINNEST)
+
+
+def in_spatial_order(means: Tensor) -> Tensor:
+    """The rows shell by shell, so that far Gaussians keep to themselves, and in each along a Z-order curve of ranks."""
+    ranks = means.T.contiguous().argsort(dim=1, stable=True).argsort(dim=1).T
+    order, radii = morton_order((ranks << 16) // len(means)), median_and_radii(means)[1]
+    shells = (radii / radii.median()).log2().floor().clamp_min(0)
+    return order[shells[order].argsort(stable=True)]
+
+
 def quantized(values: Tensor) -> np.ndarray:
     """The nearest bytes."""
-    return (values + 0.5).clamp(0, 255).to(torch.uint8).contiguous().numpy()
+    return (values + 0.5).clamp(0, 255).to(torch.uint8).contiguous().cpu().numpy()

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from gaussian_model.model import GaussianModel
+from runs.gltf import read_gltf
 from runs.ply import read_ply
 from runs.sog import SOG_META_FILE, read_sog
 from runs.splat import read_splat
@@ -12,14 +13,13 @@ from runs.spz import read_spz
 from runs.spz_axes import checked_axes
 from utils.user_error import UserError
 
-_READERS = {".splat": read_splat, ".spz": read_spz, ".sog": read_sog}
+_READERS = {".splat": read_splat, ".spz": read_spz, ".sog": read_sog, ".glb": read_gltf, ".gltf": read_gltf}
 _CONVERT = "Convert it to a PLY with PlayCanvas's tool: splat-transform FILE scene.ply"
 _EXPORT = "Export a PLY from the program that wrote it"
 _UNREAD = {  # by the end of the name: what it is, and the way out
     (".ksplat",): ("a .ksplat of GaussianSplats3D", _CONVERT),
     (".lcc", ".lcc2"): ("an LCC scene of XGRIDS", _CONVERT),
     ("lod-meta.json",): ("a streamed SOG's index", f"Give one chunk's {SOG_META_FILE}, or the PLY it was made from"),
-    (".glb", ".gltf"): ("a glTF scene", _EXPORT),
     (".usd", ".usda", ".usdc", ".usdz"): ("a USD scene", _EXPORT),
     (".psht",): ("a Postshot project", _EXPORT),
     (".ckpt", ".pt", ".pth"): ("a PyTorch checkpoint", f"{_EXPORT}, as with ns-export gaussian-splat"),

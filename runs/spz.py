@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import transformed
-from runs.decoding import logits_of_bytes, quantized, rendered_bands, with_left_out_component
+from runs.decoding import logits_of_bytes, quantized, rendered_bands, smallest_three, with_left_out_component
 from runs.spz_container import PLY_AXES, SPECIFIED_AXES, PackedSpz, pack_spz, unpack_spz
 from utils.user_error import UserError
 
@@ -38,7 +38,7 @@ def write_spz(path: Path, model: GaussianModel, axes: str = PLY_AXES) -> None:
         quantized(255 * model.opacity_logits.sigmoid()[:, None]),
         quantized(255 * (0.5 + _COLOR_SCALE * model.sh[:, 0])),
         quantized(16 * (model.log_scales - _SMALLEST_LOG_SCALE)),
-        _smallest_three(model.quats).reshape(-1, 1).view(np.uint8),
+        _pack_rotations(model.quats).reshape(-1, 1).view(np.uint8),
         quantized(higher_sh.div_(steps).add_(0.5).floor_().mul_(steps).flatten(1)),
     ]
     pack_spz(path, PackedSpz(3, fraction_bits, bool(model.antialiased), None if axes == PLY_AXES else axes, planes))
@@ -96,13 +96,11 @@ def _fraction_bits(model: GaussianModel) -> int:
     return min(most, max(_USUAL_FRACTION_BITS, needed + 2))
 
 
-def _smallest_three(quats: Tensor) -> np.ndarray:
+def _pack_rotations(quats: Tensor) -> np.ndarray:
     """Two bits for the index of the largest of x, y, z, w; then a sign and nine bits for each of the others."""
-    xyzw = torch.nn.functional.normalize(quats.roll(-1, dims=1))
-    largest = xyzw.abs().argmax(dim=1, keepdim=True)
-    others = (xyzw * xyzw.gather(1, largest).sign())[torch.arange(4) != largest].reshape(-1, 3)
+    others, largest = smallest_three(quats.roll(-1, dims=1))
     fields = (others < 0) * 512 + (others.abs() * math.sqrt(2) * 511).round().clamp(max=511).long()
-    return ((largest[:, 0] << 30) + (fields << torch.tensor([20, 10, 0])).sum(dim=1)).numpy().astype("<u4")
+    return ((largest << 30) + (fields << torch.tensor([20, 10, 0])).sum(dim=1)).numpy().astype("<u4")
 
 
 def _unpack_rotations(plane: Tensor, version: int) -> Tensor:

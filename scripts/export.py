@@ -1,6 +1,7 @@
 """Export a run for splat viewers, as a page to share, for a planner, for NumPy or for the original Feature 3DGS.
 
 python scripts/export.py run=DIR output=scene.spz
+python scripts/export.py run=DIR format=splats output=scene.glb
 python scripts/export.py run=DIR output=scene.html phrases=["red bicycle"]
 python scripts/export.py run=DIR format=ply color=features
 python scripts/export.py run=DIR format=mesh output=scene.glb
@@ -20,7 +21,7 @@ def main(config: ExportConfig) -> None:
     from apps.export.export_run import export_run
     from feature3dgs.cli.chosen_run import open_chosen_run
 
-    run = open_chosen_run(config if config.is_map else replace(config, device="cpu"))
+    run = open_chosen_run(config if config.uses_device else replace(config, device="cpu"))
     inputs = [Path(given).expanduser() for given in (config.run, config.labels) if given]
     print(f"Wrote {export_run(run, config, inputs)}")
 

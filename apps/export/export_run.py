@@ -25,7 +25,8 @@ def export_run(
         from apps.export.maps.export_map import export_map  # whose libraries take a second to import
 
         return export_map(run, settings, inputs, chosen)
-    run = replace(run, model=run.model.to(torch.device("cpu")))
+    if not settings.uses_device:
+        run = replace(run, model=run.model.to(torch.device("cpu")))
     if settings.is_page:
         from apps.export.page.export_page import export_page
 

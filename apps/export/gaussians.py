@@ -9,38 +9,49 @@ import torch
 from torch import Tensor
 
 from apps.export.original import write_original
-from apps.export.settings import VIEWER_FORMATS, ExportSettings
+from apps.export.settings import ENGINE_FORMATS, VIEWER_FORMATS, ExportSettings
+from apps.export.sh_palette import with_sh_palette
 from apps.export.target import export_target, file_result
 from apps.rendering.strips import decoded_channels
 from gaussian_model.model import GaussianModel
 from runs.chunks import write_rows
 from runs.colors import label_colors, painted
+from runs.gltf import write_gltf
 from runs.model_stamp import check_stamp
 from runs.ply import write_ply
+from runs.ply_compressed import write_compressed_ply
 from runs.run import Run
+from runs.sog import SOG_PALETTE_SIZE, write_sog
 from runs.splat import write_splat
 from runs.spz import write_spz
+from semantics.up_direction import up_of
 from utils.atomic_write import atomic_write
 from utils.npy_file import map_npy
+from utils.robust_extent import median_and_radii
 from utils.user_error import UserError
 
 _ROWS_PER_CHUNK = 16_384
+_SOG_REACH_RADII = 3
 
 
 def export_gaussians(run: Run, settings: ExportSettings, inputs: Sequence[Path]) -> Path:
-    """Write a run that is on the CPU, less its non-finite Gaussians, and return the file or folder."""
-    name = f"{'features' if settings.format == 'npy' else settings.color}.{settings.format}"
+    """Write a run less its non-finite Gaussians, and return the file or folder. Only a SOG's may be on a GPU."""
+    name = f"{'features' if settings.format == 'npy' else settings.color}.{settings.suffixes[0]}"
     target = export_target(run, settings, name)
     model, usable = in_chosen_colors(run, settings), usable_rows(run.model)
     if not usable.all():
         model = model.select(usable)
+    if not len(model) and settings.format in ENGINE_FORMATS:
+        raise UserError(f"run '{run.folder}' has no Gaussians, which format={settings.format} needs. Use format=ply.")
+    if settings.format == "sog":
+        model = _about_its_middle(model)
     if any(model.origin) and settings.format in VIEWER_FORMATS:
         print(f"The scene is far from the origin, so positions are measured from {list(model.origin)}.")
     if settings.format == "original":
         write_original(target, replace(run, model=model))
     else:
         with file_result(settings, target, inputs).writing() as stage:
-            _write(stage / target.name, model, settings)
+            _write(stage / target.name, replace(run, model=model), settings)
     return target
 
 
@@ -93,7 +104,17 @@ def _write_features(path: Path, model: GaussianModel) -> None:
             write_rows(file, [model.decode(rows)])
 
 
-def _write(path: Path, model: GaussianModel, settings: ExportSettings) -> None:
+def _about_its_middle(model: GaussianModel) -> GaussianModel:
+    """Only if it lies to one side of the origin, where a SOG's positions are too coarse."""
+    middle, radii = median_and_radii(model.means)
+    if middle.norm() <= _SOG_REACH_RADII * radii.median():
+        return model
+    x, y, z = np.add(model.origin, middle.tolist()).tolist()
+    return replace(model, means=model.means - middle, origin=(x, y, z))
+
+
+def _write(path: Path, run: Run, settings: ExportSettings) -> None:
+    model = run.model
     match settings.format:
         case "ply":
             write_ply(path, model, centered=True)
@@ -101,5 +122,11 @@ def _write(path: Path, model: GaussianModel, settings: ExportSettings) -> None:
             write_splat(path, model)
         case "spz":
             write_spz(path, model, settings.spz_axes.upper())
+        case "sog":
+            write_sog(path, *with_sh_palette(model, [named.camera for named in run.cameras], SOG_PALETTE_SIZE))
+        case "compressed.ply":
+            write_compressed_ply(path, model)
+        case "splats":
+            write_gltf(path, model, settings.up or up_of(run).tolist())
         case _:
             _write_features(path, model)

@@ -8,13 +8,14 @@ from apps.rendering.settings import check_up
 from runs.spz_axes import checked_axes
 from utils.user_error import UserError
 
-VIEWER_FORMATS = ("ply", "splat", "spz", "html")
-FILE_FORMATS = (*VIEWER_FORMATS, "npy")
+ENGINE_FORMATS = ("sog", "compressed.ply", "splats")
+VIEWER_FORMATS = ("ply", "splat", "spz", *ENGINE_FORMATS, "html")
 MAP_FORMATS = ("points", "mesh")
-MAP_SUFFIXES = ("ply", "glb")
 ROBOT_FORMATS = ("occupancy",)
 FOLDER_FORMATS = (*ROBOT_FORMATS, "original")
-FORMATS = (*FILE_FORMATS, *MAP_FORMATS, *FOLDER_FORMATS)
+FORMATS = (*VIEWER_FORMATS, "npy", *MAP_FORMATS, *FOLDER_FORMATS)
+_SUFFIXES = {"splats": ("glb",), **dict.fromkeys(MAP_FORMATS, ("ply", "glb"))}  # of formats that are not their own
+_FILE_SUFFIXES = ("ply", "splat", "spz", "sog", "compressed.ply", "html", "npy", "glb")
 MAP_VIEWS = 150
 PAGE_MEGABYTES = 25.0  # what mail servers commonly take
 MOST_PHRASES = 2000
@@ -22,7 +23,8 @@ MOST_PHRASES = 2000
 
 @dataclass
 class ExportSettings:
-    # ply, splat or spz for viewers; html for a page to share; npy for the features; original for the original's model
+    # ply, splat, spz, sog, compressed.ply or splats (a .glb) for viewers and engines; html for a page to share; npy for
+    # the features; original for the original's model
     # folder; points or mesh for a planner, as .ply or .glb; occupancy for ROS, as a folder.
     # By default the suffix of output, or ply.
     format: str | None = None
@@ -50,21 +52,16 @@ class ExportSettings:
         self.format = self.format or ("mesh" if self.output_suffix() == "glb" else self.output_suffix()) or "ply"
         if self.format not in FORMATS:
             raise UserError(f"format is '{self.format}'; choose one of {', '.join(FORMATS)}.")
-        if self.output_suffix() not in (None, *(MAP_SUFFIXES if self.format in MAP_FORMATS else [self.format])):
+        if self.output_suffix() not in (None, *self.suffixes):
             raise UserError(f"format is {self.format}, but output is '{self.output}'; make the two agree.")
         output = Path(self.output or "").expanduser()
-        if output.name.lower().endswith((".compressed.ply", ".sog")):
-            raise UserError(
-                f"output is '{self.output}', but that format is only read. Export an .spz for a small file, or a PLY "
-                f"and convert it with PlayCanvas's tool: splat-transform scene.ply {output.name}"
-            )
         if (
             self.format not in FOLDER_FORMATS
             and not self.output_suffix()
             and output.suffix[1:].isalpha()
             and not output.is_dir()
         ):
-            suffixes = ", .".join(MAP_SUFFIXES if self.is_map else FILE_FORMATS)
+            suffixes = ", .".join(_SUFFIXES.get(self.format, _FILE_SUFFIXES))
             raise UserError(f"output is '{self.output}'; end it in .{suffixes}, or name a folder that exists.")
         if self.color not in ("rgb", "features", "labels"):
             raise UserError(f"color is '{self.color}'; choose rgb, features or labels.")
@@ -88,13 +85,21 @@ class ExportSettings:
         return self.format in ROBOT_FORMATS
 
     @property
+    def suffixes(self) -> tuple[str, ...]:
+        return _SUFFIXES.get(str(self.format), (str(self.format),))
+
+    @property
+    def uses_device(self) -> bool:
+        return self.is_map or self.format == "sog"
+
+    @property
     def is_page(self) -> bool:
         return self.format == "html"
 
     def output_suffix(self) -> str | None:
         """The format that `output` names, or None when it is a folder."""
-        suffix = Path(self.output or "").suffix.lower().lstrip(".")
-        return suffix if suffix in (*FILE_FORMATS, *MAP_SUFFIXES) else None
+        name = Path(self.output or "").name.lower()
+        return max((suffix for suffix in _FILE_SUFFIXES if name[1:].endswith(f".{suffix}")), key=len, default=None)
 
     def _check_unset(self, keys: list[str], needed: str) -> None:
         for each in fields(ExportSettings):
@@ -136,7 +141,8 @@ class ExportSettings:
             self.phrases = self.phrases[0].split(",")
         if len(self.phrases) > MOST_PHRASES:
             raise UserError(f"phrases has {len(self.phrases):,} items; give {MOST_PHRASES:,} at most.")
-        if self.up is not None and not (self.is_page or self.is_for_robots or self.output_suffix() == "glb"):
+        is_glb = self.format == "splats" or self.output_suffix() == "glb"
+        if self.up is not None and not (self.is_page or self.is_for_robots or is_glb):
             raise UserError(f"up is {self.up}, which needs format=html, output=NAME.html or output=NAME.glb.")
         check_up(self.up)
         if not self.megabytes > 0:

@@ -252,7 +252,7 @@ def test_random_damage_gives_a_model_or_a_refusal_by_name(tmp_path, name):
         ("meta.lcc", b"{}", "LCC.*splat-transform"),
         ("lod-meta.json", b"{}", "streamed SOG"),
         ("meta.json", b"{}", "not a SOG"),
-        ("a.glb", b"glTF", "glTF"),
+        ("a.gltf", b'{"asset": {}}', "no KHR_gaussian_splatting"),
         ("step-000029999.ckpt", b"PK\3\4", "checkpoint.*ns-export"),
         ("a.ply.gz", b"\x1f\x8b", "Unpack"),
         ("a.spz", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
