@@ -21,7 +21,8 @@ def main(config: ExportConfig) -> None:
     from apps.export.export_run import export_run
     from feature3dgs.cli.chosen_run import open_chosen_run
 
-    run = open_chosen_run(config if config.uses_device else replace(config, device="cpu"))
+    keys = config if config.uses_device else replace(config, device="cpu")
+    run = open_chosen_run(keys, with_features=config.uses_features)
     inputs = [Path(given).expanduser() for given in (config.run, config.labels) if given]
     print(f"Wrote {export_run(run, config, inputs)}")
 

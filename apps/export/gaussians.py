@@ -59,6 +59,9 @@ def in_chosen_colors(run: Run, settings: ExportSettings) -> GaussianModel:
     model = run.model
     if model.features is None and (settings.color == "features" or settings.format == "npy"):
         raise UserError(f"run '{run.folder}' has no features to export. Train it with a teacher.")
+    if model.features is not None and not model.features.sum().isfinite():
+        print("Some features are NaN or infinite; those count as 0.")
+        model = replace(model, features=model.features.nan_to_num(0, 0, 0))
     if settings.labels is not None:
         labels = _read_labels(file := Path(settings.labels).expanduser(), len(model))
         check_stamp(file, run)
@@ -71,10 +74,8 @@ def in_chosen_colors(run: Run, settings: ExportSettings) -> GaussianModel:
 def usable_rows(model: GaussianModel) -> Tensor:
     """The same rows in every format, so that row i of the .npy is Gaussian i of the others."""
     columns = [model.means, model.quats, model.log_scales, model.log_scales.exp(), model.opacity_logits[:, None]]
-    columns += [model.sh.flatten(1)] + ([] if model.features is None else [model.features])
-    usable = model.quats.norm(dim=1) > 0
-    for column in columns:
-        usable &= torch.cat([rows.isfinite().all(dim=1) for rows in column.split(_ROWS_PER_CHUNK)])
+    sums = torch.stack([column.sum(dim=1) for column in (*columns, model.sh.flatten(1))])
+    usable = sums.isfinite().all(dim=0) & (model.quats.norm(dim=1) > 0)
     if not usable.all():
         print(f"Left out {(~usable).sum():,} of {len(model):,} Gaussians, which hold NaN, infinity or no rotation.")
     return usable

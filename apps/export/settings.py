@@ -93,6 +93,10 @@ class ExportSettings:
         return self.is_map or self.format == "sog"
 
     @property
+    def uses_features(self) -> bool:
+        return self.color == "features" or self.is_page or self.format not in VIEWER_FORMATS
+
+    @property
     def is_page(self) -> bool:
         return self.format == "html"
 

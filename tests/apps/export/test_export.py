@@ -9,15 +9,18 @@ from plyfile import PlyData
 
 from apps.export.export_run import export_run
 from apps.export.settings import ExportSettings
+from configs.export_schema import ExportConfig
 from gaussian_model.model import SH_DC
 from runs.model_stamp import write_stamped
 from runs.open import open_run
 from runs.palette import FeaturePalette
 from runs.ply import read_ply
 from runs.run import Run, RunCamera
+from runs.save import save_model
 from runs.splat import read_splat
 from runs.spz import read_spz
 from runs.spz_container import unpack_spz
+from scripts.export import main
 from utils.user_error import UserError
 
 CPU = torch.device("cpu")
@@ -77,14 +80,24 @@ def test_spz_and_splat_match_a_second_tools_files(test_data, run):
     assert planes_of(ours) == planes_of(theirs / "minimal-v3.spz")
 
 
+def test_the_command_reads_the_features_only_for_what_shows_them(run):
+    save_model(run.folder, 7, run.model, run.palette, run.teacher)
+    (run.folder / "point_cloud/iteration_7/features.safetensors").write_bytes(b"unread")
+    main(ExportConfig(run=str(run.folder), format="spz"))
+    assert len(read_spz(run.folder / "exports/rgb.spz")) == 40
+    with pytest.raises(UserError, match="damaged"):
+        main(ExportConfig(run=str(run.folder), format="spz", color="features"))
+
+
 def test_every_format_leaves_out_the_same_broken_gaussians(run):
     run.model.means[3, 1], run.model.log_scales[4], run.model.quats[5] = torch.nan, 500, 0
     run.model.features[6, 0] = torch.inf
-    kept = run.model.select(torch.tensor([0, 1, 2, *range(7, 40)]))
+    kept = run.model.select(torch.tensor([0, 1, 2, *range(6, 40)]))
+    kept.features[3, 0] = 0
     vertices = PlyData.read(export(run))["vertex"]
     assert len(vertices.properties) == 62 and vertices["x"].tolist() == kept.means[:, 0].tolist()
     assert np.fromfile(export(run, format="splat"), "<f4")[::8].tolist() == kept.means[:, 0].tolist()
-    assert len(read_spz(export(run, format="spz"))) == 36
+    assert len(read_spz(export(run, format="spz"))) == 37
     assert np.load(export(run, format="npy")) == pytest.approx(kept.decode(kept.features).numpy())
 
 
