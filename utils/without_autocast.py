@@ -20,7 +20,7 @@ def without_autocast() -> Iterator[None]:
 def methods_without_autocast(cls: _Class) -> _Class:
     """Every public method and property that the class defines, so that a new one cannot be forgotten."""
     for name, member in list(vars(cls).items()):
-        if name.startswith("_") and not name.endswith("__"):
+        if name in ("__eq__", "__hash__") or (name.startswith("_") and not name.endswith("__")):
             continue
         if isfunction(member):
             setattr(cls, name, without_autocast()(member))

@@ -1,9 +1,10 @@
 """Answering phrases, clicks and label lists about a run, in files."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,6 +30,7 @@ from semantics.selection import INSIDE, Selection
 from teachers.array_file import read_array
 from utils.command_line import as_installed
 from utils.pictures import save_png, to_bytes
+from utils.thread_map import thread_map
 
 SHOWN_VIEWS = 3
 _TRIED_VIEWS = 18
@@ -108,12 +110,16 @@ def _write_selection(
     folder: Path, feature_field: FeatureField, text: str, selection: Selection, views: list[RunCamera]
 ) -> dict[str, Any]:
     model, rows = feature_field.model, selection.rows
-    with ThreadPoolExecutor(3) as writers:
+
+    def pictures() -> Iterator[tuple[Path, np.ndarray]]:
         for name, camera in by_file_name(views):
             heat = feature_field.heat_map(selection, camera)
-            mask, rgb = heat > INSIDE, model.render(camera, with_features=False).rgb
-            pictures = {"heat": heat_picture(heat), "mask": to_bytes(mask.float()), "overlay": mask_overlay(rgb, mask)}
-            list(writers.map(save_png, [folder / kind / f"{name}.png" for kind in pictures], pictures.values()))
+            yield folder / "heat" / f"{name}.png", heat_picture(heat)
+            yield folder / "mask" / f"{name}.png", to_bytes((heat > INSIDE).float())
+            rgb = model.render(camera, with_features=False).rgb
+            yield folder / "overlay" / f"{name}.png", mask_overlay(rgb, heat > INSIDE)
+
+    _save_on_threads(pictures())
     write_stamped(folder / "selection.npy", rows, model)
     if selection.matched:
         write_ply(folder / "selection.ply", model.select(rows), centered=True)
@@ -128,14 +134,18 @@ def _write_labels(
     folder: Path, feature_field: FeatureField, names: list[str], labels: Tensor, views: list[RunCamera]
 ) -> dict[str, Any]:
     model = feature_field.model
-    for name, camera in by_file_name(views):
-        label_map, rgb = feature_field.label_map(labels, camera), model.render(camera, with_features=False).rgb
-        write_npy(folder / "map" / f"{name}.npy", label_map.int())
-        save_png(folder / "map" / f"{name}.png", to_bytes(label_colors(label_map)))
-        save_png(folder / "overlay" / f"{name}.png", label_overlay(rgb, label_map))
+
+    def pictures() -> Iterator[tuple[Path, np.ndarray]]:
+        yield folder / "legend.png", legend(names)
+        for name, camera in by_file_name(views):
+            label_map, rgb = feature_field.label_map(labels, camera), model.render(camera, with_features=False).rgb
+            write_npy(folder / "map" / f"{name}.npy", label_map.int())
+            yield folder / "map" / f"{name}.png", to_bytes(label_colors(label_map))
+            yield folder / "overlay" / f"{name}.png", label_overlay(rgb, label_map)
+
+    _save_on_threads(pictures())
     write_stamped(folder / "labels.npy", labels.int(), model)
     write_ply(folder / "labels.ply", painted(model, label_colors(labels)), centered=True)
-    save_png(folder / "legend.png", legend(names))
     colors = to_bytes(label_colors(torch.arange(len(names)))).tolist()
     entries = [
         {"label": name, "id": number, "color": colors[number], "gaussians": int((labels == number).sum())}
@@ -145,6 +155,11 @@ def _write_labels(
     summary = {"labels": entries, "unlabelled": int((labels < 0).sum()), "views": [view.name for view in views]}
     write_json(folder / "labels.json", summary)
     return summary
+
+
+def _save_on_threads(pictures: Iterator[tuple[Path, np.ndarray]]) -> None:
+    """While the next ones are rendered."""
+    list(thread_map(lambda picture: save_png(*picture), pictures))
 
 
 def _best_views(run: Run, rows: Tensor) -> list[RunCamera]:

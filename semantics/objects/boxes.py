@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -63,8 +64,11 @@ def upright_box(points: Tensor, up: Tensor) -> Box:
     east = torch.nn.functional.normalize(torch.linalg.cross(up, torch.eye(3).double()[up.abs().argmin()]), dim=0)
     angles = torch.arange(2 * _HEADINGS, dtype=torch.float64)[:, None] * (math.pi / 2 / _HEADINGS)
     headings = angles.cos() * east + angles.sin() * torch.linalg.cross(up, east)
-    low, high = (points @ headings.T).quantile(points.new_tensor([_HEADING_STRAYS, 1 - _HEADING_STRAYS]), dim=0)
-    lengths = high - low
+    spread, strays = (
+        np.sort((headings @ points.T).numpy()),
+        round(_HEADING_STRAYS * (len(points) - 1)),
+    )  # torch's is slow
+    lengths = spread[:, -1 - strays] - spread[:, strays]
     first = int((lengths[:_HEADINGS] + lengths[_HEADINGS:]).argmin())
     along = headings[first if lengths[first] >= lengths[first + _HEADINGS] else first + _HEADINGS]
     rotation = torch.stack([along, torch.linalg.cross(up, along), up], dim=1)
