@@ -79,6 +79,10 @@ _LINK = re.compile(  # what stands between a noun and its relation
 )
 _ANYTHING = re.compile(r"(?:every|any|some)?thing|(?:thing|object|item|one)s?|stuff|all|")
 _PLURAL = re.compile(r"[^su]s$|people$|^(?:everything|anything|stuff|all|)$")
+_AND = re.compile(rf",? (?:and|but) (?=(?:{_ANY_RELATION})(?: |$))")
+_AND_OR_BEST = re.compile(
+    rf"{_AND.pattern}|,?(?: (?:that|which) is)? (?=(?:nearest|closest|f[au]rthest) (?:to|from|away|the) )"
+)
 _VIEWER = ("me", "us", "here", "viewer")
 _NOT_UNDERSTOOD = re.compile(
     r"(?<=\S )(?:outside|opposite|facing|not|(?:north|south|east|west) of|across from|(?:among|along) the)(?= \S)|"
@@ -145,11 +149,14 @@ def has_relation(text: str) -> bool:
 
 
 def _clauses(plain: str) -> tuple[str, list[Clause]]:
-    """A place keeps the words after it, as in "on the table near the door", but for those after an "and"."""
+    """A place keeps the words after it, as in "on the table near the door", unless they follow an "and".
+
+    But "the mug on the table nearest to the sink" asks for one mug, so there the superlative is the subject's.
+    """
     if (found := _relation_in(plain)) is None:
         return _DETERMINER.sub("", plain), []
     subject, relation = _LINK.sub("", f" {plain[: found.start()]}".rstrip()).strip(), str(found.lastgroup)
-    place, *more = re.split(rf",? (?:and|but) (?=(?:{_ANY_RELATION})(?: |$))", plain[found.end() :], maxsplit=1)
+    place, *more = (_AND if _PLURAL.search(subject) else _AND_OR_BEST).split(plain[found.end() :], maxsplit=1)
     ranks = range(1)
     if relation in _SUPERLATIVES and (counted := re.match(_NUMBER, subject)):
         subject, ranks = subject[counted.end() :], _ranks(counted["number"])

@@ -46,20 +46,25 @@ class RelationSettings:
     """How things lie to each other. Lengths are fractions of the things' own, so they suit any unit."""
 
     # Standing and hanging
-    contact: float = 0.15  # of a thing's diagonal: nearer than this is touching
-    widest_gap: float = 0.7  # likewise, to the nearest support of one that touches none, as where legs were missed
+    contact: float = 0.1  # of a thing's diagonal: so far the surfaces of things that touch may be off
+    sunk: float = 0.33  # of a thing's height may lie below the surface that it stands on
     overhang: float = 0.1  # of a thing's width: its centre may lie so far beside its support
     least_support: float = 0.5  # of a thing's width, its support's length
     least_beneath: int = 8  # Gaussians of a support, the nearest, give its height under a thing
     upper_surface: float = 0.6  # the quantile of their heights that is the surface; the others are sides and legs
     widest_hole: float = 0.25  # of a support's width: so far from a thing they may lie
+    least_level: float = 0.25  # of a support's Gaussians about a thing, those in that surface against those above
+    thin: float = 0.4  # of its length and its height, the width of what lies flat against a wall
     least_attached: float = 0.5  # of a thing's surface touches the wall or the like that it hangs on
+    # A thing that touches nothing takes the support of least cost: the gap, against its width plus its height.
+    wall_cost: float = 0.8  # is added for a wall or a ceiling, since most things stand
+    raised_cost: float = 2.0  # times the gap to a table or the like: small things seldom have legs
+    most_cost: float = 1.3
     flat: float = 0.2  # of its width, the height of a rug or a tray
 
     # Above, inside, between and beside
     interleaved: float = 0.5  # of the lesser height, that a thing may reach below the top of one that it is above
     leaning: float = 0.3  # of the smaller one's length plus the rise: so far to the side it may be
-    least_inside: float = 0.5  # of a thing's surface below a container's top lies within its sides
     spilling: float = 1.5  # of a container's length, the width of what it holds
     off_line: float = 0.5  # of the way to the nearer end: so far from the line what is between them may lie
     wider_span: float = 1.5  # of the closest pair of ends with something between them, another pair's distance

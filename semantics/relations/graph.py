@@ -6,8 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import torch
+from torch import Tensor
+
 from semantics.relations.shape import Shape
-from semantics.relations.support import clearance, lies_against, stands_on
+from semantics.relations.support import clings_to, lies_against, likely_supports, stands_on
 from semantics.settings import RelationSettings
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ class SceneGraph:
         self, things: Sequence[SceneObject], structure: Sequence[SceneObject], settings: RelationSettings
     ) -> None:
         self.things, self.structure, self._settings = things, structure, settings
+        self._walls = [each for each in structure if each.name != "floor"]  # and the ceiling
         self._shapes: dict[SceneObject, Shape] = {}
 
     def shape(self, thing: SceneObject) -> Shape:
@@ -43,21 +47,17 @@ class SceneGraph:
 
     def is_on(self, thing: SceneObject, support: Shape) -> bool:
         """Also by way of something low: a mug on a tray is on the table, but one on the table is not on the floor."""
-        own, settings = self.shape(thing), self._settings
-        if stands_on(own, support, settings):
-            return True
-        below = self.support_of(thing)
-        is_standing = below is not None and stands_on(own, self.shape(below), settings)
-        if not is_standing and lies_against(own, support, settings):
+        own, below, settings = self.shape(thing), self.support_of(thing), self._settings
+        hangs = below is not None and below in self._walls and lies_against(own, self.shape(below), settings)
+        is_loose = below is None or below in self._walls or thing not in self._supports
+        if (is_loose and clings_to(own, support, settings)) or (not hangs and stands_on(own, support, settings)):
             return True
         while below is not None:
             between = self.shape(below)
             if between.fraction_in(support) > MOSTLY:
                 return True
-            is_low = between.height < max(support.height, settings.flat * between.width)
-            below = self.support_of(below) if is_low else None
-            if below in self.structure and below.name != "floor":
-                return False
+            is_low = between.top - support.top < max(support.height, settings.flat * between.width)
+            below = below.on if is_low and below.on not in self._walls else None
         return False
 
     @cached_property
@@ -74,13 +74,25 @@ class SceneGraph:
         return supports
 
     def _candidates(self, thing: SceneObject) -> Iterator[SceneObject]:
-        """Likeliest first: the smallest that it stands on, or lies against, then the nearest beneath or beside."""
-        own, settings = self.shape(thing), self._settings
-        others = sorted((*self.things, *self.structure), key=lambda each: self.shape(each).area)
-        shapes = {each: self.shape(each) for each in others if each != thing}
-        walls = [each for each in self.structure if each.name != "floor" and each != thing]
-        drops = {each: clearance(own, shape, settings) for each, shape in shapes.items() if each not in walls}
-        yield from (each for each, drop in drops.items() if drop < settings.contact)
-        yield from (each for each, shape in shapes.items() if lies_against(own, shape, settings))
-        gaps = drops | {each: own.gap(shapes[each]) / own.diagonal for each in walls}
-        yield from sorted((each for each, gap in gaps.items() if gap < settings.widest_gap), key=gaps.__getitem__)
+        own = self.shape(thing)
+        groups = self._things_about(own), [each for each in self.structure if each not in self._walls], self._walls
+        things, floors, walls = ([self.shape(each) for each in group if each != thing] for group in groups)
+        owners = {self.shape(each): each for group in groups for each in group}
+        return (owners[shape] for shape in likely_supports(own, things, floors, walls, self._settings))
+
+    def _things_about(self, shape: Shape) -> list[SceneObject]:
+        """Those whose boxes, seen from above, come near its centre."""
+        if not self.things:
+            return []
+        centers, rotations, sizes = self._boxes
+        beyond = ((shape.center - centers)[:, None] @ rotations)[:, 0].abs() - sizes / 2
+        is_about = (beyond[:, :2] <= self._settings.contact * shape.diagonal).all(dim=1)
+        return [self.things[row] for row in is_about.nonzero()[:, 0].tolist()]
+
+    @cached_property
+    def _boxes(self) -> list[Tensor]:
+        shapes = map(self.shape, self.things)
+        return [
+            torch.stack(parts)
+            for parts in zip(*((each.center, each.rotation, each.size) for each in shapes), strict=True)
+        ]

@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 
 from semantics.relations.shape import Shape
+from semantics.relations.support import stands_on
 from semantics.settings import RelationSettings
 
 
 def is_above(upper: Shape, lower: Shape, settings: RelationSettings) -> bool:
     """Also a little to the side, as a picture is over a sofa."""
+    if stands_on(upper, lower, settings):
+        return True
     least_height = min(upper.height, lower.height)
     if upper.bottom < lower.top - settings.interleaved * least_height or upper.top < lower.top:
         return False
@@ -29,15 +32,10 @@ def is_under(lower: Shape, upper: Shape, settings: RelationSettings) -> bool:
 
 def is_inside(inner: Shape, outer: Shape, settings: RelationSettings) -> bool:
     """It may stick out at the top, as a spoon does from a cup, but not merely stand on it."""
-    if inner.bottom > outer.top - settings.contact * min(inner.height, outer.height):
-        return False
-    if (
-        inner.bottom < outer.bottom - settings.contact * inner.diagonal
-        or inner.width > settings.spilling * outer.length
-    ):
-        return False
-    low = inner.sample[inner.sample @ inner.up < outer.top]
-    return len(low) > 0 and float((outer.beside(low) == 0).float().mean()) > settings.least_inside
+    lowest = outer.bottom - settings.contact * inner.diagonal
+    highest = outer.top - settings.sunk * min(inner.height, outer.height)
+    fits = inner.width < settings.spilling * outer.length and float(outer.beside(inner.center[None])) == 0
+    return fits and lowest < inner.bottom < highest
 
 
 def is_between(thing: Shape, one: Shape, other: Shape, settings: RelationSettings) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from semantics.objects.boxes import Box
 
-_MOST_POINTS = 512
+_MOST_POINTS = 256
 _NEAR_SIDE = 0.05  # of a surface: a gap is measured from so much of it, so that strays close none
 
 
@@ -53,7 +53,9 @@ class Shape:
 
     def gaps(self, other: Shape) -> Tensor:
         """From each point of its sample to the other's surface."""
-        return torch.cdist(self.sample - self.center, other.distinct - self.center).amin(dim=1)
+        own, others = (self.sample - self.center).float(), (other.distinct - self.center).float()
+        distances = others.norm(dim=1)
+        return torch.cdist(own, others[distances <= distances.min() + 2 * own.norm(dim=1).max()]).amin(dim=1)
 
     def gap(self, other: Shape) -> float:
         smaller, larger = sorted((self, other), key=lambda each: each.diagonal)

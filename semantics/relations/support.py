@@ -1,43 +1,92 @@
 """Whether one shape stands or hangs on another."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from semantics.relations.shape import Shape
 from semantics.settings import RelationSettings
 
 
-def clearance(thing: Shape, support: Shape, settings: RelationSettings) -> float:
-    """From its bottom down to the support's surface, in its own diagonals. Infinite where that is not beneath it.
+@dataclass(frozen=True)
+class Footing:
+    """A surface beneath a thing."""
 
-    No photo shows the surface under a thing, and a plain one has few Gaussians, so the nearest ones stand for it.
+    drop: float  # from the thing's bottom down to it
+    distance: float  # from under the thing's centre to where it was seen
+    is_touched: bool
+
+
+def likely_supports(
+    thing: Shape, others: list[Shape], floors: list[Shape], walls: list[Shape], settings: RelationSettings
+) -> Iterator[Shape]:
+    """Likeliest first. Legs and brackets are often missed, so the last ones do not touch it. A ceiling is a wall."""
+    yield from (wall for wall in walls if lies_against(thing, wall, settings))
+    ground = {each: found for each in floors if (found := footing(thing, each, settings, is_floor=True))}
+    raised = {each: found for each in others if (found := footing(thing, each, settings))}
+    to_floor = min((found.drop for found in ground.values()), default=math.inf) - settings.contact * thing.diagonal
+    is_flat = {each: each.height < settings.flat * each.width for each in raised}
+    ground = {
+        each: found for each, found in raised.items() if is_flat[each] and found.drop > to_floor
+    } or ground  # rugs
+    footings = raised | ground
+    yield from sorted(
+        (each for each in footings if footings[each].is_touched), key=lambda each: footings[each].distance
+    )
+    yield from (each for each in others if lies_against(thing, each, settings))
+
+    span = max(thing.width + thing.height, 1e-12)
+    costs = {
+        each: found.drop / span * (1 if each in ground else settings.raised_cost) for each, found in footings.items()
+    }
+    costs |= {wall: settings.wall_cost + thing.gap(wall) / span for wall in walls}
+    yield from sorted((each for each in costs if costs[each] < settings.most_cost), key=costs.__getitem__)
+
+
+def footing(thing: Shape, support: Shape, settings: RelationSettings, *, is_floor: bool = False) -> Footing | None:
+    """No photo shows the surface under a thing, and a plain one has few Gaussians, so the nearest stand for it.
+
+    A floor goes on where it was not seen.
     """
-    contact, middle = settings.contact * thing.diagonal, thing.bottom + thing.height / 2
-    if support.bottom > middle or support.length < settings.least_support * thing.width:
-        return math.inf
-    if float(support.beside(thing.center[None])) > settings.overhang * thing.width:
-        return math.inf
-    heights = support.distinct @ thing.up - thing.bottom
-    is_low = heights < max(thing.height / 2, contact)
-    if not is_low.any():
-        return math.inf
-    heights, distances = heights[is_low], thing.beside(support.distinct[is_low])
-    nearest = distances.kthvalue(min(settings.least_beneath, len(distances))).values
-    if nearest > thing.diagonal + settings.widest_hole * support.width:
-        return math.inf
-    drop = -float(heights[distances <= nearest + contact].quantile(settings.upper_surface))
-    is_sunk = -drop > thing.height / 3 + contact
-    return math.inf if is_sunk else max(drop, 0) / thing.diagonal
+    contact = settings.contact * thing.diagonal
+    highest = thing.bottom + max(settings.sunk * thing.height, contact)
+    if support.bottom > (thing.bottom if support.top > highest else highest) and not is_floor:
+        return None
+    is_small = support.length < settings.least_support * thing.width
+    if (is_small or float(support.beside(thing.center[None])) > settings.overhang * thing.width) and not is_floor:
+        return None
+    heights, beside = support.distinct @ thing.up, thing.beside(support.distinct)
+    if not (is_low := heights < highest).any():
+        return None
+    count = min(settings.least_beneath, int(is_low.sum()))
+    reach = float(beside[is_low].kthvalue(count).values)
+    is_near = (beside <= reach + contact) & (heights < thing.top + contact)
+    level = float(heights[is_near & is_low].quantile(settings.upper_surface))
+    is_level = is_near & ((heights - level).abs() < contact)
+    is_hole = reach > thing.diagonal + settings.widest_hole * support.width
+    is_cover = (is_level & is_low).sum() < settings.least_level * (is_near & ~is_low).sum()  # as a table over a chair
+    if (is_hole or is_cover) and not is_floor:
+        return None
+    base = thing.center - thing.up * thing.height / 2
+    distance = float((support.distinct[is_low] - base).norm(dim=1).kthvalue(count).values)
+    return Footing(max(thing.bottom - level, 0), distance, thing.bottom - level < 2 * contact)
 
 
 def stands_on(thing: Shape, support: Shape, settings: RelationSettings) -> bool:
-    return clearance(thing, support, settings) < 2 * settings.contact
+    found = footing(thing, support, settings)
+    return found is not None and found.is_touched
 
 
 def lies_against(thing: Shape, support: Shape, settings: RelationSettings) -> bool:
-    """As a picture does on a wall, or a magnet on a fridge; not what is merely covered by it."""
-    contact = settings.contact * thing.diagonal
-    if support.diagonal < thing.diagonal or support.bottom > thing.bottom + thing.height / 2:
+    """Flat, as a picture does on a wall."""
+    return thing.width < settings.thin * min(thing.length, thing.height) and clings_to(thing, support, settings)
+
+
+def clings_to(thing: Shape, support: Shape, settings: RelationSettings) -> bool:
+    """As a handle does to a door. What merely lies under the other does not."""
+    contact, middle = settings.contact * thing.diagonal, thing.bottom + thing.height / 2
+    if support.area < thing.area or not support.bottom < middle < support.top:
         return False
     if float(support.beyond(thing.center[None]).norm()) > contact:
         return False
-    return float((thing.gaps(support) < contact).float().mean()) > settings.least_attached
+    return float((thing.gaps(support) < 2 * contact).float().mean()) > settings.least_attached

@@ -39,6 +39,8 @@ WAYS_OF_ASKING = {
     "chair | on_the_left": "the chair on the left; chair to my left",
     "mug | in_front_of, laptop": "mug in front of the laptop; mug infront of the laptop",
     "mug | on, table behind the sofa": "mug on the table behind the sofa",
+    "mug | on, table | nearest, sink": "the mug on the table closest to the sink; nearest mug on the table to the sink",
+    "* | on, table closest to the sink": "what is on the table closest to the sink",
     "mug | on, table | behind, laptop": "mug on the table and behind the laptop",
 }  # fmt: skip
 
