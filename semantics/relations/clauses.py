@@ -48,6 +48,8 @@ class Clauses:
             held = [each for each in graph.things if any(shape(each).fraction_in(one) > MOSTLY for one in places[0])]
             pool = [*things, *graph.structure] if self._sentence.subject is None else things
             return [each for each in pool if any(self._is_same(each, graph.support_of(one)) for one in held)]
+        if self._sentence.subject is None and relation not in ("on", "inside"):  # a wheel is not beside its bicycle
+            things = [each for each in things if all(shape(each).fraction_in(one) < MOSTLY for one in places[0])]
         pairs = [(each, other) for each in things for one in places[0] if (other := self._without(one, each))]
         if relation == "on":
             return _firsts(pair for pair in pairs if graph.is_on(*pair))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -62,7 +61,12 @@ class Shape:
         return float(smaller.gaps(larger).quantile(_NEAR_SIDE))
 
     def fraction_in(self, other: Shape) -> float:
-        """Of its Gaussians, those that are the other's too."""
-        if not len(self.indices) or float((self.center - other.center).norm()) > self.diagonal + other.diagonal:
+        """Of a sample of its Gaussians, those that are the other's too."""
+        own, others = self.indices[:: len(self.indices) // _MOST_POINTS + 1].contiguous(), other._sorted_indices
+        if not (len(own) and len(others)):
             return 0.0
-        return float(np.isin(self.indices.numpy(), other.indices.numpy()).mean())
+        return float((others[torch.searchsorted(others, own).clamp_max(len(others) - 1)] == own).float().mean())
+
+    @cached_property
+    def _sorted_indices(self) -> Tensor:
+        return self.indices.sort().values
