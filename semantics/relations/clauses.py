@@ -45,9 +45,9 @@ class Clauses:
         if not places:
             things, places = self._shown(things), [[self.shape_at(self._viewpoint.position[None])]]
         if relation == "holding_up":
-            held = [each for each in graph.things if any(shape(each).fraction_in(one) > MOSTLY for one in places[0])]
+            supports = [shape(each) for place in places[0] if (each := graph.beneath(place))]
             pool = [*things, *graph.structure] if self._sentence.subject is None else things
-            return [each for each in pool if any(self._is_same(each, graph.support_of(one)) for one in held)]
+            return [each for each in pool if any(one.fraction_in(shape(each)) > MOSTLY for one in supports)]
         if self._sentence.subject is None and relation not in ("on", "inside"):  # a wheel is not beside its bicycle
             things = [each for each in things if all(shape(each).fraction_in(one) < MOSTLY for one in places[0])]
         pairs = [(each, other) for each in things for one in places[0] if (other := self._without(one, each))]
@@ -86,9 +86,6 @@ class Clauses:
         rest = place.indices[~torch.isin(place.indices, own.indices)]
         return self.shape_at(self._catalog.points_at(rest), rest)
 
-    def _is_same(self, thing: SceneObject, other: SceneObject | None) -> bool:
-        return other is not None and self._shape(other).fraction_in(self._shape(thing)) > MOSTLY
-
     def _are_stacked(self, thing: SceneObject, place: Shape) -> bool:
         carried = (self._shape(each) for each in self._graph.carried_by(thing))
         return self._graph.is_on(thing, place) or any(each.fraction_in(place) > MOSTLY for each in carried)
@@ -115,7 +112,7 @@ class Clauses:
 
     def _between(self, things: list[SceneObject], places: list[list[Shape]]) -> list[SceneObject]:
         """Of several pairs of ends, the closer ones count."""
-        spans = {}
+        spans: dict[SceneObject, float] = {}
         for one, other in combinations(places[0], 2) if len(places) == 1 else product(*places):
             for each in things if one.fraction_in(other) < MOSTLY else ():
                 own = self._shape(each)

@@ -28,19 +28,24 @@ class SceneGraph:
         self.things, self.structure, self._settings = things, structure, settings
         self._walls = [each for each in structure if each.name != "floor"]  # and the ceiling
         self._shapes: dict[SceneObject, Shape] = {}
+        self._owners: dict[Shape, SceneObject] = {}
 
     def shape(self, thing: SceneObject) -> Shape:
         if thing not in self._shapes:
             self._shapes[thing] = Shape(thing.points, thing.box, thing.indices)
+            self._owners[self._shapes[thing]] = thing
         return self._shapes[thing]
 
     def support_of(self, thing: SceneObject) -> SceneObject | None:
         """Of a thing, or of any other object or instance."""
-        if thing in self._supports:
-            return self._supports[thing]
-        own = self.shape(thing)
-        others = (each for each in self._candidates(thing) if own.fraction_in(self.shape(each)) < MOSTLY)
-        return next((each for each in others if self.shape(each).fraction_in(own) < MOSTLY), None)
+        return self.beneath(self.shape(thing))
+
+    def beneath(self, shape: Shape) -> SceneObject | None:
+        """A part is not on the thing that it is a part of."""
+        if (owner := self._owners.get(shape)) and owner in self._supports:
+            return self._supports[owner]
+        others = (each for each in self._candidates(shape) if shape.fraction_in(self.shape(each)) < MOSTLY)
+        return next((each for each in others if self.shape(each).fraction_in(shape) < MOSTLY), None)
 
     def carried_by(self, support: SceneObject) -> list[SceneObject]:
         return [thing for thing, other in self._supports.items() if other == support]
@@ -70,15 +75,15 @@ class SceneGraph:
             return upper is not None
 
         for thing in sorted(self.things, key=lambda each: self.shape(each).area):
-            supports[thing] = next((each for each in self._candidates(thing) if not rests_on(each, thing)), None)
+            supports[thing] = next(
+                (each for each in self._candidates(self.shape(thing)) if not rests_on(each, thing)), None
+            )
         return supports
 
-    def _candidates(self, thing: SceneObject) -> Iterator[SceneObject]:
-        own = self.shape(thing)
-        groups = self._things_about(own), [each for each in self.structure if each not in self._walls], self._walls
-        things, floors, walls = ([self.shape(each) for each in group if each != thing] for group in groups)
-        owners = {self.shape(each): each for group in groups for each in group}
-        return (owners[shape] for shape in likely_supports(own, things, floors, walls, self._settings))
+    def _candidates(self, shape: Shape) -> Iterator[SceneObject]:
+        groups = self._things_about(shape), [each for each in self.structure if each not in self._walls], self._walls
+        things, floors, walls = ([other for other in map(self.shape, group) if other is not shape] for group in groups)
+        return (self._owners[each] for each in likely_supports(shape, things, floors, walls, self._settings))
 
     def _things_about(self, shape: Shape) -> list[SceneObject]:
         """Those whose boxes, seen from above, come near its centre."""

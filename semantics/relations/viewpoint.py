@@ -32,13 +32,14 @@ class Viewpoint:
 
     def axes(self, target: Tensor | None) -> Tensor:
         """Rows [3, 3]: right, ahead and up, facing a point, or as the view does."""
-        ahead = torch.zeros(3).double() if target is None else target - self.position
         if self._camera is not None:
             _, down, forward = self._camera.world_to_camera[:3, :3].detach().cpu().double()
-            if abs(rise := float(forward @ self._up)) > _STEEP:
-                ahead = down * rise
-            elif target is None:
-                ahead = forward
+            rise = float(forward @ self._up)
+            ahead = down * rise if abs(rise) > _STEEP else forward if target is None else target - self.position
+        elif target is not None:
+            ahead = target - self.position
+        else:
+            raise Unanswerable("the middle of the cameras faces no way. Give a view, or name a thing to go by.")
         right = normalize(torch.linalg.cross(ahead, self._up), dim=0)
         return torch.stack([right, torch.linalg.cross(self._up, right), self._up])
 

@@ -16,6 +16,7 @@ from gaussian_model.object_table import Role
 from rasterizer import Camera
 from runs.run import Run, RunCamera
 from tests.made_objects import with_objects
+from utils.user_error import UserError
 
 # The phrase that each looks like, two corners, its Gaussians, and what it is on.
 ROOM = {
@@ -125,6 +126,14 @@ ANSWERS = {
 def test_questions_with_relations(scene):
     found = {text: {NAMES[each.id] for each in scene.query(text).instances} for text in ANSWERS}
     assert found == {text: set(filter(None, names.split(", "))) for text, names in ANSWERS.items()}
+
+
+def test_the_viewers_own_sides_need_a_view():
+    scene = TrainedScene(room())
+    assert [NAMES[each.id] for each in scene.query("coffee mug behind me", view="north").instances] == []
+    assert [NAMES[each.id] for each in scene.query("bicycle in front of me", view="south").instances] == ["chair"]
+    with pytest.raises(UserError, match="Give a view"):
+        scene.query("what is in front of me")
 
 
 def test_a_view_is_a_key_and_an_argument_and_each_answer_is_kept(tmp_path):
