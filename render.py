@@ -3,6 +3,7 @@
 python render.py                                   the newest run, along a path that suits its cameras
 python render.py run=DIR path=test output=DIR2     the held-out views, under their photo names
 python render.py run=DIR path=keys.json frames=300 a smooth path through a file's cameras
+python render.py size=[1920,1080] background=[1,1,1] frames of that size, over white
 python render.py run=DIR edit="delete red bicycle" an edit, which is shown but not saved
 """
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -19,6 +20,7 @@ from semantics.objects.boxes import Box
 from semantics.up_direction import up_of
 from utils.pictures import to_bytes
 from utils.result_folder import ResultFolder
+from utils.thread_map import thread_map
 
 ASSET_KEY = "asset"  # true in the config of a run that holds only an extracted thing
 RGBA_FOLDER = "rgba"
@@ -62,12 +64,17 @@ def staged(run: Run, settings: RenderSettings) -> Run:
 def write_rgba_frames(run: Run, folder: Path) -> Path:
     """Beside the frames of a render, for its cameras. Colours are not multiplied by alpha, as PNG asks."""
     model = replace(run.model, features=None, decoder=None, background=(0.0, 0.0, 0.0))
+
+    def pixels_of(camera: Camera) -> np.ndarray:
+        strips = list(render_strips(model, camera))
+        rgb, alpha = torch.cat([each.rgb for each in strips], dim=1), torch.cat([each.alpha for each in strips])
+        return to_bytes(torch.cat([rgb / alpha.clamp_min(1e-4), alpha[None]]).permute(1, 2, 0))
+
+    def save(frame: tuple[Path, np.ndarray]) -> None:
+        frame[0].parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(frame[1]).save(frame[0], compress_level=1)
+
     with ResultFolder(folder, RGBA_FOLDER).writing() as stage:
-        for shot in read_cameras(folder / PATH_FILE):
-            strips = list(render_strips(model, shot.camera))
-            rgb, alpha = torch.cat([each.rgb for each in strips], dim=1), torch.cat([each.alpha for each in strips])
-            file = stage / RGBA_FOLDER / f"{shot.name}.png"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            pixels = to_bytes(torch.cat([rgb / alpha.clamp_min(1e-4), alpha[None]]).permute(1, 2, 0))
-            Image.fromarray(pixels).save(file, compress_level=1)
+        shots = read_cameras(folder / PATH_FILE)
+        list(thread_map(save, ((stage / RGBA_FOLDER / f"{each.name}.png", pixels_of(each.camera)) for each in shots)))
     return folder / RGBA_FOLDER

@@ -21,9 +21,19 @@ _PROBE_WIDTH_PX = 160
 
 
 class FramePainter:
-    def __init__(self, run: Run, cameras: Sequence[Camera], panels: Sequence[str], raw: Sequence[str]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        cameras: Sequence[Camera],
+        panels: Sequence[str],
+        raw: Sequence[str],
+        background: Sequence[float] | None = None,
+    ) -> None:
         self._model, self._panels, self._raw = run.model, panels, raw
         self._shown = replace(run.model, features=None, decoder=None)
+        self._background = None if background is None else run.model.means.new_tensor(background)
+        if background is not None:  # it is added after a photo's exposure, which would tint it
+            self._shown = replace(self._shown, background=(0.0, 0.0, 0.0))
         self._color_bias = run.model.means.new_zeros(3)
         if "features" in panels and run.model.features is not None and run.palette is not None:
             # The palette is linear, so three channels are blended in place of D.
@@ -45,6 +55,8 @@ class FramePainter:
         raw = {name: empty(size) for name in self._raw if name != "features"}
         for strip in render_strips(self._shown, camera, self._strip_bytes):
             pictures = {"rgb": exposed(strip.rgb, gains).permute(1, 2, 0)}
+            if self._background is not None:
+                pictures["rgb"] = pictures["rgb"] + (1 - strip.alpha[..., None]) * self._background
             if strip.features is not None:
                 pictures["features"] = (strip.features + self._color_bias).clamp(0, 1) * strip.alpha[..., None]
             if self._depth_range is not None:

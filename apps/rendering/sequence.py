@@ -52,7 +52,7 @@ def render_sequence(run: Run, settings: RenderSettings) -> Path:
 def _write_frames(
     folder: Path, run: Run, name: str, shots: Sequence[RunCamera], panels: Sequence[str], settings: RenderSettings
 ) -> None:
-    painter = FramePainter(run, [shot.camera for shot in shots], panels, settings.raw)
+    painter = FramePainter(run, [shot.camera for shot in shots], panels, settings.raw, settings.background)
     size = video_size(shots[0].camera.width * len(panels), shots[0].camera.height)
     fps = settings.fps or (_SPLIT_FPS if settings.path in SPLITS else _PATH_FPS)
     with write_video(folder / VIDEO_FILE, *size, fps) as append, frame_writers(append) as write_frame:

@@ -26,9 +26,11 @@ def plan_shots(run: Run, settings: RenderSettings) -> tuple[str, list[RunCamera]
     elif name == "auto" or name in _PATHS:
         if not run.cameras and settings.up is None:
             print("The model has no cameras, so -y is taken as up. If that is wrong, add up=[0,1,0] or up=[0,0,1].")
-        cameras = [named.camera for named in _in_name_order(run.layout_cameras())]
-        layout = Layout.of(cameras, run.sample_points(), settings.up)
+        cameras, points = [named.camera for named in _in_name_order(run.layout_cameras())], run.sample_points()
+        layout = Layout.of(cameras, points, settings.up)
         name = layout.best_path() if name == "auto" else name
+        if name == "interpolate" and (fronts := _fronts(run)):
+            layout = Layout.of([named.camera for named in _in_name_order(fronts)], points, layout.up.tolist())
         shots = _numbered(_PATHS[name](layout, settings.frames))
     else:
         file = Path(name).expanduser()
@@ -38,7 +40,7 @@ def plan_shots(run: Run, settings: RenderSettings) -> tuple[str, list[RunCamera]
             shots = _numbered(through_keyframes(layout, settings.frames))
     names = frame_names([shot.name for shot in shots])
     return name, [
-        replace(shot, name=frame, camera=_downscaled(shot.camera, settings.downscale))
+        replace(shot, name=frame, camera=_sized(shot.camera, settings))
         for shot, frame in zip(shots, names, strict=True)
     ]
 
@@ -76,6 +78,12 @@ def _from_file(file: Path) -> list[RunCamera]:
     return shots
 
 
+def _fronts(run: Run) -> list[RunCamera]:
+    """Of its panoramas, whose other views would lead a tour along the same way five times more."""
+    names = {named.name for named in run.cameras}
+    return [named for named in run.layout_cameras() if named.name[:6] == "front/" and f"down/{named.name[6:]}" in names]
+
+
 def _in_name_order(cameras: list[RunCamera]) -> list[RunCamera]:
     """With 2 before 10: the order in which the photos were taken."""
     return sorted(cameras, key=lambda named: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), named.name))
@@ -85,8 +93,15 @@ def _numbered(cameras: list[Camera]) -> list[RunCamera]:
     return [RunCamera(f"{index:05d}", camera, held_out=False) for index, camera in enumerate(cameras)]
 
 
-def _downscaled(camera: Camera, factor: float) -> Camera:
+def _sized(camera: Camera, settings: RenderSettings) -> Camera:
+    """Under `size`, the vertical field of view stays."""
     try:
-        return camera.resized(max(1, round(camera.width / factor)), max(1, round(camera.height / factor)))
+        if settings.size is None:
+            return camera.resized(*(max(1, round(side / settings.downscale)) for side in (camera.width, camera.height)))
+        width, height = settings.size
+        scale = height / camera.height
+        cx, cy = scale * (camera.cx - camera.width / 2) + width / 2, scale * camera.cy
+        return Camera(camera.world_to_camera, scale * camera.fx, scale * camera.fy, cx, cy, width, height)
     except (ValueError, OverflowError) as error:
-        raise UserError(f"downscale is {factor:g}, so a frame's {error}.") from error
+        key = f"downscale is {settings.downscale:g}" if settings.size is None else f"size is {settings.size}"
+        raise UserError(f"{key}, so a frame's {error}.") from error

@@ -181,3 +181,26 @@ def test_frames_of_other_kinds_stay_until_a_render_makes_that_kind(run):
     assert len(list(folder.glob("depth/*"))) == 3
     render_sequence(run, RenderSettings(frames=2))
     assert sorted(path.name for path in folder.glob("depth/*")) == ["00000.png", "00001.png"]
+
+
+def test_another_size_shows_more_to_the_sides_and_stretches_nothing(run):
+    camera = run.cameras[0].camera
+    settings = RenderSettings(path="test", size=[2 * camera.width + 20, 2 * camera.height], panels=["rgb"])
+    frame = read_png(render_sequence(run, settings) / "rgb/cam0/写真 (1).png")
+    expected = run.model.render(camera.resized(2 * camera.width, 2 * camera.height)).rgb.clamp(0, 1).permute(1, 2, 0)
+    assert np.abs(frame[:, 10:-10] - expected.numpy()).mean() < 0.003
+
+
+def test_a_background_keeps_its_colour_under_a_photos_exposure(run):
+    cameras = [replace(named, exposure=(0.5, 0.5, 0.5)) for named in run.cameras]
+    run = replace(run, cameras=cameras, model=replace(run.model, means=run.model.means + 100, background=(0, 0, 1)))
+    folder = render_sequence(run, RenderSettings(path="test", background=[1, 0.2, 0]))
+    assert np.abs(read_png(folder / "rgb/cam0/写真 (1).png") - [1, 0.2, 0]).max() < 0.003
+
+
+@pytest.mark.parametrize(
+    "keys", [{"size": [9]}, {"size": [9, 9], "downscale": 2}, {"size": [10**6, 9]}, {"background": [255, 255, 255]}]
+)
+def test_a_bad_size_or_background_is_refused(run, keys):
+    with pytest.raises(UserError, match=next(iter(keys))):
+        render_sequence(run, RenderSettings(**keys))
