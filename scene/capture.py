@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from rasterizer import Camera
 from scene.depth_recipe import DepthRecipe
 from scene.lens import Lens
+from scene.panorama import Panorama
 from scene.photo_recipe import PhotoRecipe
 
 
@@ -24,13 +26,23 @@ class Photo:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    name: str  # relative to the photo folder, with its extension and "/" separators
+    name: str  # relative to the photo folder, with its extension and "/" separators; of a panorama, FACE/that
     camera: Camera  # a float64 pose in the capture's own frame; pinhole, after undistortion and downscale
     held_out: bool
     path: Path
     recipe: PhotoRecipe = field(default_factory=PhotoRecipe)
     depth: DepthRecipe | None = None
     given: Camera | None = None  # the capture's own, where `camera` was adjusted
+
+    @property
+    def face(self) -> str | None:
+        """Which of a panorama's six views it is."""
+        return self.recipe.lens.face if isinstance(self.recipe.lens, Panorama) else None
+
+    @property
+    def photo_name(self) -> str:
+        """What the files that go with its stored photo are named after."""
+        return self.name.partition("/")[2] if self.face else self.name
 
     @property
     def given_camera(self) -> Camera:
@@ -56,7 +68,9 @@ class View:
         lens = self.recipe.lens
         if lens is None or (self.depth.camera and not lens.distorted):  # a sensor of its own follows an adjusted lens
             lens = Lens(camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
-        return torch.from_numpy(self.depth.register(lens, camera.width, camera.height))
+        read, shared = self.depth.read, self.recipe.shared
+        stored = read() if shared is None else shared.get(self.depth, lambda: [read()])[0]
+        return torch.from_numpy(self.depth.register(stored, lens, camera.width, camera.height))
 
     def adjusted_to(self, camera: Camera) -> View:
         return replace(self, camera=camera.resized(self.camera.width, self.camera.height), given=self.given_camera)
@@ -72,6 +86,14 @@ class View:
         where the lens saw nothing or the photo is masked, or None when every cell counts.
         """
         return self.recipe.apply_to_map(self.path, stored_map)
+
+
+def sums_by_photo(views: list[View], rows: np.ndarray) -> np.ndarray:
+    """[M, ...]: for each view, the sum of the rows of all that are cut from its photo. Only a panorama has several."""
+    photos = np.unique([view.photo_name for view in views], return_inverse=True)[1]
+    sums = np.zeros_like(rows)
+    np.add.at(sums, photos, rows)
+    return sums[photos]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import torch
 
 from scene.depth_file import read_confidence, read_depth
 from scene.lens import Lens
+from scene.panorama import FACES, Panorama
 from scene.photo_file import oriented
 
 _MAX_SMOOTH_RATIO = 1.05  # between neighbouring depths of one surface
@@ -32,15 +33,20 @@ class DepthRecipe:
     confidence_path: Path | None = None  # a picture that is black where the depth is not to be trusted
     orientation: int = 1  # the EXIF orientation to apply
 
-    def register(self, photo_lens: Lens, width: int, height: int) -> np.ndarray:
-        """float32 [height, width], for the view of that size that is cut from a photo of `photo_lens`."""
+    def read(self) -> np.ndarray:
+        """float32 [h, w], in the capture's unit."""
         depth = read_depth(self.path) * np.float32(self.unit)
         if self.confidence_path is not None:
             depth *= read_confidence(self.confidence_path, depth.shape[1], depth.shape[0])
-        depth = oriented(depth, self.orientation)
+        return oriented(depth, self.orientation)
+
+    def register(self, depth: np.ndarray, photo_lens: Lens, width: int, height: int) -> np.ndarray:
+        """What was `read`, as float32 [height, width] for the view of that size of a photo of `photo_lens`."""
         view = photo_lens.pinhole().resized(width, height)
         if self.camera is None:
-            return _resampled(depth, photo_lens.resized(depth.shape[1], depth.shape[0]), view)
+            depth = _resampled(depth, photo_lens.resized(depth.shape[1], depth.shape[0]), view)
+            # A panorama has no one z, so its map holds distances.
+            return depth / np.hypot(np.hypot(*view.pixel_rays()), 1) if isinstance(photo_lens, Panorama) else depth
         sensor = self.camera.lens.resized(depth.shape[1], depth.shape[0])
         buffer = _buffer_lens(sensor, view)
         return _resampled(_z_buffered(depth, sensor, self.camera.to_color, buffer), buffer, view)
@@ -57,8 +63,7 @@ def _buffer_lens(sensor: Lens, view: Lens) -> Lens:
 def _z_buffered(depth: np.ndarray, sensor: Lens, to_color: np.ndarray, target: Lens) -> np.ndarray:
     """The nearest of the sensor's points in each pixel of `target`."""
     projection = np.array([[target.fx, 0, target.cx], [0, target.fy, target.cy], [0, 0, 1]]) @ to_color[:3]
-    x = (np.arange(sensor.width, dtype=np.float32) + 0.5 - sensor.cx) / sensor.fx
-    y = (np.arange(sensor.height, dtype=np.float32)[:, None] + 0.5 - sensor.cy) / sensor.fy
+    x, y = sensor.pixel_rays()
     columns, rows, z = ((a * x + (b * y + c)) * depth + translation for a, b, c, translation in projection.tolist())
     with np.errstate(all="ignore"):
         columns, rows = columns / z, rows / z
@@ -84,6 +89,6 @@ def _resampled(depth: np.ndarray, lens: Lens, view: Lens) -> np.ndarray:
     return np.where(sampled(is_smooth, cv2.INTER_NEAREST), blended, nearest) * seen
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=len(FACES))
 def _sampling_grid(lens: Lens, view: Lens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return lens.sampling_grid(view)

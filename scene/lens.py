@@ -80,10 +80,14 @@ class Lens:
             )
         return pinhole
 
+    def pixel_rays(self) -> Plane:
+        """Of a pinhole: where its columns [1, W] and rows [H, 1] meet the plane z = 1."""
+        x = (np.arange(self.width, dtype=np.float32)[None] + 0.5 - self.cx) / self.fx
+        return x, (np.arange(self.height, dtype=np.float32)[:, None] + 0.5 - self.cy) / self.fy
+
     def sampling_grid(self, pinhole: Lens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pixel of `pinhole`: its column and row here (centres at whole numbers), and whether it is seen."""
-        x = (np.arange(pinhole.width, dtype=np.float32)[None] + 0.5 - pinhole.cx) / pinhole.fx
-        y = (np.arange(pinhole.height, dtype=np.float32)[:, None] + 0.5 - pinhole.cy) / pinhole.fy
+        x, y = pinhole.pixel_rays()
         with np.errstate(all="ignore"):
             u, v = self.distort(*np.broadcast_arrays(x, y))
             u, v = u * self.fx + self.cx, v * self.fy + self.cy
@@ -139,6 +143,5 @@ def _inscribed_pinhole(lens: Lens) -> Lens | None:
 def unknown_model(where: str, model: str) -> UserError:
     return UserError(
         f"{where} has the camera model {model}, which cannot be turned into a pinhole view. "
-        "Cut panoramas into perspective photos, as 'ffmpeg -i PANORAMA -vf v360=e:flat:yaw=90 PHOTO' does, and solve "
-        "those with scripts/prepare.py. For other lenses, solve the poses with a model such as OPENCV."
+        "Solve the poses with a model such as OPENCV, or EQUIRECTANGULAR for 360-degree panoramas."
     )

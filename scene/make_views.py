@@ -58,7 +58,7 @@ def make_views(root: Path, reconstruction: Reconstruction, settings: SceneSettin
         rescaled += uniform and lens != stated
         stretched += not uniform
         rotated += orientation != 1
-        undistorted += lens.distorted
+        undistorted += lens.distorted and not views[-1].face
 
     for count, note in (
         (rescaled, "differ in size from their camera by a uniform factor; the intrinsics were rescaled"),

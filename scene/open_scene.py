@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from scene.capture import Capture
+from scene.cut_panoramas import cut_panoramas
 from scene.file_finder import USUAL_PHOTO_FOLDERS
 from scene.formats.detect import NoPosesError, read_reconstruction
 from scene.formats.reconstruction import Reconstruction
@@ -97,7 +98,7 @@ def _capture_of(root: Path, reconstruction: Reconstruction, settings: SceneSetti
         finite = (np.abs(points) < 1e30).all(axis=1)
         warnings.append(f"{len(points) - finite.sum():,} points are not finite and were skipped")
         points, colors = points[finite], colors[finite]
-    views = without_stray_cameras(views, points, warnings)
+    views = cut_panoramas(without_stray_cameras(views, points, warnings), reconstruction.notes)
     if warning := pose_warning(views, points):
         warnings.append(warning)
     return Capture(

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from scene.lens import Lens
+from scene.panorama import FACES
 from scene.photo_border import Border
 from scene.photo_file import oriented, read_mask, read_pixels
+from scene.shared_photo import SharedPhoto
 
 
 @dataclass(frozen=True)
@@ -24,22 +26,12 @@ class PhotoRecipe:
     ignore_transparent: bool = False
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
     border: Border | None = None
+    shared: SharedPhoto | None = None  # with the other views of a panorama
 
     def apply_to_photo(self, path: Path, width: int, height: int) -> tuple[np.ndarray, np.ndarray | None]:
         """uint8 [height, width, 3], and bool [height, width] unless every pixel counts."""
         source_size = self._source_size(width, height)
-        pixels = oriented(read_pixels(path, self._reduction(*source_size)), self.orientation)
-        masks = [] if self.mask_path is None else [read_mask(self.mask_path)]
-        if masks and (masks[0].shape[0] > masks[0].shape[1]) != (pixels.shape[0] > pixels.shape[1]):
-            masks = [oriented(masks[0], self.orientation)]
-        if pixels.shape[2] == 4:
-            alpha = pixels[..., 3]
-            if self.ignore_transparent:
-                alpha = (alpha > 127).astype(np.uint8) * 255
-                masks.append(alpha)
-            pixels = self._composite(pixels[..., :3], alpha)
-
-        rgb = _resized(pixels, *source_size)
+        rgb, *masks = self._source(path, source_size)
         if self.lens is not None and self.lens.distorted:
             columns, rows, seen = _sampling_grid(self.lens, source_size, (width, height))
             rgb = cv2.remap(rgb, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
@@ -67,6 +59,27 @@ class PhotoRecipe:
             unmasked = self.inside_border(result.shape[1], result.shape[0])
         valid = valid if unmasked is None else valid & unmasked
         return result, None if valid.all() else torch.tensor(valid, device=result.device)
+
+    def _source(self, path: Path, size: tuple[int, int]) -> list[np.ndarray]:
+        """The whole photo at this size, and then its masks."""
+        if self.shared is None:
+            return self._decoded(path, size)
+        if size == (usual := self._source_size(*self.shared.view_size)):
+            return self.shared.get(size, lambda: self._decoded(path, size))
+        return self.shared.get(size, lambda: [_resized(each, *size) for each in self._source(path, usual)])
+
+    def _decoded(self, path: Path, size: tuple[int, int]) -> list[np.ndarray]:
+        pixels = oriented(read_pixels(path, self._reduction(*size)), self.orientation)
+        masks = [] if self.mask_path is None else [read_mask(self.mask_path)]
+        if masks and (masks[0].shape[0] > masks[0].shape[1]) != (pixels.shape[0] > pixels.shape[1]):
+            masks = [oriented(masks[0], self.orientation)]
+        if pixels.shape[2] == 4:
+            alpha = pixels[..., 3]
+            if self.ignore_transparent:
+                alpha = (alpha > 127).astype(np.uint8) * 255
+                masks.append(alpha)
+            pixels = self._composite(pixels[..., :3], alpha)
+        return [_resized(each, *size) for each in (pixels, *masks)]
 
     def _valid(self, masks: list[np.ndarray], width: int, height: int) -> np.ndarray | None:
         """The pixels of the view that the lens saw, and that took no colour from the border or from a masked pixel."""
@@ -126,7 +139,7 @@ def _resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=len(FACES))
 def _sampling_grid(
     lens: Lens, source_size: tuple[int, int], view_size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,7 +9,8 @@ _VIEWS, _POINTS = 32, 2048  # how many of each are looked at
 
 
 def pose_warning(views: list[View], points: np.ndarray) -> str | None:
-    if len(points) < 16:
+    views = [view for view in views if not view.face]  # a panorama has every point in view, whatever its pose
+    if len(points) < 16 or not views:
         return None
     sample = torch.tensor(points[:: len(points) // _POINTS + 1], dtype=torch.float64)
     ahead, behind = [], []

@@ -69,6 +69,7 @@ def _photo_digest(view: View) -> str:
     if lens is not None and lens.distorted:
         numbers += [lens.fx, lens.fy, lens.cx, lens.cy, *lens.coefficients]
     digest = hashlib.sha256(" ".join(f"{number:.6g}" for number in numbers).encode())
+    digest.update((view.face or "").encode())
     for file in filter(None, (view.path, recipe.mask_path)):
         with reading(file):
             digest.update(file.read_bytes())

@@ -105,16 +105,17 @@ def _match(folder: Path, views: list[View], suffixes: tuple[str, ...]) -> dict[s
     """Each view's file, by view name. Tools differ in how much of a photo's name they keep, so the fullest wins."""
     finder = FileFinder(folder)
     owners: dict[Path, str] = {}
-    for view in views:
-        photo = PurePosixPath(view.name)
+    for name in dict.fromkeys(view.photo_name for view in views):
+        photo = PurePosixPath(name)
         stems = (photo, photo.with_suffix(""), photo.name, photo.stem, photo.name.partition(".")[0])
         file = next(filter(None, (finder.find(f"{stem}{suffix}") for stem in stems for suffix in suffixes)), None)
-        if file is not None and owners.setdefault(file, view.name) != view.name:
+        if file is not None and owners.setdefault(file, name) != name:
             raise UserError(
-                f"'{file}' could belong to photo '{owners[file]}' or '{view.name}'; name each file after its "
-                f"photo's whole name, with its subfolder: '{view.name}{suffixes[0]}'."
+                f"'{file}' could belong to photo '{owners[file]}' or '{name}'; name each file after its "
+                f"photo's whole name, with its subfolder: '{name}{suffixes[0]}'."
             )
-    return {name: file for file, name in owners.items()}
+    files = {name: file for file, name in owners.items()}
+    return {view.name: files[view.photo_name] for view in views if view.photo_name in files}
 
 
 def _report_missing(folder: Path, views: list[View], files: dict[str, Path], wanted: str) -> None:

@@ -28,7 +28,7 @@ def class_files(folder: Path, cameras: Sequence[RunCamera]) -> list[tuple[RunCam
             views[key].append(named)
     fitting = {name: next((views[key] for key in _keys(name) if key in views), []) for name in files}
     by_view: dict[str, tuple[RunCamera, Path]] = {}
-    for name, view in paired_views(folder, fitting, cameras).items():
+    for name, view in paired_views(folder, fitting, cameras):
         if view.name in by_view:
             raise UserError(f"both '{by_view[view.name][1]}' and '{files[name]}' fit '{view.name}'; move one away.")
         by_view[view.name] = view, files[name]

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from apps.evaluation.class_images import class_files, read_class_ids
 from apps.evaluation.class_names import ClassNames, check_counted_from_zero
-from apps.evaluation.labels import label_camera, some_of
+from apps.evaluation.labels import label_camera, photo_under, some_of
 from rasterizer import Camera
 from runs.run import Run, RunCamera
 from scene.capture import View
@@ -48,7 +48,8 @@ def image_references(
 
     def read(view: RunCamera, file: Path) -> Reference:
         stored = torch.from_numpy(read_class_ids(file))
-        seen, valid = photos[view.name].undistort_map(stored) if view.name in photos else (stored, None)
+        photo = photo_under(stored.numpy(), photos.get(view.name))
+        seen, valid = photo.undistort_map(stored) if photo else (stored, None)
         return Reference(view, label_camera(view, seen.numpy(), file.name), _within(index_of[seen], valid))
 
     return classes, (read(view, file) for view, file in files)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from apps.evaluation.labels import Label, label_camera
+from apps.evaluation.labels import Label, label_camera, photo_under
 from apps.evaluation.mask_scores import boundary_iou, iou, is_localised, langsplat_mask
 from apps.evaluation.verdicts import Verdicts
 from rasterizer import Camera
@@ -109,7 +109,7 @@ def _groups(labels: list[Label], key: Callable[[Label], Hashable]) -> Iterable[l
 
 def as_rendered(label: Label, photo: View | None) -> tuple[Label, np.ndarray | None]:
     """The label after its photo's own undistortion and crop, and which pixels count, unless all do."""
-    if photo is None:
+    if (photo := photo_under(label.mask, photo)) is None:
         return label, None
     mask, valid = photo.undistort_map(torch.from_numpy(label.mask).int())
     boxes = None if label.boxes is None else photo.undistort_map(torch.from_numpy(label.boxes).int())[0].numpy() > 0

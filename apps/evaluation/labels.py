@@ -3,15 +3,19 @@
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from apps.asking.views import named_views
 from apps.evaluation.polygon_file import read_polygon_file
 from rasterizer import Camera
 from runs.run import RunCamera
+from scene.capture import View
+from scene.panorama import Panorama, are_faces
+from scene.photo_recipe import PhotoRecipe
 from utils.mask_file import read_mask
 from utils.user_error import UserError
 
@@ -46,7 +50,12 @@ def read_labels(folder: Path, cameras: Sequence[RunCamera]) -> tuple[str, list[L
     # The public LERF-Mask scenes have the masks of test_0.jpg in the folder 0.
     fitting = {name: named_views(cameras, name) or named_views(cameras, f"test_{name}") for name in by_view}
     views = paired_views(folder, fitting, cameras)
-    labels = [Label(view, *found) for name, view in views.items() for found in by_view[name]]
+    labels = [
+        Label(view, phrase, mask, boxes)
+        for name, view in views
+        for phrase, mask, boxes in by_view[name]
+        if len(fitting[name]) == 1 or _shows_on_face(mask, view)
+    ]
     return "LERF-OVS" if is_ovs else "LERF-Mask", labels
 
 
@@ -57,10 +66,10 @@ def visible_files(folder: Path, pattern: str, suffix: str) -> list[Path]:
 
 def paired_views(
     folder: Path, fitting: Mapping[str, Sequence[RunCamera]], cameras: Sequence[RunCamera]
-) -> dict[str, RunCamera]:
-    """The one view of each labelled name, given those that fit it. Names that none fits get a warning."""
+) -> list[tuple[str, RunCamera]]:
+    """Each labelled name with its one view, or a panorama's six, given those that fit it. Others get a warning."""
     for name, found in fitting.items():
-        if len(found) > 1:
+        if len(found) > 1 and not are_faces([view.name for view in found]):
             raise UserError(
                 f"the labels of '{name}' fit both '{found[0].name}' and '{found[1].name}'; use the whole name."
             )
@@ -73,7 +82,17 @@ def paired_views(
         )
     if unknown:
         print(f"warning: the run lacks these labelled views, left out: {some_of(unknown)}", file=sys.stderr)
-    return {name: found[0] for name, found in fitting.items() if found}
+    return [(name, view) for name, found in fitting.items() for view in found]
+
+
+def photo_under(label: np.ndarray, photo: View | None) -> View | None:
+    """The view whose stored photo the label [H, W] covers. None for one that is drawn on a face of a panorama."""
+    return None if photo and photo.face and label.shape[0] == label.shape[1] else photo
+
+
+def _shows_on_face(mask: np.ndarray, view: RunCamera) -> bool:
+    lens = replace(Panorama.of_size(*mask.shape[::-1], f"a label of '{view.name}'"), face=view.name.partition("/")[0])
+    return bool(PhotoRecipe(lens).apply_to_map(Path(), torch.from_numpy(mask))[0].any())
 
 
 def label_camera(view: RunCamera, label: np.ndarray, name: str) -> Camera:

@@ -16,8 +16,10 @@ from scene.distortion import COLMAP_MODELS
 from scene.formats.reconstruction import ColmapImage
 from scene.lens import Lens, unknown_model
 from scene.limits import MAX_MODEL_BYTES, MAX_NAME_BYTES, MAX_POINTS, MAX_VIEWS, check_count, checked_size
+from scene.panorama import Panorama
 from utils.user_error import UserError
 
+_EQUIRECTANGULAR_ID = 17
 CAMERA = "<IiQQ"  # id, model, width, height; then its parameters
 IMAGE = "<I7dI"  # id, quaternion, translation, camera; then its name, a count and that many keypoints
 _KEYPOINT_BYTES = 24
@@ -27,11 +29,15 @@ _TRACK_ENTRY_BYTES = 8
 
 def read_cameras(path: Path) -> dict[int, Lens]:
     models = list(COLMAP_MODELS)
-    lenses = {}
+    lenses: dict[int, Lens] = {}
     with _records(path, struct.calcsize(CAMERA), MAX_VIEWS, "cameras") as (file, count, _):
         for _ in range(count):
             camera_id, model_id, width, height = _unpack(file, CAMERA)
             where = f"camera {camera_id} of '{path}'"
+            if model_id == _EQUIRECTANGULAR_ID:
+                _unpack(file, "<2d")  # its size again
+                lenses[camera_id] = Panorama.of_size(width, height, where)
+                continue
             if not 0 <= model_id < len(models):
                 raise unknown_model(where, f"number {model_id}")
             parameters = _unpack(file, f"<{COLMAP_MODELS[models[model_id]].parameter_count}d")

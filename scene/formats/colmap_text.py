@@ -11,6 +11,7 @@ import numpy as np
 from scene.formats.reconstruction import ColmapImage
 from scene.lens import Lens
 from scene.limits import MAX_LINE_BYTES, MAX_MODEL_BYTES, MAX_POINTS, MAX_VIEWS, check_count, checked_size
+from scene.panorama import EQUIRECTANGULAR, Panorama
 from utils.text_file import open_text
 from utils.user_error import UserError
 
@@ -24,7 +25,11 @@ def read_cameras(path: Path) -> dict[int, Lens]:
         for line in table:
             camera_id, model, width, height, *parameters = line.partition("#")[0].split()
             where = f"camera {camera_id} of '{path}'"
-            lens = Lens.from_parameters(model.upper(), _whole(width), _whole(height), [*map(float, parameters)], where)
+            model, size = model.upper(), (_whole(width), _whole(height))
+            if model == EQUIRECTANGULAR:
+                lens: Lens = Panorama.of_size(*size, where)
+            else:
+                lens = Lens.from_parameters(model, *size, [*map(float, parameters)], where)
             if lenses.setdefault(_whole(camera_id), lens) != lens:
                 raise UserError(f"{where} is listed twice, with different values. Keep one of the two lines.")
             table.count += 1

@@ -1,6 +1,8 @@
 """The XML file that Metashape's Export Cameras writes. Its camera axes are COLMAP's."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, parse
 
@@ -9,6 +11,7 @@ import numpy as np
 from scene.formats.reconstruction import Reconstruction, Shot, pose_from_camera_to_world
 from scene.lens import Lens, unknown_model
 from scene.limits import MAX_VIEWS, MAX_XML_BYTES, check_count, checked_size
+from scene.panorama import Panorama
 from utils.text_file import open_text
 from utils.user_error import UserError
 
@@ -90,10 +93,12 @@ def _sensor_to_rig(sensor: Element, where: str) -> np.ndarray:
     return offset
 
 
-def _read_lens(sensor: Element, where: str) -> Lens:
+def _read_lens(sensor: Element, where: str) -> Lens | Callable[[int, int], Lens]:
     calibrations = {each.get("class"): each for each in sensor.iterfind("calibration")}
     calibration = calibrations.get("adjusted", next(iter(calibrations.values()), Element("none")))
     kind = calibration.get("type") or sensor.get("type", "frame")
+    if kind == "spherical":
+        return partial(Panorama.of_size, where=where)
     if kind not in _MODELS:
         raise unknown_model(where, repr(kind[:60]))
 

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from scene.lens import Lens, unknown_model
+from scene.panorama import EQUIRECTANGULAR, Panorama
 from utils.user_error import UserError
 
 _PERSPECTIVE = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL", "PERSPECTIVE")
@@ -15,7 +17,10 @@ _LISTED_COEFFICIENTS = ("k1", "k2", "k3", "k4", "p1", "p2")  # the order of nerf
 
 def read_lens(frame: dict[str, Any], document: dict[str, Any], where: str) -> Lens | Callable[[int, int], Lens]:
     keys = _Keys(frame, document, where)
-    model, coefficients = _distortion(keys)
+    stated = str(keys.get("camera_model") or "OPENCV").strip().upper()
+    if stated == EQUIRECTANGULAR or keys.get("latlong") or keys.get("equirectangular"):
+        return partial(Panorama.of_size, where=where)  # its size says all, whatever focal length a tool gave it
+    model, coefficients = _distortion(stated, keys)
 
     def lens(width: int, height: int) -> Lens:
         fx, fy = _focal_length(keys, "x", width), _focal_length(keys, "y", height)
@@ -82,11 +87,8 @@ def _focal_length(keys: _Keys, axis: str, side_px: int) -> float | None:
     return side_px / (2 * math.tan(angle / 2))
 
 
-def _distortion(keys: _Keys) -> tuple[str, list[float]]:
+def _distortion(stated: str, keys: _Keys) -> tuple[str, list[float]]:
     """The lens model that the keys amount to, and its coefficients."""
-    stated = str(keys.get("camera_model") or "OPENCV").strip().upper()
-    if keys.get("latlong") or keys.get("equirectangular"):
-        stated = "EQUIRECTANGULAR"
     if stated not in _PERSPECTIVE + _FISHEYE:
         raise unknown_model(keys.where, repr(stated[:60]))
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rasterizer import Camera
-from scene.capture import View
+from scene.capture import View, sums_by_photo
 from scene.poses.bundle import Prior
 from scene.poses.cameras import ALL_TERMS, CENTER, POSE_TERMS, ROTATION, Cameras, angles_between
 from scene.poses.frames import aligned, disagreement, with_fixed_offset
@@ -64,7 +64,9 @@ def adjusted_cameras(
     if is_tied.sum() < 3:
         return [], notes
     cameras = _carried(aligned(model.cameras, given, is_tied), given, is_tied) if moves_poses else model.cameras
-    if loose := int((~is_tied).sum()) * moves_poses:
+    if any(view.face for view in views):
+        cameras = _as_panoramas(cameras, given, views, model.tracks.per_photo)
+    elif loose := int((~is_tied).sum()) * moves_poses:
         notes.append(f"{loose} photos have too few matches for a pose of their own, and move as their neighbours do")
     return view_cameras(cameras, seen, views), notes
 
@@ -123,6 +125,16 @@ def _misfit(error: float) -> UserError:
         "degrees off, and no fixed offset of the camera explains that. They may be inverted, or belong to other "
         "photos. Solve new poses with scripts/prepare.py, or train on these with refine.pose=false."
     )
+
+
+def _as_panoramas(cameras: Cameras, given: Cameras, views: list[View], observations: Tensor) -> Cameras:
+    """The faces of a panorama all take the mean of their moves, weighted by their observations."""
+    turns = (given.rotations.mT @ cameras.rotations).flatten(1)  # in the world's axes, which the faces share
+    moves = torch.cat([turns, cameras.centers - given.centers, torch.ones_like(turns[:, :1])], dim=1)
+    sums = torch.from_numpy(sums_by_photo(views, (moves * (observations[:, None] + 1e-3)).cpu().numpy()))
+    left, _, right = torch.linalg.svd(sums[:, :9].reshape(-1, 3, 3))
+    centers = given.centers + (sums[:, 9:12] / sums[:, 12:]).to(moves)
+    return replace(cameras, rotations=given.rotations @ (left @ right).to(moves), centers=centers)
 
 
 def _carried(cameras: Cameras, given: Cameras, is_tied: Tensor) -> Cameras:

@@ -37,14 +37,14 @@ class GivenMasks:
     def __init__(self, setting: str, capture: Capture) -> None:
         self._path = _locate(setting, capture)
         self._originals = None if capture.source is None else FileFinder(capture.source)
-        photos = [view.name for view in capture.views]
+        photos = list(dict.fromkeys(view.photo_name for view in capture.views))
         with reading(self._path):
             readers = _readers_in(self._path, photos) if self._path.is_dir() else open_coco(self._path)
         pairs = paired_by_name(readers, photos)
         if not pairs and (pairs := paired_by_number(readers, photos)):
             print("Masks are paired with photos by their numbers: '{1}' with '{0}'".format(*min(pairs.items())))
         self._readers = {photo: (name, readers[name]) for photo, name in pairs.items()}
-        self.views = [view for view in capture.views if view.name in pairs]
+        self.views = [view for view in capture.views if view.photo_name in pairs]
         if all(view.held_out for view in self.views):
             stem = PurePosixPath(photos[0]).with_suffix("")
             raise UserError(
@@ -57,7 +57,7 @@ class GivenMasks:
         print(f"Masks {self._path}: for {len(pairs):,} of {len(photos):,} photos{left_out}")
 
     def has(self, view: View) -> bool:
-        return view.name in self._readers
+        return view.photo_name in self._readers
 
     def load(self, view: View) -> NamedMasks:
         return self._in_view(view)[0]
@@ -84,7 +84,7 @@ class GivenMasks:
 
     def _in_view(self, view: View) -> tuple[NamedMasks, torch.Tensor | None]:
         """They take the photo's own way: rotation, undistortion and crop. Also returns the cells that count."""
-        name, read = self._readers[view.name]
+        name, read = self._readers[view.photo_name]
         named, (width, height) = read(), read_size(view.path)
         rows, columns = named.masks.shape[1:]
         cells = torch.arange(rows * columns).view(rows, columns)
@@ -92,7 +92,7 @@ class GivenMasks:
             if not (_has_shape(columns, rows, height, width) and (orientation := self._orientation(view)) >= 5):
                 raise UserError(
                     f"the masks '{name}' in '{self._path}' have the shape {columns} x {rows}, but photo "
-                    f"'{view.name}' is {width} x {height}. Give them the photo's shape, at any size, without padding."
+                    f"'{view.photo_name}' is {width} x {height}. Give them its shape, at any size, without padding."
                 )
             # A solved capture's photos are upright copies, and any other's are as stored.
             back = INVERSE_ORIENTATIONS.get(orientation, orientation)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rasterizer.fused.losses import photo_loss
 from rasterizer.fused.view_sums import EXPOSURE_SUMS, Exposure, exposure_steps
-from scene.capture import Capture, Photo, View
+from scene.capture import Capture, Photo, View, sums_by_photo
 from training.distributed.ranks import Ranks
 from training.plan import Plan
 from training.refinement.observations import Observations
@@ -73,7 +73,7 @@ class ExposureFit:
         has_looked, self._rounds = self._rounds + 1 == self._look_round, rounds
         if not (has_looked or self.gains) or progress >= LAST_ROUND_AT:
             return
-        steps = exposure_steps(self._all_sums().cpu().numpy())
+        steps = exposure_steps(sums_by_photo(self.context.views, self._all_sums().cpu().numpy()))
         self._sums.zero_()
         step_size = self._settings.exposure_rate * min((1 - progress) / (1 - FULL_STEPS_UNTIL), 1)
         if has_looked and not self._begin(steps, step_size):
@@ -101,7 +101,8 @@ class ExposureFit:
         size, noise = (steps - steps.mean(axis=0)).std(), STOP * self._settings.exposure_noise
         found = self._ranks.from_rank_zero(self._from_points) if size >= noise else None
         if found is not None and found.std() >= noise:
-            self.values[:, :3] = found
+            views = self.context.views  # those of a panorama share its exposure
+            self.values[:, :3] = sums_by_photo(views, found) / sums_by_photo(views, np.ones_like(found))
         elif found is None and size >= UNCONFIRMED_NOISES * noise:
             self._step(steps, step_size)
         else:

@@ -93,7 +93,7 @@ def test_points_that_are_not_finite_are_skipped(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("cameras.txt", "PINHOLE", "EQUIRECTANGULAR", "camera model EQUIRECTANGULAR"),
+        ("cameras.txt", "PINHOLE", "CYLINDRICAL", "camera model CYLINDRICAL"),
         ("cameras.txt", " 17", "", "has 3 parameters, but PINHOLE takes 4"),
         ("cameras.txt", " 50 ", " 50,5 ", "decimal points"),
         ("cameras.txt", " 50 ", " -50 ", "focal length above 0"),

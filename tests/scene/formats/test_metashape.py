@@ -62,7 +62,7 @@ def test_rays_land_where_metashapes_formula_puts_them(tmp_path, kind):
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"kind": "spherical"}, "panoramas"),
+        ({"kind": "cylindrical"}, "cylindrical"),
         ({"calibration": "<fx>50</fx>"}, "no calibration"),
         ({"calibration": "<f>52,5</f>"}, "'52,5', not a number"),
         ({"chunk": "<cut"}, "not valid XML"),
