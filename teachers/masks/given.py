@@ -28,6 +28,7 @@ Reader = Callable[[], NamedMasks]
 
 _SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".npy")  # none that loses values
 _NUMBERED = re.compile(r"(^|/|[0-9]{2})[0-9]+$")  # a folder such as 7 or frame_007, and not sam3
+_EMPTY = "empty"
 _SAME_ASPECT = 0.03
 
 
@@ -71,6 +72,8 @@ class GivenMasks:
 
         def digest(view: View) -> str:
             named = self.load(view)
+            if not named.masks.any():
+                return _EMPTY
             header = ascii((named.names, list(named.masks.shape))).encode()
             return hashlib.sha256(header + np.packbits(named.masks.numpy()).tobytes()).hexdigest()[:16]
 
@@ -80,7 +83,13 @@ class GivenMasks:
                 f"Their masks are taken to be {'upright' if self._originals else 'as the pixels are stored'}.",
                 file=sys.stderr,
             )
-        return dict(zip(views, thread_map(digest, views), strict=True))
+        digests = dict(zip(views, thread_map(digest, views), strict=True))
+        if set(digests.values()) <= {_EMPTY}:
+            raise UserError(
+                f"no photo that gets a target has a mask in '{self._path}'. Id 0 and black are the background, so "
+                "give each instance another; or leave teacher.views and teacher.every out."
+            )
+        return digests
 
     def _in_view(self, view: View) -> tuple[NamedMasks, torch.Tensor | None]:
         """They take the photo's own way: rotation, undistortion and crop. Also returns the cells that count."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -88,5 +89,5 @@ def intersect_masks(masks: Tensor) -> tuple[Tensor, Tensor]:
 
 def _as_name(given: object) -> str | None:
     """As one would ask for it: "coffee_table" is "coffee table"."""
-    text = "" if given is None else str(given).replace("_", " ")
+    text = "" if given is None else unicodedata.normalize("NFC", str(given)).replace("_", " ")
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split()) or None

@@ -33,8 +33,7 @@ class RegionsTeacher:
         detector: Detector | None = None,
     ) -> None:
         self._find_masks, self._language, self._crops, self._detector = find_masks, language, crops, detector
-        # Fine tiles show small things, and coarse ones what a large thing's part belongs to.
-        self._tilings = sorted({-(-language.tiles // 2**scale) for scale in range(min(scales, 16))})
+        self._tilings = tilings(language.tiles, scales)
 
     @property
     def channels(self) -> int:
@@ -73,3 +72,8 @@ class RegionsTeacher:
             crops = self._language.embed_crops(photo, coarse[cropped], alone)
             record |= {"cropped": cropped.int().cpu(), "crops": stored_features(crops)}
         return record
+
+
+def tilings(finest: int, scales: int) -> list[int]:
+    """Fine tiles show small things, and coarse ones what a large thing's part belongs to."""
+    return sorted({-(-finest // 2**scale) for scale in range(min(scales, 16))})

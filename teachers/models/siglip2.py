@@ -33,17 +33,11 @@ class Siglip2Teacher:
         return [dense_record(self.embed(tokens)) for tokens in self.patch_tokens(photos, self.tiles)]
 
     def patch_tokens(self, photos: Tensor, tiles: int) -> Tensor:
-        """uint8 [B, H, W, 3] to [B, h, w, C], from tiles at the model's own size, averaged where they overlap.
-
-        The photo is scaled so that `tiles` half-overlapping ones span it. Without `overlap`, the fewest cover it.
-        """
+        """uint8 [B, H, W, 3] to [B, h, w, C], from tiles at the model's own size, averaged where they overlap."""
         patch = self._tower.patch_px
-        tile = self._tower.side_px // patch  # this and the lengths below count patches
-        stride = max(1, tile // 2)
-        scale = (tile + (tiles - 1) * stride) / max(photos.shape[1:3])
-        rows, columns = (tile + max(0, round((side * scale - tile) / stride)) * stride for side in photos.shape[1:3])
+        tile = self._tower.side_px // patch
+        (rows, columns), places = tile_layout(photos.shape[1], photos.shape[2], tiles, tile, self._overlap)
         pixels = model_input(photos, (rows * patch, columns * patch), MEAN_STD).to(working_dtype(photos.device))
-        places = list(product(*(_tiling(side, tile, stride if self._overlap else tile) for side in (rows, columns))))
         cells = pixels.unflatten(3, (columns, patch)).unflatten(2, (rows, patch))
         crops = torch.stack([cells[:, :, down, :, across] for down, across in places], dim=1)
         passes = crops.view(-1, 3, tile * patch, tile * patch).split(CROPS_PER_PASS[photos.device.type])
@@ -80,7 +74,22 @@ class Siglip2Teacher:
         return F.normalize(self._tower.head.of_each(tokens), dim=-1)
 
 
-def _tiling(length: int, tile: int, most_stride: int) -> list[slice]:
+def tile_layout(
+    height: int, width: int, tiles: int, tile: int, overlap: bool
+) -> tuple[tuple[int, int], list[tuple[slice, ...]]]:
+    """A photo's size, and each tile's rows and columns. These and `tile` count patches.
+
+    The photo is scaled so that `tiles` half-overlapping ones span it. Without `overlap`, the fewest cover it.
+    """
+    stride = max(1, tile // 2)
+    scale = (tile + (tiles - 1) * stride) / max(height, width)
+    rows, columns = (tile + max(0, round((side * scale - tile) / stride)) * stride for side in (height, width))
+    return (rows, columns), list(
+        product(*(_spread(side, tile, stride if overlap else tile) for side in (rows, columns)))
+    )
+
+
+def _spread(length: int, tile: int, most_stride: int) -> list[slice]:
     """The fewest tiles that span a length, evenly spread."""
     steps = -((tile - length) // most_stride)
     starts = (step * (length - tile) // max(steps, 1) for step in range(steps + 1))

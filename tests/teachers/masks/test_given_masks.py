@@ -149,6 +149,7 @@ def test_masks_are_undistorted_with_their_photo(make_capture, tmp_path):
     [
         ({"z.png": IDS}, "no masks for any training photo .it has 'z.png'.*'a.png' or 'a/NAME.png'"),
         ({"a.png": IDS[:, :32]}, "shape 32 x 32, but photo 'a.png' is 48 x 32"),
+        ({"a.png": 0 * IDS}, "black are the background"),
         ({"a.png": IDS.T}, "shape 32 x 48"),
         ({"a.png": np.arange(32 * 48, dtype=np.uint16).reshape(32, 48)}, "cover no area"),
         ({"a.npy": IDS / 3}, "not whole numbers"),
