@@ -74,7 +74,7 @@ def orbit(layout: Layout, frames: int | None = None) -> list[Camera]:
     weights /= weights.sum(axis=1, keepdims=True)
     radius = np.maximum(weights @ radii, 0.05 * layout.distance)
     local = np.stack([radius * np.cos(angles), radius * np.sin(angles), weights @ heights], axis=1)
-    return [_looking_at(layout.focus, center, layout.up, layout.cameras[0]) for center in layout.focus + local @ basis]
+    return [looking_at(layout.focus, center, layout.up, layout.cameras[0]) for center in layout.focus + local @ basis]
 
 
 def spiral(layout: Layout, frames: int | None = None) -> list[Camera]:
@@ -88,7 +88,7 @@ def spiral(layout: Layout, frames: int | None = None) -> list[Camera]:
     target = center + axes[2] * max(float((layout.focus - center) @ axes[2]), 0.5 * layout.distance)
     looks_straight_down = abs(axes[2] @ layout.up) > 0.9
     up = -axes[1] if looks_straight_down else layout.up
-    return [_looking_at(target, position, up, layout.cameras[middle]) for position in center + local @ axes]
+    return [looking_at(target, position, up, layout.cameras[middle]) for position in center + local @ axes]
 
 
 def interpolate(layout: Layout, frames: int | None = None) -> list[Camera]:
@@ -163,10 +163,10 @@ def _ring_about(points: np.ndarray, up: np.ndarray) -> list[Camera]:
     east = _perpendicular(np.array([0.0, 0.0, -1.0]), up)
     lens = Camera(torch.eye(4), 600, 600, 320, 240, 640, 480)
     ring = [math.cos(angle) * east + math.sin(angle) * np.cross(up, east) + 0.35 * up for angle in _loop(12)]
-    return [_looking_at(middle, middle + 3.5 * (size or 1.0) * offset, up, lens) for offset in ring]
+    return [looking_at(middle, middle + 3.5 * (size or 1.0) * offset, up, lens) for offset in ring]
 
 
-def _looking_at(target: np.ndarray, center: np.ndarray, up: np.ndarray, lens: Camera) -> Camera:
+def looking_at(target: np.ndarray, center: np.ndarray, up: np.ndarray, lens: Camera) -> Camera:
     forward = _unit(target - center)
     down = _perpendicular(-up, forward)
     pose = _world_to_camera(np.stack([np.cross(down, forward), down, forward]), center)

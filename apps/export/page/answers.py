@@ -18,10 +18,9 @@ from semantics.index import SceneIndex
 from semantics.objects.catalog import SceneObject
 from semantics.objects.search import ObjectSearch
 from semantics.select import embed_together, select
+from semantics.selection import INSIDE, Selection
 from teachers.phrases import has_text_space
 from utils.user_error import UserError
-
-LISTED_OBJECTS = 60
 
 
 @dataclass
@@ -30,24 +29,24 @@ class PageAnswers:
 
     superpoints: Tensor  # int64 [N]
     objects: list[dict[str, Any]] = field(default_factory=list)
-    listed: list[int] = field(default_factory=list)  # rows of `objects`, clearest first
-    words: list[dict[str, Any]] = field(default_factory=list)  # one without a region is not in the scene
+    listed: list[int] = field(default_factory=list)  # rows of `objects`: the things, and then the structure
+    words: list[dict[str, Any]] = field(default_factory=list)  # one without a region was not found
     missing: str | None = None  # what the page cannot do, and why
 
     def __post_init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
-        self._superpoint_count = int(self.superpoints.max()) + 1
+        rows = torch.arange(len(self.superpoints))
+        self.examples = rows.new_zeros(int(self.superpoints.max()) + 1)  # a Gaussian of each superpoint
+        self.examples.scatter_reduce_(0, self.superpoints, rows, "amax")
 
-    def region_of(self, rows: Tensor) -> int:
-        """For the Gaussians at `rows`, a boolean mask or indices."""
-        members = np.zeros(self._superpoint_count, bool)
-        members[self.superpoints.numpy()[rows.numpy()]] = True
-        return self._numbers.setdefault(np.packbits(members, bitorder="little").tobytes(), len(self._numbers))
+    def region_of(self, members: Tensor) -> int:
+        """`members` is bool [P]."""
+        return self._numbers.setdefault(np.packbits(members.numpy(), bitorder="little").tobytes(), len(self._numbers))
 
     @property
     def regions(self) -> np.ndarray:
         """uint8 [R, ceil(P / 8)]: superpoint p is bit p % 8 of byte p // 8."""
-        return np.frombuffer(b"".join(self._numbers), np.uint8).reshape(-1, -(-self._superpoint_count // 8))
+        return np.frombuffer(b"".join(self._numbers), np.uint8).reshape(-1, -(-len(self.examples) // 8))
 
 
 def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
@@ -67,6 +66,7 @@ def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
         )
 
     groups = index.field.superpoints.of_gaussian if search is None else search.catalog.table.superpoints
+    groups = groups.unique(return_inverse=True)[1]
     for selection in asked.values():  # a box or a file cuts through superpoints
         groups = (2 * groups + selection.rows).unique(return_inverse=True)[1]
     if search is None:
@@ -77,13 +77,15 @@ def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
         _add_objects(answers, search)
     for text in tqdm([*asked, *nouns], "Answering", unit="word", leave=False, disable=None):
         selection, word = asked.get(text) or select(index, parse(text)), dict[str, Any](text=text)
-        if selection.matched:
-            word["region"] = answers.region_of(selection.rows)
-            word["instances"] = [answers.region_of(each.indices) for each in selection.instances]
+        if (members := selection.scores[answers.examples] > INSIDE).any():
+            word["region"] = answers.region_of(members)
+            word["instances"] = [_region_of_object(answers, search, each) for each in selection.instances if search]
             word["confidence"] = selection.confidence and round(selection.confidence, 2)
         elif text in asked:
-            print(f"'{text}' matches nothing; the page will say that it is not in this scene.")
+            print(f"'{text}' matches nothing; the page will say that nothing was found.")
         answers.words.append(word)
+    if search is not None:
+        _add_given_names(answers, search)
     return answers
 
 
@@ -99,10 +101,27 @@ def _nouns(index: SceneIndex) -> list[str]:
         return []
 
 
+def _region_of_object(answers: PageAnswers, search: ObjectSearch, thing: SceneObject) -> int:
+    return answers.region_of(thing.superpoints[search.catalog.table.superpoints[answers.examples]])
+
+
+def _add_given_names(answers: PageAnswers, search: ObjectSearch) -> None:
+    """Those of corrections and masks, which may be any text, and need no text encoder."""
+    known, namesakes = {word["text"].lower() for word in answers.words}, dict[str, list[SceneObject]]()
+    for each in (*search.things, *search.structure):
+        if each.name is not None and each.name.lower() not in known:
+            namesakes.setdefault(each.name.lower(), []).append(each)
+    for things in namesakes.values():
+        members = Selection.of_objects(search.catalog.model, things, None).rows[answers.examples]
+        instances = [_region_of_object(answers, search, each) for each in things]
+        word = {"text": things[0].name, "region": answers.region_of(members), "instances": instances}
+        answers.words.append(word | {"confidence": None})
+
+
 def _add_objects(answers: PageAnswers, search: ObjectSearch) -> None:
     catalog = search.catalog
     rows: dict[SceneObject | None, int] = {each: row for row, each in enumerate(catalog.objects)}
     for each, merit in zip(catalog.objects, catalog.pick_merits.tolist(), strict=True):
         entry = {"id": each.id, "name": each.name, "parent": rows.get(each.parent), "merit": round(merit, 4)}
-        answers.objects.append(entry | {"region": answers.region_of(each.indices)})
-    answers.listed = [rows[each] for each in search.distinct[:LISTED_OBJECTS]]
+        answers.objects.append(entry | {"isGuess": each.is_guess, "region": _region_of_object(answers, search, each)})
+    answers.listed = [rows[each] for each in (*search.things, *search.structure)]

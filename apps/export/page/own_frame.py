@@ -39,5 +39,7 @@ def in_own_frame(model: GaussianModel, viewpoints: Viewpoints) -> tuple[Gaussian
         up=rotation.numpy() @ viewpoints.up,
         start=replace(viewpoints.start, world_to_camera=pose),
         target=moved(viewpoints.target),
+        walkway=viewpoints.walkway and replace(viewpoints.walkway, places=moved(viewpoints.walkway.places)),
+        sights=viewpoints.sights @ rotation.numpy().T,
         eyes=moved(viewpoints.eyes),
     )

@@ -1,5 +1,6 @@
-"""Where the page's camera starts, and from where it looks at each region: from where a photo saw it well."""
+"""Where the page's camera starts, where it may go, and from where it looks at each region: from a photo's place."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,15 +9,19 @@ import torch
 from torch import Tensor
 
 from apps.export.page.answers import PageAnswers
+from apps.export.page.walkway import Walkway, find_walkway, is_room
 from rasterizer import Camera
 from runs.run import Run
 from scene.camera_paths import Layout
+from scene.spread_cameras import spread_cameras
 from semantics.blend import gather
 
 TRIED_VIEWS = 32
 TRIAL_SIDE_PX = 96
 LEAST_FILLED = 0.25  # of the opening view; a model that fills less is an asset, and is framed as a whole
 _MIDDLE = 0.25  # the deviation of the window that favours a picture's middle, as a fraction of its side
+_LEAST_SURROUNDINGS = 0.02  # of the Gaussians, further from the subject than the cameras are
+_BEYOND_CAMERAS = 1.05  # how far an orbit goes out, in their greatest distance from the subject
 
 
 @dataclass(frozen=True)
@@ -25,46 +30,83 @@ class Viewpoints:
 
     up: np.ndarray  # [3]
     start: Camera
-    target: np.ndarray  # [3]: what the page turns `start` to, and orbits
+    target: np.ndarray  # [3]: what the page turns `start` to, and orbits unless it is in a room
+    distance: float  # from a typical camera to what it sees
     frames_all: bool
+    is_room: bool
+    walkway: Walkway | None  # None about a lone object, which has no wall to get behind
+    sights: np.ndarray  # [M, 3]: the directions in which the photos looked
     eyes: np.ndarray  # [V, 3]
     eye_of_region: list[int]
 
     def described(self, center: Tensor) -> dict[str, Any]:
         """For a page whose positions are measured from `center`."""
         camera, eye = self.start, self.start.center.double().numpy()
+        decimals = 4 - math.floor(math.log10(self.distance))
         return {
             "up": self.up.tolist(),
             "eye": (eye - center.numpy()).tolist(),
             "target": (self.target - center.numpy()).tolist(),
-            "distance": float(np.linalg.norm(self.target - eye)),
+            "distance": self.distance if self.is_room else float(np.linalg.norm(self.target - eye)),
             "lens": {"focal": [camera.fy, camera.fy], "size": [camera.width, camera.height]},
             "framesAll": self.frames_all,
+            "isRoom": self.is_room,
+            "walkway": self.walkway
+            and {
+                "places": (self.walkway.places - center.numpy()).round(decimals).tolist(),
+                "reach": self.walkway.reach,
+                "sights": self.sights.round(3).tolist(),
+            },
             "eyes": (self.eyes - center.numpy()).tolist(),
             "eyeOfRegion": self.eye_of_region,
         }
 
 
 def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, start: Camera | None) -> Viewpoints:
-    up = up or (None if run.model.objects is None else run.model.objects.up.tolist())
-    layout = Layout.of([named.camera for named in run.layout_cameras()], run.sample_points(), up)
-    stride = -(-len(layout.cameras) // TRIED_VIEWS)
-    cameras, eyes = layout.cameras[::stride], layout.centers[::stride]
+    up, points = up or (None if run.model.objects is None else run.model.objects.up.tolist()), run.sample_points()
+    layout = Layout.of([named.camera for named in run.layout_cameras()], points, up)
+    room = find_walkway(run.model, layout) if is_room(layout) else None
+    tried = spread_cameras(layout.cameras, TRIED_VIEWS)
+    roominess = torch.ones(len(layout.cameras)) if room is None else torch.from_numpy(room.clearances).float()
+    if room is not None:
+        tried = sorted({*tried, *roominess.topk(min(4, len(roominess))).indices.tolist()})
 
     members = torch.from_numpy(np.unpackbits(answers.regions, axis=1, bitorder="little")).float()
-    details, superpoint_weights = [], []
-    for camera in cameras:
-        weights = _weights_in_middle(run, camera)
+    details, fills, superpoint_weights = [], [], []
+    for index in tried:
+        weights = _weights_in_middle(run, layout.cameras[index])
         details.append(float(weights.sqrt().sum()))  # the root favours many Gaussians over a wall or a floater
+        fills.append(float(weights.sum()))
         superpoint_weights.append(answers.superpoints.bincount(weights, minlength=members.shape[1]).sqrt())
-    best_eyes = (members @ torch.stack(superpoint_weights, dim=1)).argmax(dim=1).tolist()
+    best_eyes = (members @ torch.stack(superpoint_weights, dim=1) * roominess[tried].sqrt()).argmax(dim=1).tolist()
 
-    opening = start or cameras[int(np.argmax(details))]
-    weights = _weights_in_middle(run, opening)
-    frames_all = start is None and float(weights.sum()) < LEAST_FILLED
-    has_subject = start is None and layout.best_path() == "orbit"
-    target = layout.focus if has_subject else _point_ahead(run, opening, weights, layout.distance)
-    return Viewpoints(layout.up, opening, target, frames_all, eyes, best_eyes)
+    best = int((torch.tensor(details) * roominess[tried] ** 3).argmax())
+    opening, is_asset = start or layout.cameras[tried[best]], fills[best] < LEAST_FILLED
+    if start is None and layout.best_path() == "orbit":
+        target = layout.focus
+    else:
+        target = _point_ahead(run, opening, layout.distance)
+    return Viewpoints(
+        layout.up,
+        opening,
+        target,
+        layout.distance,
+        frames_all=is_asset and start is None,
+        is_room=room is not None and not is_asset,
+        walkway=None if is_asset or not run.cameras else room or _ball_about_subject(layout, points),
+        sights=layout.axes[:, 2],
+        eyes=layout.centers[tried],
+        eye_of_region=best_eyes,
+    )
+
+
+def _ball_about_subject(layout: Layout, points: np.ndarray) -> Walkway | None:
+    """As far out as the cameras were, if the subject has surroundings."""
+    radii = np.linalg.norm(layout.centers - layout.focus, axis=1)
+    is_outside = np.linalg.norm(points - layout.focus, axis=1) > np.median(radii)
+    if is_outside.mean() < _LEAST_SURROUNDINGS or layout.best_path() != "orbit":
+        return None
+    return Walkway(layout.focus[None], _BEYOND_CAMERAS * float(radii.max()), np.ones_like(radii))
 
 
 def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
@@ -75,10 +117,10 @@ def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
     return gather(run.model, (window / window.sum())[..., None], small)[:, 0].clamp_min(0)
 
 
-def _point_ahead(run: Run, camera: Camera, weights: Tensor, usual_depth: float) -> np.ndarray:
+def _point_ahead(run: Run, camera: Camera, usual_depth: float) -> np.ndarray:
     """On the camera's axis, at the median depth of what it shows."""
     eye, forward, depth = camera.center.double(), camera.world_to_camera[2, :3].double(), usual_depth
-    if (shown := weights > 0).any():
+    if (shown := (weights := _weights_in_middle(run, camera)) > 0).any():
         depths, order = ((run.model.means[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
         depth = float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
     return (eye + depth * forward).numpy()

@@ -11,7 +11,9 @@ export async function takeArray(name) {
   const packed = new Uint8Array(binary.length);
   for (let i = 0; i < binary.length; i++) packed[i] = binary.charCodeAt(i);
   const stream = new Response(packed).body.pipeThrough(new DecompressionStream("deflate"));
-  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer().catch(() => {
+    throw new Error("The file is damaged. Download it again, or ask for it again.");
+  }));
 
   const width = bytes[0], planes = bytes.subarray(1), count = planes.length / width;
   if (width === 1) return planes;

@@ -2,15 +2,14 @@
 import { blockText, takeArray } from "./arrays.js";
 import { Frames } from "./frames.js";
 import { listenForGestures } from "./gestures.js";
-import { followLink, shareLink } from "./link.js";
+import { codeIn, followCode, shareLink } from "./link.js";
 import { Panel } from "./panel.js";
 import { Regions } from "./regions.js";
 import { Renderer } from "./renderer.js";
+import { RoomView } from "./room.js";
 import { loadSplats } from "./splats.js";
 import { along, mixed } from "./vectors.js";
 import { View } from "./view.js";
-
-const OF_A_PHOTOS_DISTANCE = [0.45, 1.1]; // any closer is a blur, and any further may be behind a wall
 
 const notice = document.getElementById("notice");
 
@@ -38,9 +37,10 @@ async function load(gl, scene) {
 }
 
 async function start() {
+  if (!document.getElementById("end")) throw new Error("The file is cut short. Download it again, or ask for it again.");
   const canvas = document.getElementById("picture"), scene = JSON.parse(blockText("scene"));
   const { splats, renderer, regions } = await load(newContext(canvas), scene);
-  const view = new View(scene), frames = new Frames(renderer, view, splats, showFailure);
+  const view = new (scene.isRoom ? RoomView : View)(scene), frames = new Frames(renderer, view, splats, showFailure);
   const home = scene.framesAll ? view.framing(regions.ballOf(null), view.eye, [0, Infinity]) : view.pose;
   const panel = new Panel(scene, {
     highlight(region) {
@@ -48,7 +48,11 @@ async function start() {
       frames.redraw();
     },
     visit(region) {
-      view.flyTo(view.framing(regions.ballOf(region), scene.eyes[scene.eyeOfRegion[region]], OF_A_PHOTOS_DISTANCE));
+      view.flyTo(view.framing(regions.ballOf(region), scene.eyes[scene.eyeOfRegion[region]]));
+    },
+    followsCode(text) {
+      if (codeIn(text)) followCode(codeIn(text), scene, view, panel);
+      return Boolean(codeIn(text));
     },
   });
 
@@ -62,7 +66,7 @@ async function start() {
       const depth = regions.depthOf(hitsAt(pixel)), { focal, principal } = windowCamera();
       if (!depth) return;
       const ray = mixed(view.axesOf(view.pose), [...pixel.map((x, axis) => (x - principal[axis]) / focal[axis]), 1]);
-      view.flyTo(view.framing({ center: along(view.eye, depth, ray), radius: 0 }, view.eye, [0.7, 0.7]));
+      view.flyTo(view.approaching(along(view.eye, depth, ray)));
     },
   });
   document.getElementById("reset").onclick = () => {
@@ -70,15 +74,13 @@ async function start() {
     view.lens = view.homeLens;
     view.flyTo(home);
   };
-  const linkButton = document.getElementById("link"), linkLabel = linkButton.textContent;
-  linkButton.onclick = async () => {
-    linkButton.textContent = await shareLink(view, panel);
-    setTimeout(() => (linkButton.textContent = linkLabel), 2500);
-  };
-  addEventListener("hashchange", () => followLink(scene, view, panel));
+  document.getElementById("link").onclick = () => shareLink(view, panel);
+  document.body.className = scene.isRoom ? "in-room" : "about-object";
+  const followAddress = () => followCode(location.hash.slice(1), scene, view, panel);
+  addEventListener("hashchange", followAddress);
 
   view.jumpTo(home);
-  followLink(scene, view, panel);
+  followAddress();
   notice.hidden = true;
 }
 

@@ -1,0 +1,26 @@
+// Other everyday words for the nouns of teachers/nouns.txt.
+
+export const SYNONYMS = {
+  "air conditioner": "ac, aircon", airplane: "plane, aeroplane, aircraft", "aluminium foil": "foil, aluminum foil",
+  armchair: "recliner, easy chair", backpack: "rucksack", baseboard: "skirting board", bathtub: "bath",
+  bicycle: "bike, cycle", blackboard: "chalkboard", "bonsai tree": "bonsai", bookshelf: "bookcase, shelving",
+  "bulletin board": "noticeboard, pinboard, corkboard", bush: "shrub", cable: "cord, lead", candy: "sweets",
+  car: "automobile, vehicle", cat: "kitten", child: "kid, boy, girl",
+  "coffee machine": "coffee maker, espresso machine", "compact disc": "cd, dvd", computer: "pc, desktop",
+  "computer mouse": "mouse", cookie: "biscuit", counter: "countertop, worktop", crib: "cot", curtain: "drape",
+  dog: "puppy", donut: "doughnut", dresser: "chest of drawers", duvet: "quilt, comforter", earbuds: "earphones",
+  elevator: "lift", faucet: "tap", "fire extinguisher": "extinguisher", flashlight: "torch",
+  "frying pan": "pan, skillet", "game controller": "gamepad, controller, joystick", glasses: "spectacles, eyeglasses",
+  hamburger: "burger", handbag: "purse", headphones: "headset", lamp: "light", "light bulb": "bulb",
+  "light switch": "switch", monitor: "screen, display", motorcycle: "motorbike", nightstand: "bedside table",
+  ottoman: "footstool, pouf", painting: "picture, art, artwork", person: "human", photograph: "photo",
+  "potted plant": "houseplant, pot plant", "power outlet": "socket, outlet", "power strip": "extension cord",
+  printer: "copier, photocopier", rabbit: "bunny", refrigerator: "fridge", "remote control": "remote", road: "street",
+  rock: "stone, boulder", sink: "basin, washbasin", smartphone: "phone, mobile, mobile phone, cell phone",
+  sneaker: "trainer", sofa: "couch, settee, loveseat", speaker: "loudspeaker", stairs: "staircase, stairway",
+  stove: "cooker, hob, cooktop", stroller: "pram, pushchair", "stuffed toy": "plush, plushie, soft toy, stuffed animal",
+  sweater: "jumper, pullover", "teddy bear": "teddy", television: "tv, telly", tire: "tyre",
+  toilet: "wc, loo, lavatory", "trash can": "bin, trash, dustbin, garbage can, rubbish bin, trash bin, wastebasket",
+  trousers: "pants", truck: "lorry", "vacuum cleaner": "vacuum, hoover", "washing machine": "washer", wrench: "spanner",
+  wristwatch: "watch",
+};
