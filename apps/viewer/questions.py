@@ -15,6 +15,7 @@ from utils.user_error import UserError
 
 REPLACE, ADD, TAKE_AWAY, OVERLAP = "Replaces", "Adds", "Takes away", "Keeps the overlap"
 SIGNS = {ADD: "+", TAKE_AWAY: "-", OVERLAP: "&"}
+_LONGEST_NAME = 80  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,17 @@ class NamedQuestion:
         return not isinstance(self.content, SceneObject | Selection | InBox)
 
 
-def text_question(index: SceneIndex, text: str, threshold: float) -> NamedQuestion:
-    """A page's words never name a file of this machine."""
-    question = parse(text, files=False)
+def text_question(index: SceneIndex, text: str, threshold: float, view: Camera | None = None) -> NamedQuestion:
+    """A page's words never name a file of this machine. Left and behind are as seen from `view`."""
+    question = parse(text, files=False, view=view)
     if isinstance(question, ObjectId):
         return object_question(select(index, question, threshold).instances[0])
-    return NamedQuestion(text, question)
+    return NamedQuestion(shortened(text), question)
+
+
+def shortened(text: str, most: int = _LONGEST_NAME) -> str:
+    """Without its middle, if it is longer than that."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 3 :]}"
 
 
 def click_question(camera: Camera, x: int, y: int) -> NamedQuestion:

@@ -12,7 +12,8 @@ class Requests:
 
     def __init__(self) -> None:
         self.arrived = threading.Event()
-        self._queue: deque[tuple[partial[object], bool]] = deque()
+        self.client: Any = None  # the browser whose request was taken last
+        self._queue: deque[tuple[partial[object], bool, Any]] = deque()
 
     def __bool__(self) -> bool:
         return bool(self._queue)
@@ -32,13 +33,13 @@ class Requests:
 
         async def queue(event: Any) -> None:
             if event.client is not None:  # the viewer's own changes to a control raise events too
-                self._queue.append((partial(action, *read(event)), is_stream))
+                self._queue.append((partial(action, *read(event)), is_stream, event.client))
                 self.arrived.set()
 
         return queue
 
     def take(self) -> Callable[[], object]:
-        request, is_stream = self._queue.popleft()
+        request, is_stream, self.client = self._queue.popleft()
         while is_stream and self._queue and self._queue[0][0].func is request.func:
-            request, _ = self._queue.popleft()
+            request, _, self.client = self._queue.popleft()
         return request

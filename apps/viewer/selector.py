@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from torch import Tensor
+
 from apps.asking.views import index_of
 from apps.viewer.questions import OVERLAP, REPLACE, SIGNS, TAKE_AWAY, NamedQuestion, object_question, text_question
 from apps.viewer.selected import Selected
+from apps.viewer.sight import piece_at
 from rasterizer import Camera
 from runs.run import Run
 from semantics.objects.catalog import SceneObject
@@ -22,7 +25,7 @@ class Asked:
     question: NamedQuestion
     answer: Selection
     how: str  # it combines with `earlier`
-    earlier: Selected | None
+    earlier: Selected | None  # which stays if nothing matches
 
 
 class Selector:
@@ -34,8 +37,8 @@ class Selector:
 
     @cached_property
     def objects(self) -> list[SceneObject]:
-        """The distinct ones, most prominent first."""
-        return [] if self.index.objects is None else self.index.objects.distinct
+        """The things, clearest first, and then the structure."""
+        return [] if (search := self.index.objects) is None else [*search.things, *search.structure]
 
     @property
     def thing(self) -> SceneObject | None:
@@ -45,7 +48,7 @@ class Selector:
     @cached_property
     def search(self) -> NamedQuestion | None:
         """The last phrase. Its instances stay at hand while objects are chosen and edited."""
-        return text_question(self.index, self.phrase, self.threshold) if self.phrase and self.objects else None
+        return text_question(self.index, self.phrase, self.threshold) if self.phrase and self.index.objects else None
 
     @cached_property
     def instances(self) -> tuple[SceneObject, ...]:
@@ -54,16 +57,21 @@ class Selector:
         except UserError:  # an edit has removed the table of "mug on the table"
             return ()
 
-    def find(self, phrase: str, how: str = REPLACE) -> bool:
-        """Whether it matches anything."""
-        answer = self.select(question := text_question(self.index, phrase, self.threshold), how)
+    def find(self, phrase: str, how: str = REPLACE, view: Camera | None = None) -> bool:
+        """Whether it matches anything. One that does not, or is refused, leaves the selection as it was."""
+        answer = self.select(question := text_question(self.index, phrase, self.threshold, view), how)
         if question.thing is None and answer.instances:
             self.phrase, self.search, self.instances = phrase, question, answer.instances
+        elif answer.matched and how == REPLACE:
+            self.phrase, self.search, self.instances = None, None, ()
         return answer.matched
 
     def pick(self, camera: Camera, x: int, y: int, how: str = REPLACE) -> bool:
         """False where no object is."""
         thing = self.index.field.needs_objects("pick").catalog.pick(camera, x, y)
+        if how == TAKE_AWAY and (piece := self._stray_piece(thing, camera, x, y)) is not None:
+            self.select(NamedQuestion("piece", self.index.own(piece)), how)
+            return True
         if thing is not None:
             self.select(object_question(thing), how)
         elif how == REPLACE:
@@ -72,7 +80,7 @@ class Selector:
 
     def select(self, question: NamedQuestion, how: str = REPLACE) -> Selection:
         answer = self._ask(question)
-        self._combine(Asked(question, answer, how, None if how == REPLACE else self.selected))
+        self._combine(Asked(question, answer, how, self.selected))
         return answer
 
     def step_to(self, question: NamedQuestion) -> None:
@@ -94,12 +102,20 @@ class Selector:
             if self.asked.question is self.search:
                 self.instances = self.asked.answer.instances
 
+    def _stray_piece(self, thing: SceneObject | None, camera: Camera, x: int, y: int) -> Tensor | None:
+        """What is selected in that pixel, if it is the lesser part of `thing` and lies apart from the rest."""
+        if self.selected is None:
+            return None
+        rows = self.selected.rows if thing is None else self.selected.rows & thing.rows
+        piece = piece_at(self.run.model, rows, camera, x, y)
+        return piece if piece is not None and (thing is None or piece.sum() < rows.sum() / 2) else None
+
     def _ask(self, question: NamedQuestion) -> Selection:
         return select(self.index, question.content, self.threshold)
 
     def _combine(self, asked: Asked) -> None:
         name, answer, earlier = asked.question.name, asked.answer, asked.earlier
-        if earlier is None:
+        if earlier is None or (asked.how == REPLACE and answer.matched):
             self.take(None if asked.how == TAKE_AWAY else Selected.of(name, answer))
         elif answer.matched or asked.how == OVERLAP:
             sign = SIGNS[asked.how]

@@ -132,6 +132,7 @@ class Session:
             self._attempt(partial(self._draw, client, is_busy))
 
     def _draw(self, client: viser.ClientHandle, is_busy: bool) -> None:
+        self._panel.camera.steer(client)
         screen, pose, began = self._screens[client.client_id], pose_of(client), time.perf_counter()
         shown, mode = self.page.workspace.shown, self._panel.mode.value
         longest_px = screen.due(pose, (shown.number, mode), began, is_busy=is_busy)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from apps.export.page.walkway import find_walkway, is_room
 from rasterizer import Camera
 from rasterizer.geometry import rotation_matrices
 from runs.run import Run
 from scene.camera_paths import Layout
 from utils.robust_extent import median_and_radii
 
+WALKING_PIVOT = 0.05  # from the camera to the point that it orbits in a room
 _DISTANCE = 3.0  # from the cameras to their subject, in the browser; its controls' speeds suit this
 _SURROUNDED = 3.5  # times the radius of a quarter of the Gaussians; where a fifth lie beyond, they are surroundings
 
@@ -32,19 +34,22 @@ class Stage:
 
     def __init__(self, run: Run, given_up: Sequence[float] | None = None) -> None:
         cameras, points = [named.camera for named in run.layout_cameras()], run.sample_points()
-        layout = Layout.of(cameras, points if cameras else _subject(points), given_up)
+        self.layout = layout = Layout.of(cameras, points if cameras else _subject(points), given_up)
         up = layout.up
         east = np.cross(up, np.eye(3)[np.abs(up).argmin()])
         east /= np.linalg.norm(east)
         self.to_capture = np.stack([east, np.cross(up, east), up], axis=1)
         self._focus, self.unit = layout.focus, layout.distance / _DISTANCE
 
-        first, forward = layout.cameras[0], layout.axes[0, 2]
+        self.walkway = find_walkway(run.model, layout) if is_room(layout) else None
+        odd_pitches = np.abs(layout.axes[:, 2] @ up - np.median(layout.axes[:, 2] @ up))
+        start = 0 if self.walkway is None else int((self.walkway.clearances - 2 * odd_pitches).argmax())
+        first, center, (_, down, forward) = layout.cameras[start], layout.centers[start], layout.axes[start]
         if abs(forward @ up) > 0.999:  # an orbit camera has no heading at the pole
-            forward = forward - 0.05 * layout.axes[0, 1]
-        reach = max(float((layout.focus - layout.centers[0]) @ forward), 0.5 * layout.distance)
-        self.start_position = self.in_browser(layout.centers[0])
-        self.start_look_at = self.in_browser(layout.centers[0] + reach * forward)
+            forward = forward - 0.05 * down
+        reach = max(float((layout.focus - center) @ forward), 0.5 * layout.distance)
+        reach = reach if self.walkway is None else WALKING_PIVOT * self.unit
+        self.start_position, self.start_look_at = self.in_browser(center), self.in_browser(center + reach * forward)
         self.start_fov_y = 2 * float(np.arctan(first.height / 2 / first.fy))
 
     def camera(self, pose: Pose, longest_px: float) -> Camera:

@@ -21,12 +21,14 @@ def report(selector: Selector, *, is_removed: bool = False) -> str:
         count = f"{counted(len(instances), 'instance')}, " if instances else ""
         confidence = "" if answer.confidence is None else f" (confidence {answer.confidence:.2f})"
         lines = [f"{question.name}: {count}{size}{confidence}"]
+        if question.thing is not None and question.thing.is_guess:
+            lines.append("Its name is a guess.")
         if instances and answer.confidence is not None and answer.confidence < DOUBTFUL:
             names = dict.fromkeys(str(thing.name) for thing in instances[:_MOST_NAMES])
             lines.append(f"The scene may have no such thing. What matched looks like: {', '.join(names)}.")
-    if not selector.objects and question.has_threshold and has_relation(question.name):
+    if selector.index.objects is None and question.has_threshold and has_relation(question.name):
         lines.append("This model has no objects, so the relation is not understood: only looks were matched.")
-    if asked.how != REPLACE and (selected := selector.selected):
+    if (asked.how != REPLACE or not answer.matched) and (selected := selector.selected):
         lines.append(f"Selected: {selected.name}, {counted(int(selected.rows.sum()), 'Gaussian')}")
     elif asked.how != REPLACE:
         lines.append("Nothing is selected.")

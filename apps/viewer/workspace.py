@@ -19,6 +19,7 @@ from apps.viewer.selected import Selected
 from apps.viewer.selector import Selector
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import moved
+from rasterizer import Camera
 from runs.run import OUTPUTS_FOLDER, Run
 from semantics.field import THRESHOLD
 from semantics.objects.boxes import Box
@@ -64,11 +65,11 @@ class Workspace:
             rows = None if selected is None or selected.rows.all() else selected.rows
             self.shown, self._shown_for = Shown(model, self.run.palette, rows), selected
 
-    def find(self, phrase: str, how: str = REPLACE) -> bool:
+    def find(self, phrase: str, how: str = REPLACE, view: Camera | None = None) -> bool:
         """False if it matches nothing now, but did before the edits."""
-        if self.selector.find(phrase, how) or not self.history.done:
+        if self.selector.find(phrase, how, view) or not self.history.done:
             return True
-        return not Selector(self.history.opened, self.selector.threshold).find(phrase)
+        return not Selector(self.history.opened, self.selector.threshold).find(phrase, view=view)
 
     def selected_model(self) -> GaussianModel:
         """What `isolate` would leave."""
@@ -86,6 +87,13 @@ class Workspace:
 
     def recolor(self, color: Color) -> Edited:
         return self._apply(self._change("recolor", color=color))
+
+    def name(self, name: str) -> Edited:
+        """The selection becomes one thing of that name."""
+        return self._apply(self._change("name", name=name))
+
+    def dismiss(self) -> Edited:
+        return self._apply(self._change("dismiss"))
 
     def duplicate(self, motion: Motion) -> Edited:
         return self._apply(self._change("duplicate", self.box, motion=motion))
@@ -118,7 +126,8 @@ class Workspace:
 
     def _change(self, operation: str, box: Box | None = None, **keys: Any) -> Change:
         verb, name = "crop to" if operation == "crop" else operation, self.selected.name
-        return Change(EditStep(operation, name, fill=self.fill, **keys), f"{verb} {name}", self.clean, box)
+        step = EditStep(operation, name, fill=self.fill, **keys)
+        return Change(step, f"{verb} {name}{f' as {step.name}' * bool(step.name)}", self.clean, box)
 
     def _apply(self, change: Change, *, amends: bool = False) -> Edited:
         edited = self.history.apply(change, self.selected, amends=amends)

@@ -24,6 +24,11 @@ class EditControls:
             duplicate = page.button("Duplicate", self._duplicate, lambda event: (page.camera_of(event.client),))
             color = gui.add_rgb("Colour", (40, 90, 230))
             recolor = page.button("Recolour", self._recolor, lambda _: color.value)
+            self._name = gui.add_text("Call it", "", hint="What the selection is, such as printer")
+            self._corrections = (
+                page.button("Name thing", self._give_name, lambda _: (self._name.value,), "Several become one thing"),
+                page.button("Dismiss thing", self._dismiss, hint="It leaves the list, and its Gaussians stay"),
+            )
             with gui.add_folder("Scale, crop and options", expand_by_default=False):
                 factor = gui.add_number("Factor", 1.25, min=0.01, max=100.0, step=0.05)
                 scale = page.button("Scale", self._scale, lambda _: (factor.value,))
@@ -32,7 +37,7 @@ class EditControls:
                 self._clean = gui.add_checkbox("Clean cuts", True, hint="Follow the outline, and take the floaters too")
                 for checkbox in (self._fill, self._clean):
                     checkbox.on_update(page.later(lambda: None))
-        self._need_selection = hide, isolate, duplicate, recolor, scale, crop
+        self._need_selection = hide, isolate, duplicate, recolor, scale, crop, *self._corrections
         self.handle = MoveHandle(page, self._move)
         gui.add_command("Undo", hotkey="Z", modifier="cmd/ctrl").on_trigger(page.later(self._undo_edit))
         gui.add_command("Redo", hotkey="Z", modifier="cmd/ctrl+shift").on_trigger(page.later(self._redo_edit))
@@ -42,6 +47,8 @@ class EditControls:
         workspace.fill, workspace.clean = self._fill.value, self._clean.value
         for control in self._need_selection:
             control.disabled = workspace.selector.selected is None
+        for each in (self._name, *self._corrections):
+            each.visible = workspace.run.model.objects is not None
         self._undo.disabled, self._redo.disabled = not workspace.history.done, not workspace.history.undone
         self.handle.refresh(self._has_handle.value)
 
@@ -57,6 +64,12 @@ class EditControls:
     def _recolor(self, red: int, green: int, blue: int) -> None:
         color = red / 255, green / 255, blue / 255
         self._edit("Recolouring", "Recoloured", partial(self._page.workspace.recolor, color))
+
+    def _give_name(self, name: str) -> None:
+        self._page.say("\n".join(self._page.workspace.name(name).notes))
+
+    def _dismiss(self) -> None:
+        self._page.say("\n".join(self._page.workspace.dismiss().notes))
 
     def _move(self, motion: Motion) -> None:
         self._edit("Moving", "Moved", partial(self._page.workspace.move, motion))

@@ -7,7 +7,7 @@ from apps.viewer.questions import REPLACE, NamedQuestion, object_question
 from apps.viewer.words import counted
 from semantics.objects.catalog import SceneObject
 
-_ONE, _SIMILAR = "One object", "What is similar"
+_ONE, _SIMILAR = "One thing", "What is similar"
 
 
 class ObjectControls:
@@ -23,7 +23,7 @@ class ObjectControls:
 
     @property
     def click_picks(self) -> bool:
-        return bool(self._page.workspace.selector.objects) and self._click.value == _ONE
+        return self._page.workspace.selector.index.objects is not None and self._click.value == _ONE
 
     def refresh(self) -> None:
         selector = self._page.workspace.selector
@@ -32,7 +32,8 @@ class ObjectControls:
             control.visible = selector.run.model.objects is not None
         thing, search, instances = selector.thing, selector.search, selector.instances
         current = selector.asked.question if selector.asked and self._how() == REPLACE else None
-        self._listed.show(counted(len(selector.objects), "object"), _entries(selector.objects), current)
+        things = selector.index.objects.things if selector.index.objects else []
+        self._listed.show(counted(len(things), "thing"), _entries(selector.objects), current)
         whole = {"All": search} if search and instances else {}
         self._instances.show(counted(len(instances), "instance"), whole | _entries(instances), current)
         parts = thing.children if thing else []
@@ -81,5 +82,7 @@ class _Menu:
 
 
 def _entries(things: Sequence[SceneObject]) -> dict[str, NamedQuestion]:
-    questions = map(object_question, things)
-    return {f"{each.name} ({thing.confidence:.2f})": each for thing, each in zip(things, questions, strict=True)}
+    return {
+        f"{thing.title} ({'a guess, ' * thing.is_guess}{thing.confidence:.2f})": object_question(thing)
+        for thing in things
+    }

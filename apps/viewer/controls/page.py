@@ -6,25 +6,35 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import viser
 
+from apps.viewer.questions import TAKE_AWAY, shortened
 from apps.viewer.requests import Requests
 from apps.viewer.screen import FULL_PX
+from apps.viewer.sight import view_of
 from apps.viewer.stage import Pose, Stage
 from apps.viewer.words import counted
 from apps.viewer.workspace import Workspace
 from rasterizer import Camera
 
 MOVING_HINT = "Drag to orbit, right-drag to pan, scroll to zoom, W A S D to fly."
-_OVER_PICTURE = (
-    "position: fixed; left: 0.75rem; bottom: 0.75rem; max-width: calc(100vw - 23rem); min-width: min(20rem, 90vw); "
-    "box-sizing: border-box; padding: 0.5em 0.8em; border-radius: 0.4em; background: #000c; color: #fff; "
-    "font-size: 0.875rem; overflow-wrap: anywhere; white-space: pre-line"
+WALKING_HINT = "Drag to look around, scroll or W A S D to walk."
+_LONGEST_LINE = 400  # characters
+_STYLE = (  # at a phone's width, viser's panel is at the bottom
+    "#f3dgs-words { position: fixed; left: 0.75rem; bottom: 0.75rem; max-width: calc(100vw - 23rem); min-width: 12rem; "
+    "max-height: 30vh; overflow-y: auto; box-sizing: border-box; padding: 0.5em 0.8em; border-radius: 0.4em; "
+    "background: #000c; color: #fff; font-size: 0.875rem; overflow-wrap: anywhere; white-space: pre-line } "
+    "@media (max-width: 36em) { #f3dgs-words { inset: 0.5rem 0.5rem auto; max-width: none; max-height: 20vh } }"
 )
-# viser has no call for a tab's title or for leaving the page, but a handler in its HTML runs.
+# viser has no call for a tab's title, for leaving the page, or for words outside its panel, which a phone folds away.
+# But a handler in its HTML runs.
 _SCRIPT = (
-    '<img hidden src="" data-title="{title}" data-warn="{warn}" onerror="document.title = this.dataset.title; '
-    'window.onbeforeunload = this.dataset.warn ? event => event.preventDefault() : null">'
+    '<img hidden src="" data-title="{title}" data-warn="{warn}" data-words="{words}" onerror="'
+    "document.title = this.dataset.title; "
+    "window.onbeforeunload = this.dataset.warn ? event => event.preventDefault() : null; "
+    "document.getElementById('f3dgs-words')?.remove(); "
+    "document.body.insertAdjacentHTML('beforeend', this.dataset.words)\">"
 )
 
 
@@ -33,8 +43,8 @@ class Page:
 
     def __init__(self, server: viser.ViserServer, stage: Stage, workspace: Workspace, requests: Requests) -> None:
         self.gui, self.scene, self.stage, self.later = server.gui, server.scene, stage, requests.later
-        self.workspace, self.is_live = workspace, False
-        self._words, self._script = self.gui.add_html(""), self.gui.add_html("")
+        self.server, self._requests, self.workspace, self.is_live = server, requests, workspace, False
+        self._script = self.gui.add_html("")
         self._said = ""
 
     def button(
@@ -51,6 +61,14 @@ class Page:
     def camera_of(self, client: viser.ClientHandle) -> Camera:
         return self.stage.camera(pose_of(client), FULL_PX)
 
+    def turn_to_answer(self) -> None:
+        """In the browser that asked, if the last question's answer is out of its view."""
+        client, asked = self._requests.client, self.workspace.selector.asked
+        if asked is None or asked.how == TAKE_AWAY:
+            return
+        if view := view_of(asked.answer, self.camera_of(client), self.stage):
+            place_camera(client, *map(self.stage.in_browser, view))
+
     def say(self, text: str) -> None:
         self._said = text
         self.refresh()
@@ -66,12 +84,19 @@ class Page:
         warning = f"{counted(unsaved, 'unsaved edit')}. Press Save as run to keep the scene as it is now." * bool(
             unsaved
         )
-        self._words.content = (
-            f'<div style="{_OVER_PICTURE}"><div role="status">{html.escape(self._said)}</div>'
-            f'<div style="color: #ffb454">{warning}</div><div style="color: #aaa">{MOVING_HINT}</div></div>'
+        said = "\n".join(shortened(line, _LONGEST_LINE) for line in self._said.splitlines())
+        hint = MOVING_HINT if self.stage.walkway is None else WALKING_HINT
+        words = (
+            f'<div id="f3dgs-words"><style>{_STYLE}</style><div role="status">{html.escape(said)}</div>'
+            f'<div style="color: #ffb454">{warning}</div><div style="color: #aaa">{hint}</div></div>'
         )
         title = html.escape(f"{'* ' * bool(unsaved)}{name} - feature3dgs")
-        self._script.content = _SCRIPT.format(title=title, warn=unsaved or "")
+        self._script.content = _SCRIPT.format(title=title, warn=unsaved or "", words=html.escape(words))
+
+
+def place_camera(client: viser.ClientHandle, position: np.ndarray, look_at: np.ndarray) -> None:
+    with client.atomic():
+        client.camera.position, client.camera.look_at = position, look_at
 
 
 def pose_of(client: viser.ClientHandle) -> Pose:

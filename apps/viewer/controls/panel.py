@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from apps.viewer.controls.camera import CameraControls
 from apps.viewer.controls.edit import EditControls
 from apps.viewer.controls.page import Page
 from apps.viewer.controls.path import PathControls
@@ -15,6 +16,7 @@ class Panel:
         self._page, self._hint = page, ""
         self.mode = page.gui.add_dropdown("Show", list(MODES))
         self.mode.on_update(page.later(lambda: None))
+        self.camera = CameraControls(page)
         self._select, self._edit = SelectControls(page), EditControls(page)
         self.save = SaveControls(page, saved_runs)
         self._path = PathControls(page, source, self.save.saved_run)

@@ -19,6 +19,7 @@ class SaveControls:
     def __init__(self, page: Page, folder: Path) -> None:
         """Each saved run gets a folder of its own in `folder`."""
         self._page, self._folder, gui = page, folder, page.gui
+        self._last_name = ""
         with gui.add_folder("Save"):
             self._name = gui.add_text("Name", "", hint=f"Of a new folder in {folder}. By default the time")
             self._save = page.button("Save as run", self._save_run, hint="With cameras, features and objects")
@@ -36,14 +37,20 @@ class SaveControls:
 
     def saved_run(self) -> Path | None:
         """The run that holds the edits, which is saved now if need be. None without edits."""
-        if (last := self._page.workspace.history.last) is None:
-            return None
-        return last.saved_in if last.saved_in and last.saved_in.is_dir() else self._save_run()
+        return self._page.workspace.history.last and (self._saved_in or self._save_run())
+
+    @property
+    def _saved_in(self) -> Path | None:
+        last = self._page.workspace.history.last
+        return last.saved_in if last and last.saved_in and last.saved_in.is_dir() else None
 
     def _save_run(self) -> Path:
+        """The same edits are saved again only under another name."""
         self._page.say("Saving ...")
-        name = folder_name(self._name.value) or datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-        folder = self._page.workspace.save(self._folder / name)
+        name, folder = folder_name(self._name.value), self._saved_in
+        if folder is None or name not in ("", self._last_name):
+            folder = self._page.workspace.save(self._folder / (name or datetime.now().strftime("%Y-%m-%d_%H-%M-%S")))
+        self._last_name = name
         message = f"Saved the edited scene. Open it with: {command_line('view', run=folder)}"
         self._page.say(message)
         print(message, flush=True)

@@ -1,11 +1,22 @@
 """The controls that select by a phrase, a click, a box or a file."""
 
+from typing import Any
+
 import viser
 
 from apps.viewer.controls.box import BoxControls
 from apps.viewer.controls.objects import ObjectControls
 from apps.viewer.controls.page import Page, set_value
-from apps.viewer.questions import ADD, REPLACE, SIGNS, TAKE_AWAY, NamedQuestion, click_question, file_question
+from apps.viewer.questions import (
+    ADD,
+    REPLACE,
+    SIGNS,
+    TAKE_AWAY,
+    NamedQuestion,
+    click_question,
+    file_question,
+    shortened,
+)
 from apps.viewer.words import report
 from rasterizer import Camera
 from semantics.field import THRESHOLD
@@ -20,7 +31,7 @@ class SelectControls:
         with gui.add_folder("Select"):
             with gui.add_form(None) as form:
                 self._phrase = gui.add_text("Phrase", "", hint="Press Enter. Also #12, or vase + flowers")
-            form.on_submit(page.later(self._find, lambda _: (self._phrase.value.strip(), self._how.value)))
+            form.on_submit(page.later(self._find, self._read_phrase))
             self._how = gui.add_dropdown(
                 "Next choice", [REPLACE, *SIGNS], hint="What a phrase, click, box or file does to the selection"
             )
@@ -28,7 +39,7 @@ class SelectControls:
             self._threshold.on_update(
                 page.later(self._set_threshold, lambda event: (event.target.value,), is_stream=True)
             )
-            self._objects = ObjectControls(page, lambda: self._how.value, self._report)
+            self._objects = ObjectControls(page, lambda: self._how.value, self._present)
             with gui.add_folder("Box or file", expand_by_default=False):
                 self._box = BoxControls(page, self._select)
                 self._upload = gui.add_upload_button("Open selection.npy", mime_type=".npy")
@@ -60,13 +71,16 @@ class SelectControls:
     def _can_ask(self) -> bool:
         return not self._page.is_live and self._page.workspace.run.model.features is not None
 
-    def _find(self, phrase: str, how: str) -> None:
+    def _read_phrase(self, event: viser.GuiEvent[Any]) -> tuple[str, str, Camera | None]:
+        return self._phrase.value.strip(), self._how.value, event.client and self._page.camera_of(event.client)
+
+    def _find(self, phrase: str, how: str, view: Camera | None) -> None:
         workspace = self._page.workspace
-        if how == REPLACE:
+        if not phrase and how == REPLACE:
             self._select_nothing()
         if phrase and self._can_ask:
-            self._page.say(f"Looking for {phrase} ...")
-            self._report(is_removed=not workspace.find(phrase, how))
+            self._page.say(f"Looking for {shortened(phrase)} ...")
+            self._present(is_removed=not workspace.find(phrase, how, view))
 
     def _read_click(self, event: viser.SceneClickEvent) -> tuple[Camera, int, int, str]:
         camera, (across, down) = self._page.camera_of(event.client), event.screen_pos
@@ -90,6 +104,7 @@ class SelectControls:
 
     def _open(self, upload: viser.UploadedFile) -> None:
         self._select(file_question(self._page.workspace.selector.index, upload.name, upload.content))
+        self._page.turn_to_answer()
 
     def _select(self, question: NamedQuestion) -> None:
         self._page.workspace.selector.select(question, self._how.value)
@@ -102,6 +117,10 @@ class SelectControls:
     def _select_nothing(self) -> None:
         self._page.workspace.selector.clear()
         self._page.say(f"Nothing is selected. {self.hint}")
+
+    def _present(self, *, is_removed: bool = False) -> None:
+        self._report(is_removed=is_removed)
+        self._page.turn_to_answer()
 
     def _report(self, *, is_removed: bool = False) -> None:
         self._page.say(report(self._page.workspace.selector, is_removed=is_removed))

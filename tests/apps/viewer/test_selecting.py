@@ -8,10 +8,15 @@ import torch
 from apps.editing.edit_steps import edit_run
 from apps.viewer.questions import ADD, OVERLAP, TAKE_AWAY, NamedQuestion, box_question, file_question, object_question
 from apps.viewer.selector import Selector
+from apps.viewer.sight import view_of
+from apps.viewer.stage import Stage
 from apps.viewer.words import report
 from apps.viewer.workspace import Workspace
+from runs.open import open_run
+from scene.camera_paths import looking_at
 from semantics.objects.boxes import Box
 from semantics.selection import Selection
+from tests.made_objects import with_objects
 from utils.user_error import UserError
 
 
@@ -106,3 +111,48 @@ def test_a_doubtful_match_says_what_it_looks_like(nested_blobs):
     for confidence, is_doubtful in ((0.7, True), (0.95, False)):
         selector.select(NamedQuestion("asdfgh", Selection.of_objects(plate.model, [plate], confidence)))
         assert ("no such thing. What matched looks like: plate." in report(selector)) == is_doubtful
+
+
+def test_a_phrase_that_fails_keeps_the_selection_and_a_long_one_is_shortened(nested_blobs):
+    selector = Selector(nested_blobs)
+    selector.find("teapot")
+    assert not selector.find("giraffe") and report(selector).endswith("Selected: teapot, 300 Gaussians")
+    with pytest.raises(UserError):
+        selector.find("#77")
+    assert blobs_of(selector) == [150, 150, 0, 0] and len(selector.instances) == 2
+    selector.find(" + ".join(["plate"] * 30))
+    assert blobs_of(selector) == [0, 0, 0, 150] and len(report(selector)) < 150
+
+
+def test_taking_away_a_stray_piece_leaves_the_rest_of_its_thing(blobs, ring_cameras, device):
+    objects = [("teapot", [0, 2, 3], 0.9), ("cactus", [1], 0.9)]
+    means = blobs.model.means.clone()
+    means[300:450] = means[:150]
+    model = with_objects(replace(blobs.model, means=means), torch.arange(600) // 150, objects)
+    selector, camera = Selector(replace(blobs, model=model.to(torch.device(device)))), ring_cameras(elevation=0.0)[0]
+    selector.find("#0")
+    assert selector.pick(camera, 14, 4, TAKE_AWAY) and blobs_of(selector) == [150, 0, 150, 0]
+    assert selector.pick(camera, 7, 12, TAKE_AWAY) and selector.selected is None
+
+
+def test_the_camera_turns_to_what_is_out_of_view_and_moves_for_what_is_hidden(nested_blobs, ring_cameras):
+    stage, front = Stage(nested_blobs), ring_cameras(elevation=0.0)[0]
+    red = Selector(nested_blobs).index.own(torch.arange(600) < 150)
+    assert view_of(red, front, stage) is None
+    eye, target = view_of(red, looking_at(np.array([9.0, 0, 0]), front.center.numpy(), stage.layout.up, front), stage)
+    assert np.allclose(eye, front.center) and np.allclose(target, (0, -0.6, 0), atol=0.05)
+    eye, _ = view_of(red, looking_at(target, np.array([0, 1.5, 0]), stage.layout.up, front), stage)
+    assert np.linalg.norm(stage.layout.centers - eye, axis=1).min() == 0
+
+
+def test_names_and_dismissals_are_undone_and_last_when_saved(nested_blobs, tmp_path):
+    workspace = Workspace(nested_blobs)
+    workspace.find("#3")
+    workspace.name("donut")
+    workspace.find("#1")
+    workspace.dismiss()
+    saved = Selector(open_run(workspace.save(tmp_path / "saved"), torch.device("cpu")))
+    assert [thing.title for thing in saved.objects] == ["donut #3"]
+    assert saved.find("donut") and blobs_of(saved) == [0, 0, 0, 150]
+    workspace.undo()
+    assert sorted(thing.id for thing in workspace.selector.objects) == [1, 3]
