@@ -57,7 +57,7 @@ def find_loose_ends(model: GaussianModel, near: Neighbourhood, thing: Tensor, fr
     covered = inside_silhouettes(model, near, thing, beneath) > COVERED
     floaters |= covered & (torch.zeros(len(groups)).index_add_(0, groups, covered.float()) > counts / 2)[groups]
 
-    objects, upon = None if model.objects is None else model.objects.select(near.survey.near).to(groups.device), []
+    objects, upon = None if model.objects is None else model.objects.select(near.survey.near), []
     hanging = (is_loose & ~stands & (counts >= FEWEST) & (wide < counts / 2)).nonzero()[:, 0]
     for group in hanging[sizes[hanging].argsort(descending=True, stable=True)][:_MOST_GROUPS].tolist():
         rows = others & (groups == group)
@@ -100,6 +100,7 @@ def _groups(near: Neighbourhood, rows: Tensor) -> Tensor:
 
 def _identity(objects: ObjectTable, rows: Tensor, thing: Tensor) -> tuple[int | None, bool]:
     """The object that the group is, if any, and whether the views agree as well on one that joins it to the thing."""
+    rows, thing = rows.to(objects.weights.device), thing.to(objects.weights.device)
     either, count = (rows | thing).nonzero()[:, 0], objects.members.shape[1]
     weights = objects.weights[either, None] * torch.stack([rows[either], thing[either]], dim=1)
     masses = sum_by(objects.superpoints[either], weights, count)

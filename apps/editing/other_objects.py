@@ -27,14 +27,15 @@ def of_other_objects(table: ObjectTable, means: Tensor, thing: Tensor, asked: Te
     """bool [n]: those `asked` that are of an object separate from the `thing`, and lie at the rest of that object.
 
     A superpoint has strays, such as a petal that bears the label of the wall behind it. They lie far from the rest.
-    An object that would be torn keeps those too.
+    An object that would be torn keeps those too. All but the table are on the CPU.
     """
-    settled, found = (~asked).nonzero()[:, 0], torch.zeros_like(asked)
     if not asked.any():
-        return found
+        return torch.zeros_like(asked)
+    settled = (~asked).nonzero()[:, 0]
     nearest = settled[neighbours(means[settled], means[asked], TOUCHED)[1]]
+    nearest, thing, asked = (part.to(table.weights.device) for part in (nearest, thing, asked))
     is_separate, taken = separate_from(table, thing), weights_in(table, table.weights * asked) / table.whole_weights
     of_torn = table.members[is_separate & (taken > TORN[0]) & (taken < TORN[1])].any(dim=0)[table.superpoints]
     members = table.members[is_separate]
     is_shared = (members[:, table.superpoints[asked], None] & members[:, table.superpoints[nearest]]).any(dim=0)
-    return found.masked_scatter(asked, (is_shared & ~thing[nearest]).any(dim=1)) | (asked & of_torn)
+    return (asked.masked_scatter(asked, (is_shared & ~thing[nearest]).any(dim=1)) | (asked & of_torn)).cpu()

@@ -75,7 +75,7 @@ def _outlined(
     ends = find_loose_ends(model, near, own, ~(selected | fixed)[seen.near].cpu())
     parts, floaters = ends.parts, ends.floaters
     if model.objects is not None:
-        objects = model.objects.select(seen.near).to(own.device)
+        objects = model.objects.select(seen.near)
         theirs = of_other_objects(objects, near.means, near.selected, (parts | floaters) & ~near.selected)
         parts, floaters = parts & ~theirs, floaters & ~theirs
     own |= parts
