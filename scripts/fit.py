@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @dataclass
 class FitConfig:
     runs: list[str] = field(default_factory=list)  # runs with objects; or patterns such as outputs/*
-    labels: str = "labels"  # a folder with one for each scene: its phrase masks, and absent things in questions.yaml
+    labels: str = "labels"  # a folder with one for each scene: its masks or boxes, and absent things in questions.yaml
     tables: str | None = None  # in place of runs: the folder of tables that an earlier fit wrote
     report_only: list[str] = field(default_factory=list)  # scenes that are scored, and never fitted to
     output: str = "outputs/fit"  # a folder for object_weights.json and tables/

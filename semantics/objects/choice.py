@@ -17,9 +17,9 @@ from semantics.objects.likeness import Similarities
 SCORES = ("fit", "claim", "presence")
 TERMS = (
     *("pooled", "crop_unless_large", "median_if_large", "pooled_contrast", "crop_contrast"),
-    *("pooled_negatives", "crop_negatives", "log_area", "support", "log_views", "bias"),
+    *("pooled_negatives", "crop_negatives", "log_area", "support", "log_views", "largeness", "bias"),
 )
-PICTURE_DOUBT = 2.0  # taken off the presence of a picture
+PICTURE_DOUBT = 1.0  # taken off the presence of a picture
 MOST_MEDIAN = 0.2  # similarity; with more, most of the scene is the thing asked for
 PLAIN_COSINE = 0.9  # to some noun. A bare noun means every such thing, and a longer phrase the one that it fits best
 LEAST_OVERLAP = 0.1  # of two objects, before they compete
@@ -55,8 +55,9 @@ class Chooser:
         if self._members.is_cpu:
             self._members = self._members.to_sparse()
         log_areas, views = (100 * catalog.areas.clamp_min(1e-5)).log(), catalog.views.clamp(max=_MOST_VIEWS)
-        self._traits = torch.stack([log_areas, catalog.support - 0.5, views.log() - 2.5, torch.ones_like(log_areas)], 1)
-        self._largeness = ((log_areas[:, None] - 1) / 2).clamp(0, 1)  # from 3% of a picture to 20%
+        largeness = ((log_areas - 1) / 2).clamp(0, 1)  # from 3% of a picture to 20%
+        traits = log_areas, catalog.support - 0.5, views.log() - 2.5, largeness, torch.ones_like(log_areas)
+        self._traits, self._largeness = torch.stack(traits, dim=1), largeness[:, None]
         self.use(weights)
 
     def use(self, weights: Mapping[str, Mapping[str, float | Tensor]]) -> None:
@@ -70,7 +71,7 @@ class Chooser:
 
         Queries may be stacked along a first axis, and then so is each part of the choice.
         """
-        fits, claims, presence = (self._terms(similarities) @ self._matrix).unbind(dim=-1)
+        fits, claims, presence = self.scores(similarities)
         fits = fits / fits.amax(dim=-1, keepdim=True).clamp_min(1e-6)
         plainness = (similarities.plainness[..., None] - PLAIN_COSINE).clamp_min(-0.1)
         lenient = 1 - (1 - fits) * strictness + self._gate["plainness"] * plainness
@@ -80,7 +81,12 @@ class Chooser:
         claimed = (fractions.reshape(-1, len(self._members)) @ self._members).reshape(*fractions.shape[:-1], -1)
         logits = self._superpoint["claims"] * claimed + self._superpoint["bias"]
         logits = logits - (logits.amax(dim=-1, keepdim=True) - _LEAST_PEAK).clamp(max=0)
-        return Choice(logits, fits, presence.amax(dim=-1) - PICTURE_DOUBT * similarities.is_picture)
+        return Choice(logits, fits, presence)
+
+    def scores(self, similarities: Similarities) -> tuple[Tensor, Tensor, Tensor]:
+        """Each object's fit and claim, [..., O], and the scene's presence, [...]."""
+        fits, claims, presence = (self._terms(similarities) @ self._matrix).unbind(dim=-1)
+        return fits, claims, presence.amax(dim=-1) - PICTURE_DOUBT * similarities.is_picture
 
     def _competing(self, odds: Tensor) -> Tensor:
         """[..., O]: the odds that each object faces. A GPU adds in any order, which float64 hides from float32."""

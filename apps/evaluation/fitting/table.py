@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import lzma
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import safetensors.torch
 import torch
@@ -17,12 +17,14 @@ from torch import Tensor
 from apps.evaluation.label_scores import as_rendered
 from apps.evaluation.labels import label_camera, read_labels
 from apps.evaluation.questions import QUESTIONS_FILE, read_questions
+from apps.evaluation.rooms.box_file import BOXES_FILE, read_boxes
 from gaussian_model.object_table import ObjectTable
 from runs.run import Run
 from scene.capture import View
 from semantics.blend import gather
 from semantics.field import FeatureField
 from semantics.kmeans import sum_by
+from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import Catalog
 from semantics.objects.choice import Choice, Chooser
 from semantics.objects.likeness import Likeness, Similarities
@@ -53,9 +55,15 @@ class Table:
     masks: Tensor  # int64 [2, M]: each one's phrase and view
     mask_areas: Tensor  # [M], as fractions of the view
 
-    def choose(self, weights: Weights, similarities: Similarities) -> Choice:
+    def choose(self, weights: Weights, noise: Tensor | float = 0.0) -> tuple[Choice, Tensor]:
+        """For the labelled phrases, which come first; and the presence of the absent ones. `noise` is [O, 2]."""
         self._chooser.use(weights)
-        return self._chooser.choose(similarities, strictness=1.0)
+        own, negatives, plainness, is_picture = vars(self.similarities).values()
+        labelled, absent = (
+            Similarities(own[rows] + noise, negatives, plainness[rows], is_picture[rows])
+            for rows in (self.is_present, ~self.is_present)
+        )
+        return self._chooser.choose(labelled, strictness=1.0), self._chooser.scores(absent)[2]
 
     @cached_property
     def _chooser(self) -> Chooser:
@@ -73,7 +81,7 @@ class Table:
         return Similarities(own, self.negatives.double(), self.plainness.double(), torch.zeros_like(self.is_present))
 
     def ious(self, selected: Tensor) -> Tensor:
-        """[M], estimated from blend weights, for each phrase's superpoints [Q, P] in 0..1."""
+        """[M], estimated from blend weights, for each labelled phrase's superpoints [Q, P] in 0..1."""
         (phrases, views), (shown, inside) = self.masks, self._blend_weights
         shared = (selected[phrases] * inside).sum(dim=1)
         return shared / ((selected.double() @ shown.T)[phrases, views] + self.mask_areas - shared)
@@ -108,27 +116,20 @@ def table_of(run: Run, labels_folder: Path, photos: Mapping[str, View]) -> Table
     field = FeatureField.of(run)
     catalog = field.needs_objects("fitting").catalog
     members, merged = (catalog.members.T > 0).unique(dim=0, return_inverse=True)
-    by_view = defaultdict(list)
-    for label in read_labels(labels_folder, run.cameras)[1]:
-        if label.mask.any():
-            by_view[label.view.name, label.mask.shape].append(as_rendered(label, photos.get(label.view.name)))
-    present = list(dict.fromkeys(label.phrase for found in by_view.values() for label, _ in found))
+    is_room = (labels_folder / BOXES_FILE).is_file()
+    views = [_in_boxes(run, catalog, labels_folder)] if is_room else list(_in_masks(run, labels_folder, photos))
+    present = list(dict.fromkeys(phrase for view in views for phrase in view.phrases))
     if not present:
         raise UserError(f"every mask in '{labels_folder}' is empty, so there is nothing to fit to.")
     file = labels_folder / QUESTIONS_FILE
     phrases = present + (read_questions(file, present).absent if file.is_file() else [])
 
-    shown, inside, masks, areas = [], [], [], []
-    for view, found in enumerate(by_view.values()):
-        first, valid = found[0]
-        layers = torch.stack([torch.ones(first.mask.shape), *(torch.tensor(label.mask) for label, _ in found)], dim=2)
-        layers = layers if valid is None else layers * torch.tensor(valid)[..., None]
-        sums = gather(run.model, layers.to(merged.device), label_camera(first.view, first.mask, first.phrase))
-        sums = sum_by(merged[catalog.table.superpoints], sums, len(members)).T.cpu() / first.mask.size
+    shown, inside = [], []
+    for view in views:
+        sums = sum_by(merged[catalog.table.superpoints], view.weights, len(members)).T.cpu()
         shown.append(_OCTAVE_STEPS * (sums[0] / _LEAST_WEIGHT).clamp_min(1).log2())
         inside.append(_INSIDE_STEPS * (sums[1:] / sums[0]).where(sums[0] > _LEAST_WEIGHT, 0))
-        masks += [(phrases.index(label.phrase), view) for label, _ in found]
-        areas.append(layers[..., 1:].mean(dim=(0, 1)))
+    masks = [(phrases.index(phrase), number) for number, view in enumerate(views) for phrase in view.phrases]
 
     likeness = Likeness(catalog.table, catalog.ids, field.vocabulary[1])
     each = [likeness.similarities(embedding) for embedding in field.embed_queries(phrases)]
@@ -143,8 +144,40 @@ def table_of(run: Run, labels_folder: Path, photos: Mapping[str, View]) -> Table
         shown=torch.stack(shown).round().byte(),
         inside=torch.cat(inside).round().byte(),
         masks=torch.tensor(masks).T,
-        mask_areas=torch.cat(areas),
+        mask_areas=torch.cat([view.areas for view in views]),
     )
+
+
+class _LabelledView(NamedTuple):
+    phrases: list[str]  # of its K masks
+    weights: Tensor  # [N, 1 + K]: each Gaussian's blend weight in the view and in each mask, as fractions of the view
+    areas: Tensor  # [K] on the CPU, likewise
+
+
+def _in_masks(run: Run, folder: Path, photos: Mapping[str, View]) -> Iterator[_LabelledView]:
+    by_view = defaultdict(list)
+    for label in read_labels(folder, run.cameras)[1]:
+        if label.mask.any():
+            by_view[label.view.name, label.mask.shape].append(as_rendered(label, photos.get(label.view.name)))
+    for found in by_view.values():
+        first, valid = found[0]
+        layers = torch.stack([torch.ones(first.mask.shape), *(torch.tensor(label.mask) for label, _ in found)], dim=2)
+        layers = layers if valid is None else layers * torch.tensor(valid)[..., None]
+        sums = gather(run.model, layers.to(run.model.means), label_camera(first.view, first.mask, first.phrase))
+        yield _LabelledView([label.phrase for label, _ in found], sums / first.mask.size, layers[..., 1:].mean((0, 1)))
+
+
+def _in_boxes(run: Run, catalog: Catalog, folder: Path) -> _LabelledView:
+    """All the teacher's views count as one, and a name's mask is what lies in the boxes that it fits."""
+    boxes, weights = read_boxes(folder / BOXES_FILE).boxes, catalog.table.weights / catalog.table.weights.sum()
+    masks = {each.name: torch.zeros_like(weights, dtype=torch.bool) for each in boxes}
+    for each in boxes:
+        rows = rows_inside(run.model, each.box) & (weights > 0)
+        for name in masks.keys() & {each.name, *each.other_names}:
+            masks[name] |= rows
+    masks = {name: rows for name, rows in masks.items() if rows.any()}
+    sums = torch.stack([weights, *(weights * rows for rows in masks.values())], dim=1)
+    return _LabelledView(list(masks), sums, sums[:, 1:].sum(dim=0).cpu())
 
 
 def _quantised(own: Tensor) -> Tensor:

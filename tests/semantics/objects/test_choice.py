@@ -17,6 +17,6 @@ def test_a_large_thing_is_present_by_how_far_it_stands_out_from_the_scene(still_
     model = with_an_object_for_each_ball(still_life(False))
     catalog = Catalog(model, model.objects, lambda _: None)
     catalog.areas = torch.tensor([0.3, 0.01, 0.01])
-    assert presence(catalog, 0.7, others=-0.2) > 0 > presence(catalog, 0.7, others=0.2)
+    assert presence(catalog, 0.65, others=-0.2) > 0 > presence(catalog, 0.65, others=0.2)
     catalog.areas = torch.full((3,), 0.01)
-    assert presence(catalog, 0.7, others=-0.2) == presence(catalog, 0.7, others=0.2)
+    assert presence(catalog, 0.65, others=-0.2) == presence(catalog, 0.65, others=0.2)

@@ -39,10 +39,10 @@ def table(run, covers, tmp_path):
 
 
 def test_a_stored_table_gives_the_runs_answers_and_their_overlap_with_the_masks(run, covers, table):
-    choice, field = table.choose(weights_of(None), table.similarities), FeatureField.of(run)
+    (choice, absent), field = table.choose(weights_of(None)), FeatureField.of(run)
     phrases = [*sorted(THINGS), "cactus"]
     confidences = [field.find(phrase).confidence for phrase in phrases]
-    assert choice.presence.sigmoid().tolist() == pytest.approx(confidences, abs=0.05)
+    assert torch.cat([choice.presence, absent]).sigmoid().tolist() == pytest.approx(confidences, abs=0.05)
     assert table.is_present.tolist() == [True, True, True, False]
     for iou, thing in zip(table.ious((choice.logits > 0).float()), phrases, strict=False):
         cover, mask = covers[thing], (covers[thing] > 0.5).float()

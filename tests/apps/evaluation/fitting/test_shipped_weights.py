@@ -11,11 +11,13 @@ from semantics.objects.weights import weights_of
 SHIPPED = weights_of(None)
 # mIoU, that of the small masks, and the fractions of the labelled and the absent phrases that match
 SCORES = {
-    "bonsai-1": (0.438, 0.401, 0.955, 0.1),
-    "fox-1": (0.567, 0.475, 1.0, 0.0),
-    "garden-1": (0.603, 0.538, 0.933, 0.25),
-    "redkitchen-1": (0.556, 0.506, 1.0, 0.25),
-    "train-1": (0.537, 0.463, 0.952, 0.0),
+    "bonsai-1": (0.45, 0.42, 0.943, 0.1),
+    "drjohnson-1": (0.36, 0.296, 0.933, 0.1),
+    "fox-1": (0.561, 0.475, 1.0, 0.0),
+    "garden-1": (0.586, 0.511, 0.9, 0.1),
+    "lounge-1": (0.327, 0.275, 0.857, 0.15),
+    "redkitchen-1": (0.543, 0.473, 0.962, 0.05),
+    "train-1": (0.491, 0.383, 0.905, 0.0),
 }
 TOLERANCE = 0.005
 
