@@ -8,4 +8,4 @@ from configs.run_schema import RunChoice
 
 @dataclass
 class ExportConfig(ExportSettings, RunChoice):
-    device: str = "auto"  # where maps are made: auto, cuda, cuda:K or cpu
+    device: str = "auto"  # where maps, pages and SOGs are made: auto, cuda, cuda:K or cpu

@@ -13,7 +13,7 @@ _GOLDEN_ANGLE = 0.381966  # steps of this fraction of a circle keep any number o
 def painted(model: GaussianModel, colors: Tensor) -> GaussianModel:
     """`model` in [N, 3] colours that are the same from every side. It keeps its SH degree: some viewers need 3."""
     sh = torch.zeros_like(model.sh)
-    sh[:, 0] = (colors - 0.5) / SH_DC
+    sh[:, 0] = (colors.to(sh) - 0.5) / SH_DC
     return replace(model, sh=sh)
 
 

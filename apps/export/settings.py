@@ -90,7 +90,7 @@ class ExportSettings:
 
     @property
     def uses_device(self) -> bool:
-        return self.is_map or self.format == "sog"
+        return self.is_map or self.is_page or self.format == "sog"
 
     @property
     def uses_features(self) -> bool:

@@ -27,7 +27,7 @@ from utils.user_error import UserError
 class PageAnswers:
     """Every object and every answer is a *region*: a set of superpoints. The page finds a region by its number."""
 
-    superpoints: Tensor  # int64 [N]
+    superpoints: Tensor  # int64 [N], on the run's device
     objects: list[dict[str, Any]] = field(default_factory=list)
     listed: list[int] = field(default_factory=list)  # rows of `objects`: the things, and then the structure
     words: list[dict[str, Any]] = field(default_factory=list)  # one without a region was not found
@@ -35,13 +35,14 @@ class PageAnswers:
 
     def __post_init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
-        rows = torch.arange(len(self.superpoints))
+        rows = torch.arange(len(self.superpoints), device=self.superpoints.device)
         self.examples = rows.new_zeros(int(self.superpoints.max()) + 1)  # a Gaussian of each superpoint
         self.examples.scatter_reduce_(0, self.superpoints, rows, "amax")
 
     def region_of(self, members: Tensor) -> int:
         """`members` is bool [P]."""
-        return self._numbers.setdefault(np.packbits(members.numpy(), bitorder="little").tobytes(), len(self._numbers))
+        bits = np.packbits(members.cpu().numpy(), bitorder="little")
+        return self._numbers.setdefault(bits.tobytes(), len(self._numbers))
 
     @property
     def regions(self) -> np.ndarray:
@@ -51,7 +52,7 @@ class PageAnswers:
 
 def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
     """For the vocabulary, which the objects' names come from, and for `phrases`, which may be any selections."""
-    index, undivided = index_of(run), torch.zeros(len(run.model), dtype=torch.int64)
+    index, undivided = index_of(run), run.model.means.new_zeros(len(run.model), dtype=torch.int64)
     if run.model.features is None and not phrases:
         return PageAnswers(
             undivided, missing="This scene has no features, so there is no search and no list of objects."

@@ -27,7 +27,7 @@ _HARMONICS_UNITS_BYTES = 400
 
 @torch.no_grad()
 def export_page(run: Run, settings: ExportSettings, inputs: Sequence[Path] = ()) -> Path:
-    """Write a run that is on the CPU, and return the file."""
+    """Work on the run's device, and return the file."""
     target = export_target(run, settings, f"{settings.color}.html")
     result = file_result(settings, target, inputs)
     start = None if settings.start is None else find_view(run, settings.start).camera

@@ -26,7 +26,7 @@ def in_own_frame(model: GaussianModel, viewpoints: Viewpoints) -> tuple[Gaussian
     A translation is not enough: in a frame centred on the Earth, the up direction gives latitude and longitude.
     """
     middle, similarity = model.means.median(dim=0).values, torch.eye(4, dtype=torch.float64)
-    rotation, place = viewpoints.start.world_to_camera[:3, :3].double(), middle.double().numpy() + model.origin
+    rotation, place = viewpoints.start.world_to_camera[:3, :3].double(), middle.double().cpu().numpy() + model.origin
     similarity[:3, :3] = rotation
 
     def moved(points: np.ndarray) -> np.ndarray:

@@ -72,12 +72,12 @@ def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, star
         tried = sorted({*tried, *roominess.topk(min(4, len(roominess))).indices.tolist()})
 
     members = torch.from_numpy(np.unpackbits(answers.regions, axis=1, bitorder="little")).float()
-    details, fills, superpoint_weights = [], [], []
+    superpoints, details, fills, superpoint_weights = answers.superpoints.cpu(), [], [], []
     for index in tried:
         weights = _weights_in_middle(run, layout.cameras[index])
         details.append(float(weights.sqrt().sum()))  # the root favours many Gaussians over a wall or a floater
         fills.append(float(weights.sum()))
-        superpoint_weights.append(answers.superpoints.bincount(weights, minlength=members.shape[1]).sqrt())
+        superpoint_weights.append(superpoints.bincount(weights, minlength=members.shape[1]).sqrt())
     best_eyes = (members @ torch.stack(superpoint_weights, dim=1) * roominess[tried].sqrt()).argmax(dim=1).tolist()
 
     best = int((torch.tensor(details) * roominess[tried] ** 3).argmax())
@@ -110,17 +110,17 @@ def _ball_about_subject(layout: Layout, points: np.ndarray) -> Walkway | None:
 
 
 def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
-    """[N]: how much of the picture each Gaussian makes. They add up to 1 where it is all covered."""
+    """[N] on the CPU: how much of the picture each Gaussian makes. They add up to 1 where it is all covered."""
     small = camera.with_long_side(TRIAL_SIDE_PX)
     y, x = (((torch.arange(side) + 0.5) / side - 0.5) / _MIDDLE for side in (small.height, small.width))
     window = (-0.5 * (y[:, None].square() + x.square())).exp()
-    return gather(run.model, (window / window.sum())[..., None], small)[:, 0].clamp_min(0)
+    return gather(run.model, (window / window.sum())[..., None].to(run.model.means), small)[:, 0].clamp_min(0).cpu()
 
 
 def _point_ahead(run: Run, camera: Camera, usual_depth: float) -> np.ndarray:
     """On the camera's axis, at the median depth of what it shows."""
     eye, forward, depth = camera.center.double(), camera.world_to_camera[2, :3].double(), usual_depth
     if (shown := (weights := _weights_in_middle(run, camera)) > 0).any():
-        depths, order = ((run.model.means[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
+        depths, order = ((run.model.means.cpu()[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
         depth = float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
     return (eye + depth * forward).numpy()

@@ -79,6 +79,15 @@ def test_objects_keep_their_names_parents_and_gaussians_when_a_broken_one_is_lef
     assert written.rows(written.scene["objects"][2]["region"], run.model).nonzero()[:, 0].tolist() == [*range(120, 180)]
 
 
+@pytest.mark.parametrize(("origin", "has_objects"), [((0.0, 0.0, 0.0), True), ((4e6, 5e5, 0.0), False)])
+def test_any_device_makes_the_same_page(run, device, origin, has_objects):
+    model = replace(run.model, origin=origin, objects=run.model.objects if has_objects else None)
+    own, on_cpu = (export(replace(run, model=model.to(on))) for on in (device, "cpu"))
+    assert own.scene["listed"] == on_cpu.scene["listed"]
+    assert ["region" in word for word in own.words.values()] == ["region" in word for word in on_cpu.words.values()]
+    assert torch.cdist(own.positions, on_cpu.positions).amin(dim=1).max() < 1e-3
+
+
 @pytest.mark.parametrize("unit", [1e-3, 1e3])
 def test_positions_survive_any_unit_a_far_origin_and_a_stray(run, unit):
     means = run.model.means * unit
