@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.lib.recfunctions import structured_to_unstructured
 from plyfile import PlyData, PlyHeaderParseError, PlyParseError
 from torch import Tensor
 
@@ -104,6 +103,8 @@ class _Vertices:
         first = self.names[names[0]]
         if self._table is not None and list(self.names)[first : first + len(names)] == names:
             return self._table[:, first : first + len(names)].to(dtype, copy=True).contiguous()
+        from numpy.lib.recfunctions import structured_to_unstructured  # which would slow every start
+
         wide = np.float64 if dtype == torch.float64 else np.float32
         return torch.from_numpy(np.array(structured_to_unstructured(self.rows[names]), wide, order="C")).to(
             self._device

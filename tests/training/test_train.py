@@ -75,6 +75,16 @@ def test_colour_alone_trains_past_densification_and_runs_no_feature_stage(run, m
     assert open_run(folder, CPU).model.features is None
 
 
+def test_features_are_saved_compactly_unless_half_is_given(run):
+    folders = [
+        run(f"iterations=6 {keys}", str(n)) for n, keys in enumerate(["", "features.half=true", "features.half=false"])
+    ]
+    compact, half, exact = (open_run(folder, CPU).model.features for folder in folders)
+    sizes = [next(folder.rglob("features.safetensors")).stat().st_size for folder in folders]
+    assert sizes[0] < sizes[1] < sizes[2] and torch.equal(half, exact.half().float()) and not torch.equal(half, exact)
+    assert (compact - exact).norm() < 0.02 * exact.norm()
+
+
 def test_init_fits_features_and_leaves_the_gaussians_alone(run, metrics_of):
     plain = run("teacher=none", "plain")
     (ply,) = plain.rglob("*.ply")
