@@ -125,7 +125,7 @@ def _read_names(file: Path) -> dict[int, str | None]:
             if not isinstance(name, str | None) or isinstance(listed, str):
                 raise ValueError(f"the name of {key!r} is {name!r:.60}")
             is_color = str(key).startswith("#")
-            names[int(list(bytes.fromhex(key[1:])) @ _COLOR_PLACES if is_color else key)] = name
+            names[int(list(bytes.fromhex(str(key)[1:])) @ _COLOR_PLACES if is_color else key)] = name
     except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"""'{file}' is no table of names ({error}). Write it as {{"1": "chair"}}.""") from error
     return names
