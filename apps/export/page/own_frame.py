@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from apps.export.page.viewpoints import Viewpoints
+from apps.export.page.visits import Visits
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import transformed
 from utils.robust_extent import median_and_radii
@@ -41,5 +42,5 @@ def in_own_frame(model: GaussianModel, viewpoints: Viewpoints) -> tuple[Gaussian
         target=moved(viewpoints.target),
         walkway=viewpoints.walkway and replace(viewpoints.walkway, places=moved(viewpoints.walkway.places)),
         sights=viewpoints.sights @ rotation.numpy().T,
-        eyes=moved(viewpoints.eyes),
+        visits=Visits(moved(viewpoints.visits.eyes), moved(viewpoints.visits.centers), viewpoints.visits.radii),
     )

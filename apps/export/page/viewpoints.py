@@ -1,4 +1,4 @@
-"""Where the page's camera starts, where it may go, and from where it looks at each region: from a photo's place."""
+"""Where the page's camera starts, where it may go, and from where it looks at each region."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from apps.export.page.answers import PageAnswers
+from apps.export.page.visits import Visits, find_visits, sums_in_view
 from apps.export.page.walkway import Walkway, find_walkway, is_room
 from rasterizer import Camera
 from runs.run import Run
@@ -36,13 +37,13 @@ class Viewpoints:
     is_room: bool
     walkway: Walkway | None  # None about a lone object, which has no wall to get behind
     sights: np.ndarray  # [M, 3]: the directions in which the photos looked
-    eyes: np.ndarray  # [V, 3]
-    eye_of_region: list[int]
+    visits: Visits
 
     def described(self, center: Tensor) -> dict[str, Any]:
         """For a page whose positions are measured from `center`."""
         camera, eye = self.start, self.start.center.double().numpy()
         decimals = 4 - math.floor(math.log10(self.distance))
+        places = self.visits.eyes - center.numpy(), self.visits.centers - center.numpy()
         return {
             "up": self.up.tolist(),
             "eye": (eye - center.numpy()).tolist(),
@@ -57,8 +58,7 @@ class Viewpoints:
                 "reach": self.walkway.reach,
                 "sights": self.sights.round(3).tolist(),
             },
-            "eyes": (self.eyes - center.numpy()).tolist(),
-            "eyeOfRegion": self.eye_of_region,
+            "visits": np.column_stack([*places, self.visits.radii]).round(decimals).tolist(),
         }
 
 
@@ -71,14 +71,13 @@ def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, star
     if room is not None:
         tried = sorted({*tried, *roominess.topk(min(4, len(roominess))).indices.tolist()})
 
-    members = torch.from_numpy(np.unpackbits(answers.regions, axis=1, bitorder="little")).float()
-    superpoints, details, fills, superpoint_weights = answers.superpoints.cpu(), [], [], []
+    superpoints, means, details, fills, sums = answers.superpoints.cpu(), run.model.means.cpu(), [], [], []
     for index in tried:
-        weights = _weights_in_middle(run, layout.cameras[index])
-        details.append(float(weights.sqrt().sum()))  # the root favours many Gaussians over a wall or a floater
-        fills.append(float(weights.sum()))
-        superpoint_weights.append(superpoints.bincount(weights, minlength=members.shape[1]).sqrt())
-    best_eyes = (members @ torch.stack(superpoint_weights, dim=1) * roominess[tried].sqrt()).argmax(dim=1).tolist()
+        in_middle, angles = _weights(run, layout.cameras[index])
+        details.append(float(in_middle.sqrt().sum()))  # the root favours many Gaussians over a wall or a floater
+        fills.append(float(in_middle.sum()))
+        rows, eye = angles.nonzero()[:, 0], means.new_tensor(layout.centers[index] - run.model.origin)
+        sums.append(sums_in_view(superpoints[rows], means[rows] - eye, angles[rows], len(answers.examples)))
 
     best = int((torch.tensor(details) * roominess[tried] ** 3).argmax())
     opening, is_asset = start or layout.cameras[tried[best]], fills[best] < LEAST_FILLED
@@ -95,8 +94,7 @@ def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, star
         is_room=room is not None and not is_asset,
         walkway=None if is_asset or not run.cameras else room or _ball_about_subject(layout, points),
         sights=layout.axes[:, 2],
-        eyes=layout.centers[tried],
-        eye_of_region=best_eyes,
+        visits=find_visits(answers, layout.centers[tried], torch.stack(sums, dim=1), roominess[tried]),
     )
 
 
@@ -109,18 +107,19 @@ def _ball_about_subject(layout: Layout, points: np.ndarray) -> Walkway | None:
     return Walkway(layout.focus[None], _BEYOND_CAMERAS * float(radii.max()), np.ones_like(radii))
 
 
-def _weights_in_middle(run: Run, camera: Camera) -> Tensor:
-    """[N] on the CPU: how much of the picture each Gaussian makes. They add up to 1 where it is all covered."""
+def _weights(run: Run, camera: Camera) -> Tensor:
+    """[2, N] on the CPU: how much of the picture's middle each Gaussian makes, up to 1 in all; and its solid angle."""
     small = camera.with_long_side(TRIAL_SIDE_PX)
     y, x = (((torch.arange(side) + 0.5) / side - 0.5) / _MIDDLE for side in (small.height, small.width))
     window = (-0.5 * (y[:, None].square() + x.square())).exp()
-    return gather(run.model, (window / window.sum())[..., None].to(run.model.means), small)[:, 0].clamp_min(0).cpu()
+    maps = torch.stack([window / window.sum(), torch.full_like(window, 1 / (small.fx * small.fy))], dim=2)
+    return gather(run.model, maps.to(run.model.means), small).clamp_min(0).T.cpu()
 
 
 def _point_ahead(run: Run, camera: Camera, usual_depth: float) -> np.ndarray:
     """On the camera's axis, at the median depth of what it shows."""
     eye, forward, depth = camera.center.double(), camera.world_to_camera[2, :3].double(), usual_depth
-    if (shown := (weights := _weights_in_middle(run, camera)) > 0).any():
+    if (shown := (weights := _weights(run, camera)[0]) > 0).any():
         depths, order = ((run.model.means.cpu()[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
         depth = float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
     return (eye + depth * forward).numpy()

@@ -48,7 +48,8 @@ async function start() {
       frames.redraw();
     },
     visit(region) {
-      view.flyTo(view.framing(regions.ballOf(region), scene.eyes[scene.eyeOfRegion[region]]));
+      const visit = scene.visits[region], [eye, center, radius] = [visit.slice(0, 3), visit.slice(3, 6), visit[6]];
+      view.flyTo(view.framing(radius ? { center, radius } : regions.ballOf(region), eye));
     },
     followsCode(text) {
       if (codeIn(text)) followCode(codeIn(text), scene, view, panel);

@@ -19,6 +19,9 @@ from runs.ply import write_ply
 from semantics.field import FeatureField
 from semantics.grammar import parse
 from semantics.select import select
+from tests.made_objects import with_objects
+from tests.made_room import looking, room_run, slab
+from tests.still_life import TEACHER
 from utils.user_error import UserError
 
 
@@ -202,3 +205,13 @@ def test_a_foreign_page_is_not_replaced(run):
 def test_wrong_keys_are_refused(keys, message):
     with pytest.raises(UserError, match=message):
         ExportSettings(**keys)
+
+
+def test_a_flight_ends_where_nothing_hides_its_thing_though_a_nearer_photo_shows_more_of_it(tmp_path):
+    board, screen = slab((3, 1, 1), (3, 2, 2)), slab((2.25, 1.5, 0.75), (2.25, 2.25, 2.25))
+    run = room_run(tmp_path, torch.cat([board, screen]), [looking((1.5, 1.5), 0, 0), looking((0.5, -0.5), 40, 0)])
+    model = replace(run.model, features=torch.ones(len(run.model), 64))
+    model = with_objects(model, (torch.arange(len(model)) >= len(board)).long(), [("books", [0], 0.9)])
+    scene = export(replace(run, model=model, teacher=TEACHER)).scene
+    eye, center = np.reshape(scene["visits"][scene["objects"][0]["region"]][:6], (2, 3)) + scene["center"]
+    assert eye == pytest.approx([0.5, -0.5, 1.5], abs=0.01) and center == pytest.approx([3, 1.5, 1.5], abs=0.15)
