@@ -4,7 +4,7 @@ A file may also be for one photo and list no images, as SA-1B's and Grounded SAM
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from scene.limits import MAX_PHOTO_SIDE_PX
-from teachers.masks.named_masks import NamedMasks, check_count, sampled
+from teachers.masks.named_masks import NamedMasks, Reader, check_count, sampled
 from utils.json_file import read_json, whole_number
 from utils.user_error import UserError
 
@@ -23,7 +23,7 @@ _SUBPIXELS = 5  # OpenCV fills every pixel that an edge touches, so polygons are
 _FARTHEST_PX = 2**20
 
 
-def open_coco(file: Path) -> dict[str, Callable[[], NamedMasks]]:
+def open_coco(file: Path) -> dict[str, Reader]:
     """A reader for each photo that has a mask, by its name in the file."""
     content = read_json(file)
     with _explained(file, ""):
@@ -40,7 +40,7 @@ def open_coco(file: Path) -> dict[str, Callable[[], NamedMasks]]:
                 annotations[str(each["image_id"]) if images else ""].append((each["segmentation"], name))
         if content["annotations"] and not annotations:
             raise ValueError("no annotation has a 'segmentation', as with boxes alone or COCO's panoptic layout")
-        readers: dict[str, Callable[[], NamedMasks]] = {}
+        readers: dict[str, Reader] = {}
         for key, listed in annotations.items():
             if images and key not in images:
                 raise ValueError(f"an annotation has the image_id {key}, which no image has")

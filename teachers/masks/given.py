@@ -3,31 +3,25 @@
 import hashlib
 import math
 import os
-import re
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import torch
 
 from scene.capture import Capture, View
-from scene.file_finder import FileFinder, examples, natural_order
+from scene.file_finder import FileFinder, examples
 from scene.photo_file import INVERSE_ORIENTATIONS, read_other_orientation, read_size
 from scene.photo_recipe import oriented_map
 from teachers.masks.coco import open_coco
+from teachers.masks.folder import open_folder
 from teachers.masks.named_masks import NamedMasks
 from teachers.masks.pairing import paired_by_name, paired_by_number
-from teachers.masks.pictures import NAMES_FILE, read_id_file, read_mask_folder
 from teachers.targets import Masks, Target
 from utils.thread_map import thread_map
 from utils.user_error import UserError, reading
 
-Reader = Callable[[], NamedMasks]
-
-_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".npy")  # none that loses values
-_NUMBERED = re.compile(r"(^|/|[0-9]{2})[0-9]+$")  # a folder such as 7 or frame_007, and not sam3
 _EMPTY = "empty"
 _SAME_ASPECT = 0.03
 
@@ -40,7 +34,7 @@ class GivenMasks:
         self._originals = None if capture.source is None else FileFinder(capture.source)
         photos = list(dict.fromkeys(view.photo_name for view in capture.views))
         with reading(self._path):
-            readers = _readers_in(self._path, photos) if self._path.is_dir() else open_coco(self._path)
+            readers = open_folder(self._path, photos) if self._path.is_dir() else open_coco(self._path)
         pairs = paired_by_name(readers, photos)
         if not pairs and (pairs := paired_by_number(readers, photos)):
             print("Masks are paired with photos by their numbers: '{1}' with '{0}'".format(*min(pairs.items())))
@@ -132,44 +126,6 @@ def _locate(setting: str, capture: Capture) -> Path:
             "ignores all others. Add scene.masks=none; or, if you want both, give teacher.masks a copy."
         )
     return path
-
-
-def _readers_in(folder: Path, photos: list[str]) -> dict[str, Reader]:
-    """By a name that may be a photo's."""
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in (*_SUFFIXES, ".json"))
-    names = sorted((path.as_posix() for path in found if not _is_hidden(path)), key=natural_order)
-    tables = {name for name in names if name.lower().endswith(".json")}
-    by_folder: dict[str, list[str]] = {}
-    for name in filter(lambda name: name not in tables, names):
-        by_folder.setdefault(str(PurePosixPath(name).parent), []).append(name)
-    subfolders = {part for photo in photos for part in PurePosixPath(photo).parts[:-1]}
-    candidates = [name for name in by_folder if name != "." and PurePosixPath(name).name not in subfolders]
-    of_photos = set(paired_by_name(candidates, photos).values())
-    if not of_photos and not paired_by_name(set(names) - tables, photos):
-        of_photos = set(paired_by_number(filter(_NUMBERED.search, candidates), photos).values())
-    readers: dict[str, Reader] = {}
-    for parent, files in by_folder.items():
-        if parent in of_photos or (of_photos and parent in candidates):
-            readers[parent] = partial(read_mask_folder, [folder / name for name in files])
-            continue
-        for name in files:
-            nearest_first = (
-                str(PurePosixPath(name).with_suffix(".json")),
-                str(PurePosixPath(parent, NAMES_FILE)),
-                NAMES_FILE,
-            )
-            table = next((folder / each for each in nearest_first if each in tables), None)
-            readers[name] = partial(read_id_file, folder / name, table)
-    for name in [] if readers else sorted(tables):
-        listed = open_coco(folder / name)
-        if twice := sorted(listed.keys() & readers.keys()):
-            raise UserError(f"two files in '{folder}' have masks for '{twice[0]}'; give teacher.masks one of them.")
-        readers |= listed
-    return readers
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
 
 
 def _has_shape(rows: int, columns: int, height: int, width: int) -> bool:

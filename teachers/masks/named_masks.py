@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -40,6 +40,9 @@ class NamedMasks:
         valid = None if valid is None else valid_cells(valid, (ids.shape[0], ids.shape[1]))
         names = self.names if any(self.names) else None
         return Masks(ids.int(), members, mean_under(self.masks, target), valid=valid, names=names)
+
+
+Reader = Callable[[], NamedMasks]
 
 
 def check_count(count: int, what: str) -> None:

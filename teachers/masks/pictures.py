@@ -15,7 +15,6 @@ from utils.json_file import read_json
 from utils.mask_file import read_mask, read_picture
 from utils.user_error import UserError
 
-NAMES_FILE = "names.json"
 _VOC_VOID = [224, 224, 192]  # the colour of index 255, which PASCAL VOC draws around its objects
 _COLOR_PLACES = np.array([1, 256, 256**2])  # as COCO's panoptic pictures
 _MOST_SLIVERS = 16
