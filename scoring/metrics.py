@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gaussian_model.decoder import Decoder
-from teachers.targets import DenseTarget
+from teachers.targets import RegionTarget, Target
 
 _SSIM_WINDOW_PX = 11
 _SSIM_SIGMA_PX = 1.5
@@ -38,9 +38,11 @@ def ssim(image: Tensor, photo: Tensor, valid: Tensor | None = None) -> Tensor:
     return (similarity if valid is None else similarity[:, valid]).mean()
 
 
-def feature_cosine(features: Tensor, decoder: Decoder | None, target: DenseTarget) -> Tensor:
+def feature_cosine(features: Tensor, decoder: Decoder | None, target: Target) -> Tensor:
     """The mean cosine, over valid teacher cells, of [D, H, W] features averaged per cell and decoded; NaN if none."""
     cells = functional.adaptive_avg_pool2d(features, target.size).flatten(1).T
+    if isinstance(target, RegionTarget):
+        return _region_cosines(cells, decoder, target).mean()
     wanted = target.values.flatten(0, 1)
     cosines = torch.cat(
         [
@@ -49,6 +51,18 @@ def feature_cosine(features: Tensor, decoder: Decoder | None, target: DenseTarge
         ]
     )
     return cosines.mean() if target.valid is None else cosines[target.valid.flatten().to(cosines.device)].mean()
+
+
+def _region_cosines(cells: Tensor, decoder: Decoder | None, target: RegionTarget) -> Tensor:
+    """Of the cells [K, D] that lie in a region. The decoder is applied to the few regions, and no cell is decoded."""
+    ids, wanted = target.ids.flatten(), functional.normalize(target.embeddings.to(cells), dim=1)
+    cells, ids = cells[ids >= 0], ids[ids >= 0]
+    if decoder is None:
+        return (wanted[ids] * cells).sum(dim=1) / cells.norm(dim=1).clamp_min(1e-8)
+    weight, bias = decoder.weight, decoder.bias
+    products = (wanted @ weight)[ids].mul_(cells).sum(dim=1) + (wanted @ bias)[ids]
+    squares = torch.addmm(2 * bias @ weight, cells, weight.T @ weight).mul_(cells).sum(dim=1) + bias @ bias
+    return products / squares.clamp_min(1e-16).sqrt()
 
 
 def _blur(planes: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ def score_rendering(
     if lpips is not None:
         scores["lpips"] = lpips(image, wanted, valid)
     if rendering.features is not None and targets is not None and targets.has(view):
-        scores["feature_cosine"] = feature_cosine(rendering.features, decoder, targets.load(view).to(device).dense())
+        scores["feature_cosine"] = feature_cosine(rendering.features, decoder, targets.load(view).to(device))
     if view.has_depth:
         scores["depth_error"] = depth_error(rendering, view.load_depth().to(device), valid)
     return {name: float(score) for name, score in scores.items()}

@@ -4,7 +4,7 @@ import torch
 
 from gaussian_model.decoder import Decoder
 from scoring.metrics import feature_cosine, psnr, ssim
-from teachers.targets import DenseTarget
+from teachers.targets import DenseTarget, RegionTarget
 
 
 def test_psnr_pools_the_channels():
@@ -29,6 +29,15 @@ def test_ssim_matches_its_definition(size):
     expected = (2 * mx * my + 1e-4) * (2 * cov + 9e-4) / ((mx * mx + my * my + 1e-4) * (vx + vy + 9e-4))
     assert ssim(image, photo).item() == pytest.approx(expected.mean(), abs=1e-6)
     assert ssim(image.requires_grad_(), photo).requires_grad
+
+
+@pytest.mark.parametrize("is_decoded", [True, False])
+def test_regions_have_the_feature_cosine_of_their_dense_map(device, is_decoded):
+    features = torch.randn(4 if is_decoded else 9, 10, 12, device=device)
+    decoder = Decoder(torch.randn(9, 4), torch.randn(9)).to(features.device) if is_decoded else None
+    regions = RegionTarget(torch.randint(-1, 3, (5, 6)).int(), torch.randn(3, 9).half()).to(device)
+    expected = float(feature_cosine(features, decoder, regions.dense()))
+    assert float(feature_cosine(features, decoder, regions)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_feature_cosine_averages_cells_then_decodes_and_skips_invalid_ones():
