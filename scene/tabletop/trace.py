@@ -40,6 +40,7 @@ def trace(origin: np.ndarray, directions: np.ndarray, props: Sequence[Prop]) -> 
     labels = instances.copy()
     for instance, prop in enumerate(props, len(LABELS)):
         rays, nearer = march(prop, origin, directions, depths)
+        rays, nearer = rays[nearer > 0], nearer[nearer > 0]  # a ray may point away from the table
         depths[rays], instances[rays], labels[rays] = nearer, instance, LABELS.index(prop.phrase)
     points = origin + directions * depths
     normals, albedo, gloss = np.empty_like(points), np.empty_like(points), np.zeros_like(depths)

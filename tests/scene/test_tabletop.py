@@ -9,7 +9,8 @@ from scene.open_scene import open_scene
 from scene.settings import SceneSettings
 from scene.tabletop import ensure_tabletop, generate
 from scene.tabletop.features import CHANNELS, NEGATIVES
-from scene.tabletop.still_life import PROPS
+from scene.tabletop.still_life import LABELS, PROPS
+from scene.tabletop.trace import trace
 from teachers.settings import TeacherSettings
 from teachers.target_set import prepare_targets
 from utils.user_error import UserError
@@ -95,3 +96,9 @@ def test_a_cache_that_cannot_be_written_names_the_way_out(tmp_path, monkeypatch)
     monkeypatch.setenv("FEATURE3DGS_CACHE", str(tmp_path / "file"))
     with pytest.raises(UserError, match="FEATURE3DGS_CACHE"):
         ensure_tabletop()
+
+
+def test_a_ray_that_points_away_from_a_prop_does_not_meet_it():
+    origin, rays = np.float32([[0], [-2], [1]]), np.float32([[0, 0], [2, -2], [-0.9, 0.9]]) / np.float32(4.81**0.5)
+    towards, away = trace(origin, rays, PROPS).instances
+    assert away < len(LABELS) <= towards
