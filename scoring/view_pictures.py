@@ -7,6 +7,7 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from runs.palette import FeaturePalette
 from scene.capture import View
+from scoring.view_scores import MOST_FEATURE_SIDE_PX
 from teachers.target_set import TargetSet
 from utils.expose import exposed
 from utils.pictures import depth_picture
@@ -20,6 +21,7 @@ def view_pictures(
     gains: Sequence[float] | None,
 ) -> dict[str, Tensor]:
     """[H, W, 3] in 0..1, by name. The teacher's and the rendered features share the palette."""
+    view = view.shrunk_to(MOST_FEATURE_SIDE_PX)
     rendering = model.render(view.camera)
     pictures = {
         "photo": view.load_photo().rgb / 255,

@@ -14,6 +14,7 @@ from scoring.metrics import feature_cosine, psnr, ssim
 from teachers.target_set import TargetSet
 from utils.expose import exposed
 
+MOST_FEATURE_SIDE_PX = 2048  # at 12 megapixels, 128 channels alone would take 6 GB
 SCORES = ("psnr", "ssim", "feature_cosine", "depth_error")
 
 ViewScores = dict[str, float]  # lacks a score that the view has nothing to compare for
@@ -27,8 +28,12 @@ def score_view(
     lpips: Distance | None = None,
     gains: Sequence[float] | None = None,
 ) -> ViewScores:
-    """Renders the view once, exposed by its `gains`. The scores are plain numbers, so ranks can exchange them."""
-    rendering = model.render(view.camera, with_features=targets is not None and targets.has(view))
+    """Renders the view, exposed by its `gains`. The scores are plain numbers, so ranks can exchange them."""
+    has_target, small = targets is not None and targets.has(view), view.camera.shrunk_to(MOST_FEATURE_SIDE_PX)
+    is_small = (small.width, small.height) == (view.camera.width, view.camera.height)
+    rendering = model.render(view.camera, with_features=has_target and is_small)
+    if has_target and not is_small:
+        rendering = replace(rendering, features=model.render(small).features)
     return score_rendering(replace(rendering, rgb=exposed(rendering.rgb, gains)), view, targets, model.decoder, lpips)
 
 

@@ -9,7 +9,8 @@ from PIL import Image
 from apps.evaluation.lpips_distance import LpipsDistance
 from scene.capture import View
 from scene.photo_recipe import PhotoRecipe
-from scoring.view_scores import mean_scores, score_rendering, score_view
+from scoring.view_scores import MOST_FEATURE_SIDE_PX, mean_scores, score_rendering, score_view
+from teachers.targets import DenseTarget
 
 
 class Difference(torch.nn.Module):
@@ -60,3 +61,17 @@ def test_scores_of_given_renderings_reduce_to_those_of_the_model(view_of, random
 def test_a_wholly_masked_photo_counts_for_nothing(view_of, random_model):
     whole, masked = (score_view(random_model(), view, None) for view in (view_of(), view_of(valid=0)))
     assert mean_scores([whole, masked]) == mean_scores([whole])
+
+
+def test_a_large_views_features_are_scored_on_a_smaller_render(view_of, random_model):
+    model, view = random_model(stored=3, decoded=0), view_of()
+    cells = torch.nn.functional.adaptive_avg_pool2d(model.render(view.camera).features, (5, 8)).permute(1, 2, 0)
+    targets = SimpleNamespace(has=lambda view: True, load=lambda view: DenseTarget(cells, cells.norm(dim=2) > 0.1))
+    sizes, large = [], replace(view, camera=view.camera.resized(4000, 25))
+
+    def render(camera, with_features=True):
+        sizes.append(camera.width * with_features)
+        return model.render(camera, with_features=with_features)
+
+    assert score_view(SimpleNamespace(render=render, decoder=None), large, targets)["feature_cosine"] > 0.9
+    assert max(sizes) == MOST_FEATURE_SIDE_PX
