@@ -40,7 +40,8 @@ def ssim(image: Tensor, photo: Tensor, valid: Tensor | None = None) -> Tensor:
 
 def feature_cosine(features: Tensor, decoder: Decoder | None, target: Target) -> Tensor:
     """The mean cosine, over valid teacher cells, of [D, H, W] features averaged per cell and decoded; NaN if none."""
-    cells = functional.adaptive_avg_pool2d(features, target.size).flatten(1).T
+    pooled = features if features.shape[1:] == target.size else functional.adaptive_avg_pool2d(features, target.size)
+    cells = pooled.flatten(1).T
     if isinstance(target, RegionTarget):
         return _region_cosines(cells, decoder, target).mean()
     wanted = target.values.flatten(0, 1)

@@ -77,6 +77,9 @@ def score_scan(
     result = {"label_format": "ScanNet", **settings.described(protocol), "points": len(rows), "points_near": near}
     result |= score_points(index, scan, rows, names, protocol, settings.threshold)
 
+    whole_room = room_of(scan, [name for name in scan.names if name not in STRUCTURE])
+    if index.objects is not None and whole_room.boxes:
+        result |= score_things(whole_room, index.objects.things)
     if scan.classes is not None and not settings.classes:
         scan, names = with_class_names(scan), list(CLASSES.values())
     names = [name for name in names if name in scan.names and name not in STRUCTURE]
@@ -85,5 +88,4 @@ def score_scan(
         return result
     asked, room = Verdicts(index, settings.threshold, notes), room_of(scan, names)
     instances = {name: asked.select(name).instances for name in names}
-    result |= score_instances(scan, rows, instances) | score_names(room, instances)
-    return result | score_things(room, index.objects.things)
+    return result | score_instances(scan, rows, instances) | score_names(room, instances)
