@@ -91,7 +91,9 @@ def photo_under(label: np.ndarray, photo: View | None) -> View | None:
 
 
 def _shows_on_face(mask: np.ndarray, view: RunCamera) -> bool:
-    lens = replace(Panorama.of_size(*mask.shape[::-1], f"a label of '{view.name}'"), face=view.name.partition("/")[0])
+    lens = replace(
+        Panorama.of_size(mask.shape[1], mask.shape[0], f"a label of '{view.name}'"), face=view.name.partition("/")[0]
+    )
     return bool(PhotoRecipe(lens).apply_to_map(Path(), torch.from_numpy(mask))[0].any())
 
 

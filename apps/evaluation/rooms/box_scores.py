@@ -37,7 +37,8 @@ def score_names(room: Room, instances: Mapping[str, Sequence[SceneObject]]) -> d
     def judge(name: str, group: np.ndarray, least_iou: float) -> tuple[np.ndarray, int]:
         fitting = np.array([name in (each.name, *each.other_names) for each in room.boxes])
         own, is_wanted = ious[name][:, fitting], (group & (names == name))[fitting]
-        return match(own, least_iou, is_wanted, ~own.any(axis=1) & (name in room.not_all_boxed)), int(is_wanted.sum())
+        is_excused = (own.sum(axis=1) == 0) & (name in room.not_all_boxed)
+        return match(own, least_iou, is_wanted, is_excused), int(is_wanted.sum())
 
     result: dict[str, Any] = {"labelled_boxes": len(names), "labelled_furniture": int(groups["furniture"].sum())}
     for prefix, group in groups.items():

@@ -44,7 +44,7 @@ def read_relations(file: Path, room: Room) -> list[RelationQuestion]:
 
 def score_relations(asked: Verdicts, room: Room, questions: Sequence[RelationQuestion]) -> dict[str, Any]:
     """Each instance stands for the box that it overlaps most. A refused question is wrong, even if nothing is right."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for question in questions:
         instances = asked.select(question.text, question.view).instances
         found = [

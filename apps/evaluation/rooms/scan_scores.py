@@ -31,7 +31,11 @@ OTHER_FURNITURE = 39  # ScanNet's 18th class of instances, for which no phrase a
 STRUCTURE = ("wall", "floor", "ceiling")  # which have no instances
 LEAST_OPACITY = 0.1  # OpenGaussian's
 LEAST_POINTS = 100  # of an instance, labelled or found
-AP_IOUS = {"instance_ap": np.arange(50, 95, 5) / 100, "instance_ap_50": [0.5], "instance_ap_25": [0.25]}
+AP_IOUS = {
+    "instance_ap": [percent / 100 for percent in range(50, 95, 5)],
+    "instance_ap_50": [0.5],
+    "instance_ap_25": [0.25],
+}
 NEAR_METRES = 0.1
 
 
