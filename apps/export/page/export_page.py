@@ -76,7 +76,7 @@ def _report(
         kept += f". Degree {trained} does not fit megabytes={settings.megabytes:g}; sh_degree={trained} keeps it"
     print(f"The page is {megabytes:.3g} MB, with {kept}.")
     if answers.objects:
-        print(f"It lists {len(answers.listed):,} whole things, and has their parts on request.")
+        print(f"Its list of things and structure has {len(answers.listed):,} rows, with parts on request.")
     if answers.words:
         found = sum("region" in word for word in answers.words)
         print(f"Its search knows {len(answers.words):,} words, and finds {found:,}. Add more with phrases=[...].")

@@ -3,7 +3,7 @@ import { clamp, dot, minus, mixed, norm } from "./vectors.js";
 import { View } from "./view.js";
 
 const TURN_GAIN = 1.6; // over the turn that would keep the picture under the finger
-const MOST_ZOOM = 2; // of the lens; any more is a blur
+const LEAST_ZOOM = 0.75, MOST_ZOOM = 2; // of the lens; any more is a blur
 const LEAST_PROGRESS = 0.3; // of a step; with less, the way is blocked
 const OF_THE_WAY = 0.6; // to what was double-clicked
 
@@ -30,18 +30,21 @@ export class RoomView extends View {
     this.jumpTo({ ...this.pose, ...this.walkway.turned(this.pose, radians * dx, radians * dy) }, true);
   }
 
-  /** On the level, but for `dy`. Walking widens the lens again. */
+  /** On the level, but for `dy`. Walking brings the lens back to normal. */
   pan(dx, dy, ahead = 0) {
-    const zoom = Math.max(1, this.pose.zoom * Math.exp(-4 * Math.hypot(dx, dy, ahead)));
+    const zoom = this.pose.zoom ** Math.exp(-8 * Math.hypot(dx, dy, ahead));
     this.jumpTo({ ...this.pose, zoom, target: this.walked([-dx, -dy, ahead]) }, true);
   }
 
-  /** It walks. Where the way ahead is blocked the lens takes over, and it is the first to give way again. */
+  /** It walks. Where the way is blocked the lens takes over, and it is the first to go back. */
   zoom(factor) {
     const ahead = -Math.log(factor) / 2, target = this.walked([0, 0, ahead]);
     const progress = dot(minus(target, this.eye), this.levelAxes[2]) / (ahead * this.scene.distance);
-    if (progress > LEAST_PROGRESS && this.pose.zoom === 1) return this.jumpTo({ ...this.pose, target }, true);
-    this.jumpTo({ ...this.pose, zoom: clamp(this.pose.zoom / factor, 1, MOST_ZOOM) }, true);
+    const { zoom } = this.pose, goesBack = (zoom - 1) * ahead < 0;
+    if (progress > LEAST_PROGRESS && !goesBack) return this.jumpTo({ ...this.pose, target }, true);
+    const least = this.walkway.arc ? 1 : LEAST_ZOOM; // a wider lens would show what no photo saw
+    const limits = goesBack ? [Math.min(zoom, 1), Math.max(zoom, 1)] : [least, MOST_ZOOM];
+    this.jumpTo({ ...this.pose, zoom: clamp(zoom / factor, ...limits) }, true);
   }
 
   get levelAxes() {

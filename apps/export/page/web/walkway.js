@@ -3,7 +3,8 @@ import { along, clamp, minus, norm } from "./vectors.js";
 
 const DEGREE = Math.PI / 180, TURN = 2 * Math.PI;
 const STEEPEST = 89.8 * DEGREE;
-const PITCH_SLACK = [-15 * DEGREE, 5 * DEGREE], YAW_SLACK = 5 * DEGREE;
+const PITCH_SLACK = [-10 * DEGREE, 5 * DEGREE]; // below and above the photos' usual range
+const YAW_MARGIN = 5 * DEGREE; // within their arc, since a window is often wider than a photo
 const WIDEST_UNSEEN = 45 * DEGREE; // between the edges of two photos, for a turn to go on across it
 const FLIGHT_CHECKS = 24, FLIGHT_SLACK = 3; // points along a flight, and their distance from a place, in reaches
 
@@ -22,7 +23,8 @@ export class Walkway {
     this.pitches = usual.map((pitch, end) => clamp(pitch + PITCH_SLACK[end], -STEEPEST, STEEPEST));
     const gaps = yaws.map((yaw, i) => (yaws[i + 1] ?? yaws[0] + TURN) - yaw), widest = Math.max(...gaps);
     if (widest > 2 * Math.atan(lens.size[0] / 2 / lens.focal[0]) + WIDEST_UNSEEN) {
-      this.arc = { middle: yaws[gaps.indexOf(widest)] + widest / 2 + Math.PI, half: Math.PI - widest / 2 + YAW_SLACK };
+      const half = Math.max(Math.PI - widest / 2 - YAW_MARGIN, 2 * YAW_MARGIN);
+      this.arc = { middle: yaws[gaps.indexOf(widest)] + widest / 2 + Math.PI, half };
     }
   }
 

@@ -193,7 +193,7 @@ def test_keys_work_at_once_and_turn_no_further_than_the_photos_looked(tmp_path):
         for key in ["ArrowLeft"] * 8 + ["KeyW"] * 3:
             tab.keyboard.press(key)
         eye, heading = eye_and_heading(tab)
-        assert np.degrees(heading) == pytest.approx(145, abs=0.5) and 2.4 < eye[0] < 2.9
+        assert np.degrees(heading) == pytest.approx(135, abs=0.5) and 2.4 < eye[0] < 2.9
 
     in_browser(file, visit, size=(120, 80))
 
