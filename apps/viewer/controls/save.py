@@ -37,7 +37,7 @@ class SaveControls:
 
     def saved_run(self) -> Path | None:
         """The run that holds the edits, which is saved now if need be. None without edits."""
-        return self._page.workspace.history.last and (self._saved_in or self._save_run())
+        return (self._saved_in or self._save_run()) if self._page.workspace.history.done else None
 
     @property
     def _saved_in(self) -> Path | None:
