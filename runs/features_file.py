@@ -34,7 +34,7 @@ def write_features(
     storage: Storage = "unchanged",
 ) -> None:
     features, metadata = features.detach(), {"teacher": json.dumps(teacher)}
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, affine in (("decoder", decoder), ("palette", palette)):
         if affine is not None:
             tensors |= {f"{name}.weight": affine.weight.float(), f"{name}.bias": affine.bias.float()}

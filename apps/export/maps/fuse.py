@@ -71,10 +71,10 @@ def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None)
             f"{typical_depth:.3g} far. Change voxel or max_depth."
         )
     normals, vertices = _normals(vertices, faces), vertices * volume.voxel
-    vertices, faces, normals, colors = (
+    points, triangles, outwards, colors = (
         part.cpu().numpy() for part in (vertices, faces, normals, _colors(maps, vertices.float(), volume))
     )
-    return Surface(vertices, faces, normals, colors, volume.voxel, gap * typical_depth)
+    return Surface(points, triangles, outwards, colors, volume.voxel, gap * typical_depth)
 
 
 def _blocks(maps: Sequence[DepthMap], given: float | None, pixel_width: float) -> tuple[Tensor, float]:

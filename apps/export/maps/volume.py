@@ -79,7 +79,7 @@ class Volume:
             keys = pack(blocks + around[:, None])
             rows = torch.searchsorted(self.keys, keys).clamp_max(len(self.keys) - 1)
             grids = known.new_empty(len(blocks), BLOCK + 1, BLOCK + 1, BLOCK + 1)
-            sides = product([(slice(BLOCK), slice(BLOCK)), (BLOCK, 0)], repeat=3)
+            sides = product([(slice(BLOCK), slice(BLOCK)), (slice(BLOCK, None), slice(1))], repeat=3)  # to, from
             for neighbours, (x, y, z) in zip(rows.where(self.keys[rows] == keys, len(self.keys)), sides, strict=True):
                 grids[:, x[0], y[0], z[0]] = known[:, x[1], y[1], z[1]][neighbours]
             yield blocks, grids
