@@ -141,6 +141,7 @@ def _convergence_depth(frames: list[_Frame]) -> float:
     across = np.eye(3) - axes[:, :, None] * axes[:, None]
     if np.linalg.eigvalsh(across.mean(0))[0] > 0.01:
         focus = np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, centers))
-        if (depth := float(np.median(((focus - centers) * axes).sum(1)))) > 0.1:
-            return depth
+        low, depth = np.quantile(((focus - centers) * axes).sum(1), [0.25, 0.5])
+        if low > 0 and depth > 0.1:  # half of a panorama's views look away from any point
+            return float(depth)
     return 2.0

@@ -66,7 +66,8 @@ def _cluster(points: Tensor, weights: Tensor, size: int) -> tuple[Tensor, Tensor
     centers = fit_centers(points[:: len(points) // _CELL_SAMPLES + 1], _CELLS, generator)
     cells, is_seed = nearest(points, centers), torch.zeros_like(weights, dtype=torch.bool)
     is_seed[draw(weights * (points - centers[cells]).square().sum(dim=1), size - len(centers), generator)] = True
-    entries, labels = [], torch.empty_like(cells)
+    labels = torch.empty_like(cells)
+    entries: list[Tensor] = []
     by_cell = cells.argsort(stable=True).split(cells.bincount(minlength=len(centers)).tolist())
     for center, rows in zip(centers, by_cell, strict=True):
         own = points[rows]

@@ -1,6 +1,7 @@
 import json
 import struct
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from scene.panorama import FACES, wraps_around
 from scene.poses.adjust import _as_panoramas
 from scene.poses.cameras import ALL_TERMS, POSE_TERMS
 from scene.poses.given import cameras_of
+from scene.seed_points import seed_points
 from scene.settings import SceneSettings
 from scene.upright import up_of
 from teachers.cache import target_files
@@ -176,3 +178,11 @@ def test_panoramas_without_poses_are_refused_but_not_photos_of_their_shape(folde
         opened(folder / "images")
     photo = panorama(0)[1][16:48, 20:84]
     assert not wraps_around(photo) and not wraps_around(np.pad(photo, ((0, 0), (1, 1), (0, 0))))
+
+
+def test_points_without_keypoints_surround_the_panoramas(folder):
+    write_transforms(folder)
+    capture = opened(folder, depth=False)
+    capture = replace(capture, views=[view for view in capture.views if view.face != "back"])
+    points = seed_points(capture, 200, torch.Generator(), torch.device("cpu"))[0]
+    assert (points - capture.views[1].camera.center).norm(dim=1).median() > 2 * capture.extent
