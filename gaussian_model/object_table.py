@@ -10,7 +10,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_PER_OBJECT = ("members", "whole_weights", "pooled", "crops", "views", "support", "areas", "roles")
+_PER_OBJECT = (
+    "members",
+    "whole_weights",
+    "pooled",
+    "crops",
+    "views",
+    "support",
+    "areas",
+    "roles",
+    "unseen",
+    "is_corrected",
+)
 
 
 class Role(IntEnum):
@@ -38,6 +49,9 @@ class ObjectTable:
     up: Tensor  # [3], of unit length
     roles: Tensor | None = None  # uint8 [O], of Role; None until the things have been found
     names: Mapping[int, str] = field(default_factory=dict)  # by id: those given by masks or the user, and structure's
+    # [O, 2]: its box's least width, and how far that goes on below what was seen, in diagonals of what was seen
+    unseen: Tensor | None = None
+    is_corrected: Tensor | None = None  # bool [O]: the user gave its name
 
     def __len__(self) -> int:
         return len(self.members)
@@ -66,8 +80,13 @@ class ObjectTable:
 
     def with_objects_of(self, other: ObjectTable) -> ObjectTable:
         """These objects and then the other's, which are sets of the same superpoints."""
-        theirs = other.tensors
-        columns = {name: torch.cat([own, theirs[name]]) for name, own in self.tensors.items() if name in _PER_OBJECT}
+        columns = {}
+        for name, either in (self.tensors | other.tensors).items():
+            if name in _PER_OBJECT:  # one that only one of them has is zero in the other
+                parts = (
+                    each.tensors.get(name, either.new_zeros(len(each), *either.shape[1:])) for each in (self, other)
+                )
+                columns[name] = torch.cat([*parts])
         names = {**self.names, **{len(self) + own_id: name for own_id, name in other.names.items()}}
         return replace(self, **columns, names=names)
 

@@ -16,7 +16,7 @@ from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, weights_in_pixel
 from semantics.kmeans import sum_by
-from semantics.objects.search import ObjectSearch, Vocabulary
+from semantics.objects.search import ObjectSearch
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
 from semantics.sentences import canonical
@@ -24,6 +24,8 @@ from semantics.settings import THRESHOLD, SelectSettings, check_threshold
 from semantics.superpoint_cache import cached_superpoints
 from semantics.superpoint_features import SuperpointFeatures, describe_superpoints
 from semantics.things.find import find_things
+from semantics.things.nouns import CAPTION_WORDS, PICTURES, Vocabulary
+from semantics.things.rows import STRUCTURE_NAMES
 from teachers.phrases import embed_phrases
 from teachers.pictures import Picture, embed_picture
 from teachers.vocabulary import is_at_hand, vocabulary_of, words_of
@@ -80,7 +82,8 @@ class FeatureField:
         if (table := self.model.objects) is None:
             return None
         if table.roles is None and self._cameras:
-            table = find_things(self.model, table, self._cameras)
+            nouns = self.vocabulary if self._has_vocabulary else None  # as at the end of training
+            table = find_things(self.model, table, self._cameras, nouns, self.settings)
         weights = weights_of(self._cache_folder)
         search = ObjectSearch(self.model, table, lambda: self.vocabulary, weights, self.settings)
         return search if len(search.catalog) else None
@@ -140,10 +143,24 @@ class FeatureField:
 
     def find(self, phrase: str, threshold: float = THRESHOLD) -> Selection:
         """By its looks alone: `select` reads a phrase's relation."""
-        embedding = self.embed_queries([phrase])[0]
         if self.objects is None:
-            return self.match(embedding, threshold)
-        return self.objects.find(canonical(phrase, self._nouns), embedding, _strictness(threshold))
+            return self.match(self.embed_queries([phrase])[0], threshold)
+        strictness, embedding = (
+            _strictness(threshold),
+            None if self.is_name(phrase) else self.embed_queries([phrase])[0],
+        )
+        return self.objects.find(canonical(phrase, self._nouns), embedding, strictness)
+
+    def thing_terms(self, phrase: str) -> dict[str, Tensor]:
+        """For fitting: what says whether the phrase names each thing, in the order of their ids."""
+        plain, embedding = canonical(phrase, self._nouns), self.embed_queries([phrase])[0]
+        return self.needs_objects("fitting").thing_terms(plain, embedding)
+
+    def is_name(self, phrase: str) -> bool:
+        """Whether only the things that were given that name answer to it, so that it needs no embedding."""
+        plain = canonical(phrase, self._nouns)
+        is_noun = plain in self._noun_embeddings[0] and plain not in STRUCTURE_NAMES
+        return not is_noun and self.objects is not None and bool(self.objects.named(plain))
 
     def match(self, embedding: Tensor, threshold: float = THRESHOLD) -> Selection:
         """From a phrase's unit-length embedding [C]. It reads no Gaussian's feature, and nothing back to the host."""
@@ -160,7 +177,9 @@ class FeatureField:
 
     def strengths(self, phrase: str, selection: Selection) -> Tensor:
         """[N]: how well the phrase suits each Gaussian of its selection, to compare phrases by."""
-        return selection.scores if self.objects is None else self.objects.strengths(self.embed_queries([phrase])[0])
+        if self.objects is None or self.is_name(phrase):
+            return selection.scores
+        return self.objects.strengths(self.embed_queries([phrase])[0])
 
     def pick(self, camera: Camera, x: int, y: int) -> Selection:
         """The one object in column x and row y, or nothing."""
@@ -216,11 +235,15 @@ class FeatureField:
     def _noun_embeddings(self) -> tuple[dict[str, int], Tensor]:
         """Those that are shipped, and the row of each."""
         words, embeddings = self.vocabulary if self._has_vocabulary else ([], torch.empty(0))
-        return {word: row for row, word in enumerate(words)}, embeddings
+        rows = {word: row for row, word in enumerate(words)}
+        if rows.keys() >= set(PICTURES):
+            picture = F.normalize(embeddings[[rows[word] for word in PICTURES]].mean(dim=0, keepdim=True), dim=1)
+            return rows | dict.fromkeys(CAPTION_WORDS, len(words)), torch.cat([embeddings, picture])
+        return rows, embeddings
 
     @cached_property
     def _nouns(self) -> set[str]:
-        return set(words_of(self.teacher))
+        return {*words_of(self.teacher), *CAPTION_WORDS}
 
     @cached_property
     def _negative_cosines(self) -> Tensor:

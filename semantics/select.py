@@ -56,7 +56,8 @@ def label(index: SceneIndex, phrases: Sequence[str], threshold: float = THRESHOL
 
 def embed_together(index: SceneIndex, questions: Iterable[Question]) -> None:
     """In one batch, which is quicker than one by one as they are asked."""
-    if phrases := [phrase for question in questions for phrase in _phrases(index, question)]:
+    asked = (phrase for question in questions for phrase in _phrases(index, question))
+    if phrases := [phrase for phrase in asked if not index.field.is_name(phrase)]:
         index.field.embed_queries(phrases)
 
 

@@ -1,7 +1,8 @@
 """The thresholds that shape a selection, apart from the learned weights. FeatureField and find_objects take them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from semantics.things.settings import ThingSettings
 from utils.user_error import UserError
 
 THRESHOLD = 0.7  # of the way from the scene's usual cosine to the best one nearby
@@ -78,6 +79,7 @@ class RelationSettings:
 class SelectSettings:
     superpoints: SuperpointSettings = SuperpointSettings()
     agreement: AgreementSettings = AgreementSettings()
+    things: ThingSettings = field(default_factory=ThingSettings)
     relations: RelationSettings = RelationSettings()
 
     # Scoring superpoints by their mean feature
@@ -98,6 +100,7 @@ class SelectSettings:
     twin_cosine: float = 0.94  # fragments that look so alike are two things side by side,
     twin_areas: float = 0.4  # if the smaller has so much of the larger one's area
     twin_fit: float = 0.9  # and each fits the query so well
+    sure_thing: float = 0.5  # two things of this confidence are never one instance
     least_area: float = 0.1  # of an instance, against the best one
     least_fit: float = 0.7  # likewise
 
@@ -106,14 +109,6 @@ class SelectSettings:
     contained: float = 0.8  # of a child lies in its parent
     parent_growth: float = 1.1  # of a parent over its child, at least
     pick_smaller: float = 0.15  # a pick's merit is the confidence times the area to the minus this
-    least_word_fit: float = 0.75  # of the best everyday nouns' similarity, for a word of one's own to name an object
-    least_clearness: float = 1.0  # the similarity of an object's best nouns, below which its name is a guess
-
-    # Wholes: "red bicycle" may fit only the tubing, and still means the bicycle.
-    cut: tuple[float, float] = (0.15, 0.85)  # of an object lies in a selection that cuts through it
-    least_cut: int = 3  # objects named by the phrase's noun are cut through
-    least_growth: float = 4.0  # of the whole over the selection
-    held: float = 0.7  # of the selection lies in the whole
 
 
 def check_threshold(threshold: float) -> None:

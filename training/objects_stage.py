@@ -34,9 +34,10 @@ def with_objects(
     if table is None:
         print("No objects: the masks of the views agree on nothing. More views or more steps may help.")
         return model, {"objects": 0}
-    table = find_things(geometry, table, [view.camera for view in data.capture.train_views])
-    if is_at_hand(targets.identity):
-        search = ObjectSearch(geometry, table, lambda: vocabulary_of(targets.identity, None))
+    nouns = vocabulary_of(targets.identity, None) if is_at_hand(targets.identity) else None
+    table = find_things(geometry, table, [view.camera for view in data.capture.train_views], nouns)
+    if nouns is not None:
+        search = ObjectSearch(geometry, table, lambda: nouns)
         names = dict.fromkeys(filter(None, (each.name for each in search.things[:NAMED_OBJECTS])))
         tqdm.write(f"In the scene: {', '.join(names)}")
     model = replace(model, objects=table.to(model.means.device))

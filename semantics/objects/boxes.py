@@ -14,7 +14,7 @@ MOST_POINTS = 4096
 FAR_OFF = 2.2  # times the radius that holds three quarters of the points; what lies beyond is a stray
 STRAY_FRACTION = 0.05  # of the rest, at most, left outside the box at each end of each axis
 WIDEST_GAP = 0.008  # of the length; a wider one parts strays from the thing
-_HEADING_STRAYS = 0.02  # left out at each end, in choosing the heading
+_HEADING_STRAYS = 0.06  # left out at each end, in choosing the heading
 _HEADINGS = 45  # tried in a quarter turn
 _EXTENT_FAR_OFF, _EXTENT_STRAYS = 2, 0.01  # as FAR_OFF and STRAY_FRACTION, for the axis-aligned box
 
@@ -58,18 +58,24 @@ def surface_points(means: Tensor, weights: Tensor) -> Tensor:
     return points[distances <= FAR_OFF * distances.quantile(0.75)]
 
 
-def upright_box(points: Tensor, up: Tensor) -> Box:
-    """The one with the shortest outline from above, about float64 points [M, 3]."""
+def upright_axes(up: Tensor) -> Tensor:
+    """Float64 [3, 3] on the CPU: a rotation whose last column is up."""
     up = torch.nn.functional.normalize(up.cpu().double(), dim=0)
     east = torch.nn.functional.normalize(torch.linalg.cross(up, torch.eye(3).double()[up.abs().argmin()]), dim=0)
+    return torch.stack([east, torch.linalg.cross(up, east), up], dim=1)
+
+
+def upright_box(points: Tensor, up: Tensor) -> Box:
+    """The one with the least area from above, about float64 points [M, 3]."""
+    east, north, up = upright_axes(up).T
     angles = torch.arange(2 * _HEADINGS, dtype=torch.float64)[:, None] * (math.pi / 2 / _HEADINGS)
-    headings = angles.cos() * east + angles.sin() * torch.linalg.cross(up, east)
+    headings = angles.cos() * east + angles.sin() * north
     spread, strays = (
         np.sort((headings @ points.T).numpy()),
         round(_HEADING_STRAYS * (len(points) - 1)),
     )  # torch's is slow
     lengths = spread[:, -1 - strays] - spread[:, strays]
-    first = int((lengths[:_HEADINGS] + lengths[_HEADINGS:]).argmin())
+    first = int((lengths[:_HEADINGS] * lengths[_HEADINGS:]).argmin())
     along = headings[first if lengths[first] >= lengths[first + _HEADINGS] else first + _HEADINGS]
     rotation = torch.stack([along, torch.linalg.cross(up, along), up], dim=1)
     low, high = _extents(points @ rotation)

@@ -70,6 +70,13 @@ class Catalog:
         return numbers.masked_fill(is_owned == 0, -1)
 
     @cached_property
+    def stands(self) -> Tensor:
+        """bool [O]: furniture on the floor."""
+        return (
+            torch.zeros_like(self.ids).bool() if self.table.unseen is None else self.table.unseen[self.ids].any(dim=1)
+        )
+
+    @cached_property
     def is_occupied(self) -> Tensor:
         """bool [P]: edits may have emptied the others."""
         return torch.zeros_like(self.masses, dtype=torch.bool).index_fill_(0, self.table.superpoints, True)
@@ -138,6 +145,9 @@ class Catalog:
         """Float64 [M, 3] on the CPU, in the capture's frame: a sample of the surface that those Gaussians make."""
         means, weights = self._on_host
         return surface_points(means[indices], weights[indices]) + torch.tensor(self.model.origin, dtype=torch.float64)
+
+    def seen_box(self, points: Tensor) -> Box:
+        return upright_box(points, self.table.up)
 
     @cached_property
     def _by_superpoint(self) -> tuple[Tensor, Tensor]:
@@ -247,7 +257,12 @@ class SceneObject:
 
     @cached_property
     def box(self) -> Box:
-        box = upright_box(self.points, self._catalog.table.up)
+        """About what the photos saw. That of furniture goes on down to the floor, and is as wide as a seat."""
+        box, unseen = self._catalog.seen_box(self.points), self._catalog.table.unseen
+        if unseen is not None and self._superpoints is None:
+            width, drop = unseen[self.id].cpu().double() * box.size.norm()
+            size = torch.cat([box.size[:2].clamp_min(width), box.size[2:] + drop])
+            box = Box(box.center - box.rotation[:, 2] * drop / 2, size, box.rotation)
         return Box(*(part.to(self._catalog.masses.device) for part in vars(box).values()))
 
     @cached_property

@@ -24,7 +24,7 @@ MOST_MEDIAN = 0.2  # similarity; with more, most of the scene is the thing asked
 PLAIN_COSINE = 0.9  # to some noun. A bare noun means every such thing, and a longer phrase the one that it fits best
 LEAST_OVERLAP = 0.1  # of two objects, before they compete
 GATE_SHARPNESS = 30.0
-_LEAST_PEAK = 3.0  # of the superpoints' logits, so that a thing that is present is never empty
+LEAST_PEAK = 3.0  # of the superpoints' logits, so that a thing that is present is never empty
 _MOST_VIEWS = 64  # more say nothing new
 
 
@@ -33,13 +33,6 @@ class Choice:
     logits: Tensor  # [P]; a superpoint is selected above 0
     fits: Tensor  # [O], as fractions of the best
     presence: Tensor  # []: the logit that the scene has such a thing
-
-    def joined(self, other: "Choice", superpoints: Tensor) -> "Choice":
-        """With those superpoints, bool [P], of a thing that the other chose."""
-        if not superpoints.any():
-            return self
-        logits = torch.where(superpoints, self.logits.clamp_min(_LEAST_PEAK), self.logits)
-        return Choice(logits, self.fits.maximum(other.fits), self.presence)
 
 
 class Chooser:
@@ -80,7 +73,7 @@ class Chooser:
         fractions = gates * odds / self._competing(odds)
         claimed = (fractions.reshape(-1, len(self._members)) @ self._members).reshape(*fractions.shape[:-1], -1)
         logits = self._superpoint["claims"] * claimed + self._superpoint["bias"]
-        logits = logits - (logits.amax(dim=-1, keepdim=True) - _LEAST_PEAK).clamp(max=0)
+        logits = logits - (logits.amax(dim=-1, keepdim=True) - LEAST_PEAK).clamp(max=0)
         return Choice(logits, fits, presence)
 
     def scores(self, similarities: Similarities) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,19 +10,28 @@ from utils.first_of_each import first_of_each
 
 
 def find_instances(
-    catalog: Catalog, selected: Tensor, fits: Tensor, settings: SelectSettings
+    catalog: Catalog, selected: Tensor, fits: Tensor, things: Tensor, settings: SelectSettings
 ) -> tuple[SceneObject, ...]:
     """The things among the selected superpoints, bool [P], best first. `fits` [O] are the objects' own scores.
 
-    The selection is tiled with whole objects, largest first. Those that lie together are one thing, as a bicycle's
-    wheels and frame are, unless they are twins. What is left over joins the nearest, so that they add up.
+    `things` are the numbers of the whole things in it, best first. The rest is tiled with objects, largest first.
+    Those that lie together are one thing, as a bicycle's
+    wheels and frame are, unless they are twins, or
+    furniture or sure things both. What is left over joins the nearest, so that they add up.
     """
     if not (shown := selected & (catalog.masses > 0)).any():
         return ()
-    numbers = _fragments(catalog, shown, settings)
+    rest = shown & ~catalog.members[things].any(dim=0)
+    numbers = torch.cat([things, _fragments(catalog, rest, settings)]) if rest.any() else things
+    is_thing = torch.arange(len(numbers), device=numbers.device) < len(things)
     fits, areas, looks = fits[numbers], catalog.areas[numbers], catalog.table.pooled[catalog.ids[numbers]]
     is_like = (looks @ looks.T > settings.twin_cosine) & (areas[:, None] > settings.twin_areas * areas)
     is_like &= fits > settings.twin_fit
+    for is_whole in (
+        is_thing & catalog.stands[numbers],
+        is_thing & (catalog.confidences[numbers] > settings.sure_thing),
+    ):
+        is_like |= is_whole & is_whole[:, None]
     groups = _connected(_lie_together(catalog, numbers, shown, settings) & ~(is_like & is_like.T))
 
     fits, areas, confidences = (part.cpu() for part in (fits, areas, catalog.confidences[numbers]))
@@ -31,7 +40,7 @@ def find_instances(
     ranked = (fits + 0.2 * confidences + 0.03 * areas.log()).argsort(descending=True, stable=True).tolist()
     is_sound = (areas >= settings.least_area * areas[ranked[0]]) & (fits >= settings.least_fit * fits[ranked[0]])
     is_sound[ranked[0]] = True
-    fragments = [numbers[groups[index]] for index in ranked if is_sound[index]]
+    fragments = [numbers[groups[index]] for index in ranked if is_sound[index] or groups[index][0] < len(things)]
     owners = _owners(catalog, fragments, selected)
     return tuple(catalog.instance(fragments[each].tolist(), owners == each) for each in owners[shown].unique().tolist())
 

@@ -61,22 +61,11 @@ class Likeness:
         own = torch.where(is_picture, as_picture * self._is_pictured, own)
         return Similarities(own, torch.where(is_picture, 1, negatives), plainness, is_picture)
 
-    def best_words(self, embeddings: Tensor) -> Tensor:
-        """int64 [O]: for each object, the row of `embeddings` [V, C] that suits it best."""
-        cosines = self._embeddings.sum(dim=1) @ embeddings.to(self._embeddings).T
-        return (cosines - COMMON_WORDS * cosines.median(dim=0).values).argmax(dim=1)
-
-    def fits(self, embeddings: Tensor) -> Tensor:
-        """[O]: how well one word for each object, [O, C], suits it; 1 is as well as its best everyday nouns."""
-        if self._nouns is None:
-            return torch.ones_like(self._embeddings[:, 0, 0])
-        own = self._in_units((self._embeddings @ embeddings.to(self._embeddings)[:, :, None])[..., 0])
-        return own.mean(dim=1) / self._negatives.mean(dim=1).clamp_min(1e-6)
-
-    @property
-    def clearness(self) -> Tensor:
-        """[O], about 1: how well some noun suits each object. Shadows and shreds suit none."""
-        return self._negatives.mean(dim=1) if self.has_nouns else torch.ones_like(self._embeddings[:, 0, 0])
+    def suitability(self, embeddings: Tensor) -> Tensor:
+        """[O, V], for words [V, C] to compete by. Differences are in units of normalised similarity, given nouns."""
+        cosines = self._embeddings.mean(dim=1) @ embeddings.to(self._embeddings).T
+        scale = self._scale[1].mean() if self.has_nouns else 1
+        return scale * (cosines - COMMON_WORDS * cosines.median(dim=0).values)
 
     def _in_units(self, cosines: Tensor) -> Tensor:
         offsets, factors = self._scale

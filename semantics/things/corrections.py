@@ -34,11 +34,14 @@ def named(table: ObjectTable, rows: Tensor, name: str) -> ObjectTable:
     )
     is_structure = name.lower() in STRUCTURE_NAMES
     role, name = (Role.STRUCTURE, name.lower()) if is_structure else (Role.THING, name)
-    table = entered(table, inside[None], [role], [name])
+    table, ids = entered(table, inside[None], [role], [name])
+    is_corrected = torch.zeros_like(table.members[:, 0]) if table.is_corrected is None else table.is_corrected
     roles = roles_of(table).clone()
     merged = (is_touched & ~goes_on & (roles[: len(is_touched)] == Role.DISMISSED)).nonzero()[:, 0]
     roles[merged] = Role.PART
-    return replace(table, roles=roles, names=_without(table, merged))
+    return replace(
+        table, roles=roles, names=_without(table, merged), is_corrected=is_corrected.index_fill(0, ids, True)
+    )
 
 
 def dismissed(table: ObjectTable, rows: Tensor) -> ObjectTable:

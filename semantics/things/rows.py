@@ -24,8 +24,10 @@ def roles_of(table: ObjectTable) -> Tensor:
     return torch.zeros_like(table.views, dtype=torch.uint8) if table.roles is None else table.roles
 
 
-def entered(table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequence[str | None]) -> ObjectTable:
-    """The table with those sets, bool [K, P]. A set that is an object already keeps that object's id."""
+def entered(
+    table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequence[str | None]
+) -> tuple[ObjectTable, Tensor]:
+    """The table with those sets, bool [K, P], and their ids. A set that is an object already keeps that object's id."""
     table, masses = replace(table, roles=roles_of(table)), masses_of(table)
     members, is_occupied = table.members.float(), table.superpoints.bincount(minlength=len(masses)) > 0
     sizes, counts = sets.float() @ masses, (sets & is_occupied).float() @ members.T
@@ -47,6 +49,8 @@ def entered(table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequ
         areas=weights @ (table.areas / table.whole_weights.clamp_min(1e-12)) * sizes[is_new],
         roles=table.roles.new_zeros(len(weights)),
         names={},
+        unseen=None,
+        is_corrected=None,
     )
     closest = iter(ious.argmax(dim=1).tolist())
     inherited = [table.names.get(next(closest)) if fresh else None for fresh in is_new.tolist()]
@@ -57,4 +61,4 @@ def entered(table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequ
         roles=roles_of(table).index_put((ids,), roles_of(table).new_tensor(roles)),
         whole_weights=table.whole_weights.index_put((ids,), sizes),
         names={**table.names, **{own_id: name for own_id, name in zip(ids.tolist(), names, strict=True) if name}},
-    )
+    ), ids

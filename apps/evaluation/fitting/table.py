@@ -117,7 +117,7 @@ def table_of(run: Run, labels_folder: Path, photos: Mapping[str, View]) -> Table
     catalog = field.needs_objects("fitting").catalog
     members, merged = (catalog.members.T > 0).unique(dim=0, return_inverse=True)
     is_room = (labels_folder / BOXES_FILE).is_file()
-    views = [_in_boxes(run, catalog, labels_folder)] if is_room else list(_in_masks(run, labels_folder, photos))
+    views = [_in_boxes(run, catalog, labels_folder)] if is_room else list(in_masks(run, labels_folder, photos))
     present = list(dict.fromkeys(phrase for view in views for phrase in view.phrases))
     if not present:
         raise UserError(f"every mask in '{labels_folder}' is empty, so there is nothing to fit to.")
@@ -154,7 +154,7 @@ class _LabelledView(NamedTuple):
     areas: Tensor  # [K] on the CPU, likewise
 
 
-def _in_masks(run: Run, folder: Path, photos: Mapping[str, View]) -> Iterator[_LabelledView]:
+def in_masks(run: Run, folder: Path, photos: Mapping[str, View]) -> Iterator[_LabelledView]:
     by_view = defaultdict(list)
     for label in read_labels(folder, run.cameras)[1]:
         if label.mask.any():

@@ -23,6 +23,8 @@ def ious_in(room: Room, things: Sequence[SceneObject]) -> np.ndarray:
         if room.axes is None:
             return box
         inside = ((thing.points - box.center) @ box.rotation).clamp(-box.size / 2, box.size / 2)
+        low, high = inside.aminmax(dim=0)  # furniture's box also holds what was not seen of it
+        inside = (inside - (low + high) / 2) * box.size / (high - low).clamp_min(1e-12)
         return box_around(box.center + inside @ box.rotation.T, room.axes)
 
     return box_ious([box_of(thing) for thing in things], [each.box for each in room.boxes])

@@ -21,7 +21,7 @@ def halves(saved_run, still_life, device):
     model = still_life(False)
     superpoints = torch.cat([torch.arange(60) % 2, torch.arange(60, 180) // 60 + 1])
     objects = [("apple", [0], 0.9), ("apple", [1], 0.85), ("teapot", [2], 0.9), ("books", [3], 0.9)]
-    model = with_objects(model, superpoints, [*objects, *[("table", [2, 3], 0.5)] * 3])
+    model = with_objects(model, superpoints, [*objects, *[("table", [2, 3], 0.5)] * 3], things=[2, 3])
     model = replace(model, objects=replace(model.objects, areas=torch.tensor([0.03, 0.01, *[0.03] * 5])))
     return saved_run(model=model, device=device)
 
@@ -30,7 +30,7 @@ def test_instances_add_up_to_their_selection_even_with_superpoints_of_no_fragmen
     catalog = FeatureField.of(halves).objects.catalog
     catalog.confidences[1] = 0.01
     selected = torch.tensor([True, True, False, True], device=device)
-    instances = find_instances(catalog, selected, torch.ones_like(catalog.sizes), SelectSettings())
+    instances = find_instances(catalog, selected, torch.ones_like(catalog.sizes), catalog.ids[:0], SelectSettings())
     assert sorted(each.superpoints.nonzero()[:, 0].tolist() for each in instances) == [[0, 1], [3]]
 
 

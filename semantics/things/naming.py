@@ -1,0 +1,63 @@
+"""Naming objects, by competition between the everyday nouns."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from gaussian_model.object_table import Role
+from semantics.objects.catalog import Catalog
+from semantics.objects.likeness import Likeness
+from semantics.things.nouns import Vocabulary, synonymy, thing_priors
+from semantics.things.settings import ThingSettings
+
+
+class Naming:
+    """For the O objects of a catalog. A whole thing never takes structure's nouns, and seldom a part's."""
+
+    def __init__(self, catalog: Catalog, likeness: Likeness, nouns: Vocabulary | None, settings: ThingSettings) -> None:
+        self._catalog, self._likeness, self._settings = catalog, likeness, settings
+        self._words, self._nouns = ([], None) if nouns is None else (nouns[0], nouns[1].to(catalog.masses))
+
+    @cached_property
+    def chances(self) -> Tensor:
+        """[O, V]. It needs nouns."""
+        return (self._suitability / self._settings.temperature).softmax(dim=1)
+
+    @cached_property
+    def names(self) -> list[str | None]:
+        if self._nouns is None:
+            return [None] * len(self._catalog)
+        return [self._words[row] for row in self.chances.argmax(dim=1).tolist()]
+
+    @cached_property
+    def are_guesses(self) -> list[bool]:
+        return ((self._sureness < self._settings.least_sure) & bool(self._words)).tolist()
+
+    @cached_property
+    def merits(self) -> list[float]:
+        """High where the views agree on an object and its name is sure."""
+        return (self._catalog.confidences * (0.5 + self._sureness)).tolist()
+
+    def names_among(self, vocabulary: Vocabulary) -> list[str | None]:
+        """The best of those words, or None where an everyday noun suits an object far better than any of them."""
+        words, embeddings = vocabulary
+        best, rows = self._likeness.suitability(embeddings).max(dim=1)
+        least = -torch.inf if self._nouns is None else self._suitability.amax(dim=1) - self._settings.word_lead
+        return [
+            words[row] if suits else None for row, suits in zip(rows.tolist(), (best > least).tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _suitability(self) -> Tensor:
+        assert self._nouns is not None
+        priors = thing_priors(self._words, self._settings.part_prior).to(self._nouns).log()
+        is_thing = self._catalog.roles[:, None] == Role.THING
+        return self._likeness.suitability(self._nouns) + self._settings.temperature * priors * is_thing
+
+    @cached_property
+    def _sureness(self) -> Tensor:
+        """[O]: the chance of each one's name and its synonyms."""
+        if self._nouns is None:
+            return torch.zeros_like(self._catalog.sizes)
+        return (synonymy(self._nouns[self.chances.argmax(dim=1)], self._nouns) * self.chances).sum(dim=1)

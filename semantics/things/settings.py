@@ -1,0 +1,101 @@
+"""The thresholds that shape the structure and the things, apart from the learned weights.
+
+Lengths are in units of a surface's usual distance from the cameras, which is about 1.5 m in a room. Those of furniture
+are in statures: the cameras' height above the floor. So no capture needs a metric unit.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PlaneSettings:
+    """Finding the planes of floor, walls and ceiling."""
+
+    tolerance: float = 0.05  # a superpoint so near to a plane lies in it; more for a far one
+    least_area: float = 0.002  # of all surface lies in a plane
+    most_slope: float = 0.12  # of a floor against the cameras' up
+    beyond_weight: float = 5.0  # of what lies under a floor, against what lies in it; so a table top is none
+    most_walls: int = 40  # planes that are tried
+    widest_gap: float = 0.6  # within one wall
+    least_size: tuple[float, float] = (0.4, 0.6)  # a wall's width and height
+    least_distance: float = 0.25  # of a wall from its cameras
+    overhang: float = 0.3  # a wall goes on so far past its ends
+    depth_behind: float = 1.0  # what lies further behind a wall was seen through a door or a window
+    strip: float = 0.2  # a wall is judged in upright strips of this width
+    most_behind: float = 0.4  # of a clear strip's area lies behind it,
+    least_flat: float = 0.3  # and so much of what lies about it faces as the wall does
+    least_clear: float = 0.5  # of a wall lies in clear strips
+
+
+@dataclass(frozen=True)
+class StructureSettings:
+    """Telling structure from the things that lie in it or stand against it. Heights are in a plane's tolerances."""
+
+    least_wall_chance: float = 0.08  # of a wall's own nouns, or those of what is found on walls, over all its area
+    least_level_chance: float = 0.25  # likewise for a floor or a ceiling
+    wall_slab: tuple[float, float] = (1.5, 4)  # how far before a wall and behind it a superpoint is of it
+    level_slab: tuple[float, float] = (1, 8)
+    thickest: float = 4  # the rest of a fragment that is structure goes with it, up to this height
+    least_in_plane: float = 0.6  # of a fragment, for it to be structure or a fitting
+    least_fitting: float = 0.3  # the confidence of a fitting, such as a picture, a door or a rug
+    least_chance: float = 0.45  # of nouns that such a thing can have
+    largest_fitting: float = 0.9  # a larger one must have a noun of the kind that is found on its plane
+    stands_out: float = 0.8  # a fragment so far before a wall may have any thing's noun
+    foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
+
+
+@dataclass(frozen=True)
+class AnswerSettings:
+    """Turning what a phrase chose among all objects into whole things."""
+
+    least_structure: float = 0.5  # of an object, for it to answer only to structure's words
+    largest_mark: float = 0.01  # of a picture; a smaller object on structure answers to all but furniture's words
+    plain_cosine: float = 0.96  # of a phrase to some noun, for it to mean every such thing
+    least_covered: float = 0.8  # of a thing was chosen, for it to be taken whatever its name
+    least_touched: float = 0.02  # or else so much,
+    least_named: float = 0.35  # and its name is the phrase's noun with this chance
+    least_chosen: float = -0.5  # the logit of such a thing
+    least_unchosen: float = 0.0  # of one that only has the name
+    least_furniture: float = -0.3  # of one that stands on the floor, when furniture is asked for
+    lead: float = 0.5  # what was chosen of a thing whose logit is so far below the best is dropped,
+    best_fit: float = 0.95  # unless it fits so well
+    least_rest: float = 0.1  # of the choice lies outside the things that are taken, or else that is dropped
+
+
+@dataclass(frozen=True)
+class ThingSettings:
+    planes: PlaneSettings = PlaneSettings()
+    structure: StructureSettings = StructureSettings()
+    answers: AnswerSettings = AnswerSettings()
+
+    # Names
+    temperature: float = 0.08  # of the softmax over the nouns, in normalised similarity
+    part_prior: float = 0.3  # of a part's noun, such as "armrest", as the name of a whole thing
+    word_lead: float = 0.25  # a word of one's own names an object if it is at most so far below the best noun
+    least_sure: float = 0.5  # the chance of a name and its synonyms, below which it is a guess
+
+    # Fragments
+    least_confidence: float = 0.1  # of an object
+    most_taken: float = 0.3  # of an object, by surer ones
+    least_nested: float = 0.4  # the confidence of one that is cut out of another,
+    nested_size: float = 0.5  # if it is so much smaller
+    most_alike: float = 0.6  # and looks no more like it than this
+    link_radii: float = 2.0  # superpoints touch within so many times the sum of their radii,
+    link_gap: float = 0.03  # and this
+    least_fragment: float = 0.06  # a fragment's confidence
+
+    # Things, in statures
+    near: float = 0.12  # groups of fragments with a wider gap are never merged
+    longest_seat: float = 0.5
+    least_merge: float = 0.0  # the logit that two groups are of one thing
+    part_pull: float = 1.5  # added to that logit for a group that is surely named as a part
+    least_thing: float = 0.15  # the confidence of a thing's best fragment
+    least_standing: float = 0.4  # the chance of a noun of furniture, for a thing to reach the floor
+    highest_standing: float = 0.55  # unless it begins above this,
+    contact: float = 0.05  # or so near to the top of a wider thing
+    seat_width: float = 0.3  # at least; often only a chair's back shows
+    widest_leg: float = 0.2  # what is so slim and under furniture is no thing of its own
+    farthest: float = 8.0  # what is both further and longer is the backdrop, such as the sky or a hill
+    under: float = 0.08  # what is loose and so far below furniture's top is its legs
+    margin: float = 0.05  # about a thing, in which loose superpoints join it
+    least_touch: float = 0.4  # of a loose superpoint's links go to the thing that it joins
