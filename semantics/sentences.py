@@ -40,6 +40,8 @@ _SUPERLATIVES = {
     "nearest": "nearest|closest",
     "farthest": "f[au]rthest|most distant",
 }
+_SIZES = {"big": "largest", "large": "largest", "small": "smallest", "little": "smallest", "tall": "tallest"}
+_SIZES |= {"long": "longest", "short": "shortest"}
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _NUMBER = rf"(?:the )?(?P<number>{'|'.join(_COUNTS + _ORDINALS)}|[1-9]\d?(?:st|nd|rd|th)?)[- ]"
@@ -139,6 +141,14 @@ def read_sentence(text: str) -> Sentence:
     if _ANYTHING.fullmatch(subject) and (clauses or last or (is_plural and subject)):
         return Sentence(None, (*clauses, *last), is_plural)
     return Sentence(subject or text, (*clauses, *last), is_plural)
+
+
+def by_size(sentence: Sentence) -> Sentence | None:
+    """Reads "the big table" as "the biggest table". A crop does not show how large a thing is."""
+    size, _, rest = (sentence.subject or "").partition(" ")
+    if size not in _SIZES or not rest or sentence.is_plural:
+        return None
+    return Sentence(rest, (*sentence.clauses, Clause(_SIZES[size])))
 
 
 def has_relation(text: str) -> bool:

@@ -16,7 +16,7 @@ from semantics.relations.clauses import Clauses
 from semantics.relations.shape import Shape
 from semantics.relations.viewpoint import Viewpoint
 from semantics.selection import Selection
-from semantics.sentences import Clause, Sentence, Unanswerable, canonical, has_relation, read_sentence
+from semantics.sentences import Clause, Sentence, Unanswerable, by_size, canonical, has_relation, read_sentence
 from semantics.up_direction import up_of
 from utils.command_line import as_installed
 from utils.user_error import UserError
@@ -39,6 +39,8 @@ def placed(index: SceneIndex, question: Phrase | Placed, threshold: float, selec
     if isinstance(subject, Phrase):
         sentence, view = sentence_of(index, subject.words), subject.view or view
         found = _subject(index, sentence, threshold)
+        if (sized := by_size(sentence)) and index.objects is not None and not found.matched:
+            sentence, found = sized, _subject(index, sized, threshold)
     else:
         sentence, found = Sentence(subject.words), select(subject)
     steps = _steps(question, sentence, view)

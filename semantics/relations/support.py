@@ -52,7 +52,7 @@ def footing(thing: Shape, support: Shape, settings: RelationSettings, *, is_floo
     highest = thing.bottom + max(settings.sunk * thing.height, contact)
     if support.bottom > (thing.bottom if support.top > highest else highest) and not is_floor:
         return None
-    is_small = support.length < settings.least_support * thing.width
+    is_small = support.length < settings.least_support * math.sqrt(thing.length * thing.width)
     if (is_small or float(support.beside(thing.center[None])) > settings.overhang * thing.width) and not is_floor:
         return None
     heights, beside = support.distinct @ thing.up, thing.beside(support.distinct)

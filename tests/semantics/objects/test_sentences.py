@@ -1,7 +1,7 @@
 import pytest
 
 from semantics.grammar import Phrase, parse
-from semantics.sentences import canonical, read_sentence
+from semantics.sentences import by_size, canonical, read_sentence
 from teachers.vocabulary import nouns
 from utils.user_error import UserError
 
@@ -83,6 +83,11 @@ def test_the_name_of_one_thing_is_left_whole(text):
 def test_a_relation_that_is_not_understood_is_refused(text):
     with pytest.raises(UserError, match="Ask for 'X on Y'"):
         read_sentence(text)
+
+
+def test_a_size_can_be_read_as_its_superlative():
+    assert by_size(read_sentence("the big table on the rug")) == read_sentence("the biggest table on the rug")
+    assert not any(by_size(read_sentence(text)) for text in ("big tables", "red table", "long"))
 
 
 def test_a_view_may_be_named_in_words_but_no_file_from_a_browser():
