@@ -16,6 +16,7 @@ from rasterizer import Camera
 from scene.capture import View
 from semantics.field import NEGATIVES, FeatureField
 from semantics.selection import INSIDE
+from utils.thread_map import thread_map
 
 SMALL = 0.01  # of the picture
 SILHOUETTE_ALPHA = 0.7  # OpenGaussian's
@@ -31,13 +32,13 @@ class _Prediction(NamedTuple):
 
 def score_labels(asked: Verdicts, labels: list[Label], photos: Mapping[str, View], protocol: str) -> dict[str, Any]:
     """The means and the score of each (view, phrase) pair. `photos` are the capture's views, by the run's names."""
-    rendered = [as_rendered(label, photos.get(label.view.name)) for label in labels]
+    rendered = list(thread_map(lambda label: as_rendered(label, photos.get(label.view.name)), labels))
     labels = [label for label, _ in rendered]
     if protocol == "langsplat":
         predictions = _relevancy_masks(asked.index.field, labels)
     else:
         predictions = _selection_masks(asked, labels, alone=protocol == "selection")
-    scored = {prediction.number: _score_pair(*rendered[prediction.number], prediction) for prediction in predictions}
+    scored = dict(thread_map(lambda each: (each.number, _score_pair(*rendered[each.number], each)), predictions))
     pairs = [scored[number] for number in range(len(labels))]
 
     small = [pair["iou"] for pair in pairs if 0 < pair["area"] < SMALL]

@@ -17,6 +17,7 @@ from scene.capture import View
 from scene.panorama import Panorama, are_faces
 from scene.photo_recipe import PhotoRecipe
 from utils.mask_file import read_mask
+from utils.thread_map import thread_map
 from utils.user_error import UserError
 
 _ASPECT_TOLERANCE = 0.03
@@ -40,8 +41,8 @@ def read_labels(folder: Path, cameras: Sequence[RunCamera]) -> tuple[str, list[L
     for file in frames if is_ovs else []:
         name, objects = read_polygon_file(file)
         by_view[name] += objects
-    for file in [] if is_ovs else masks:
-        by_view[file.parent.relative_to(folder).as_posix()].append((file.stem, read_mask(file), None))
+    for file, mask in [] if is_ovs else zip(masks, thread_map(read_mask, masks), strict=True):
+        by_view[file.parent.relative_to(folder).as_posix()].append((file.stem, mask, None))
     if not any(by_view.values()):
         raise UserError(
             f"labels '{folder}' holds neither LERF-OVS's frame_*.json, LERF-Mask's <view>/<phrase>.png nor Replica's "

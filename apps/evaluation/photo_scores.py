@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
@@ -12,7 +13,8 @@ from apps.evaluation.lpips_distance import LpipsDistance
 from apps.evaluation.run_capture import open_targets, scored_views
 from runs.run import Run
 from scene.capture import Capture, View
-from scoring.view_scores import mean_scores, score_view
+from scoring.view_scores import load_truth, mean_scores, score_view
+from utils.thread_map import thread_map
 from utils.user_error import UserError
 
 SCORES = ("psnr", "ssim", "lpips", "feature_cosine", "depth_error")
@@ -32,11 +34,13 @@ def score_photos(
     except UserError as error:
         notes.append(f"No LPIPS: {error}")
     cameras, by_view = {named.name: named for named in run.cameras}, []
-    for name, view in tqdm(chosen.items(), desc="Scoring", unit="view", leave=False):
+    read_ahead = thread_map if targets is None or targets.are_regions else map  # dense targets are too large
+    truths = read_ahead(partial(load_truth, targets=targets), chosen.values())
+    for (name, view), truth in zip(tqdm(chosen.items(), desc="Scoring", unit="view", leave=False), truths, strict=True):
         named = cameras[name]
         seen = replace(view, camera=named.camera.resized(view.camera.width, view.camera.height))
         aligned = score_aligned(run.model, seen, named.exposure, capture.extent, lpips) if align else {}
-        by_view.append(score_view(run.model, seen, targets, lpips, named.exposure) | aligned)
+        by_view.append(score_view(run.model, seen, targets, lpips, named.exposure, truth) | aligned)
     means = mean_scores(by_view, (*SCORES, *ALIGNED_SCORES) if align else SCORES)
     for name, mean in means.items():
         if mean is not None and not math.isfinite(mean):

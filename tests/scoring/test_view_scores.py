@@ -9,7 +9,7 @@ from PIL import Image
 from apps.evaluation.lpips_distance import LpipsDistance
 from scene.capture import View
 from scene.photo_recipe import PhotoRecipe
-from scoring.view_scores import MOST_FEATURE_SIDE_PX, mean_scores, score_rendering, score_view
+from scoring.view_scores import MOST_FEATURE_SIDE_PX, load_truth, mean_scores, score_rendering, score_view
 from teachers.targets import DenseTarget
 
 
@@ -45,13 +45,13 @@ def test_a_half_masked_photo_scores_as_its_valid_half(view_of, random_model, mon
     monkeypatch.setitem(sys.modules, "lpips", SimpleNamespace(LPIPS=Difference))
     model, lpips = random_model(), LpipsDistance(torch.device("cpu"))
     masked, whole = score_view(model, view_of(valid=20), None, lpips), model.render(view_of().camera)
-    half = score_rendering(replace(whole, rgb=whole.rgb[..., :20]), view_of(width=20), None, None, lpips)
+    half = score_rendering(replace(whole, rgb=whole.rgb[..., :20]), load_truth(view_of(width=20), None), None, lpips)
     assert list(masked) == ["psnr", "ssim", "lpips"] and masked == pytest.approx(half, rel=1e-5)
 
 
 def test_scores_of_given_renderings_reduce_to_those_of_the_model(view_of, random_model):
     model, views = random_model(), [view_of(), view_of(valid=20)]
-    by_view = [score_rendering(model.render(view.camera), view, None, model.decoder) for view in views]
+    by_view = [score_rendering(model.render(view.camera), load_truth(view, None), model.decoder) for view in views]
     means = mean_scores(score_view(model, view, None) for view in views)
     assert means == mean_scores(by_view) and means["feature_cosine"] is None
     assert means["ssim"] == pytest.approx((by_view[0]["ssim"] + by_view[1]["ssim"]) / 2)

@@ -111,7 +111,7 @@ def test_a_photos_masked_pixels_count_in_neither_label_nor_answer(saved_run, tmp
     run, left = saved_run(), np.tile(np.arange(96) < 18, (64, 1))
     write_mask(tmp_path / "labels/front/apple.png", disc(18, 32, 8.5) & left | disc(60, 10, 9))
     labels, view = read_labels(tmp_path / "labels", run.cameras)[1], run.cameras[0]
-    photo = SimpleNamespace(undistort_map=lambda ids: (ids, torch.from_numpy(left)))
+    photo = SimpleNamespace(face=None, undistort_map=lambda ids: (ids, torch.from_numpy(left)))
     answers = Verdicts(index_of(run), EvaluateSettings.threshold, [])
     whole, masked = (score_labels(answers, labels, photos, "query")["miou"] for photos in ({}, {view.name: photo}))
     assert whole < 0.3 and masked > 0.8
