@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,13 @@ def number(key: str, given: Any) -> float:
     with suppress(*_UNFIT):
         return float(given)
     raise UserError(f"{key} is {shown(given)}; give a number.")
+
+
+def is_point(given: Any) -> bool:
+    """Numbers, as opposed to a selection."""
+    values = given.tolist() if isinstance(given, Tensor | np.ndarray) else given
+    first = values[0] if isinstance(values, list | tuple) and values else None
+    return isinstance(first, Real) and not isinstance(first, bool)
 
 
 def vector(key: str, given: Any) -> Vector:

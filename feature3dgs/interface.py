@@ -5,16 +5,18 @@ from dataclasses import replace
 from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from apps.asking.views import index_of
-from apps.editing.edit_steps import apply_step, edit_run, save_edited
+from apps.editing.edit_steps import apply_step, apply_whole, edit_run, save_edited
+from apps.editing.insert import insert
 from apps.editing.motion import Motion
 from apps.editing.paint import Color
+from apps.editing.standing import first_of, read_place
 from apps.editing.step_words import EditStep
 from apps.export.export_run import export_run
 from apps.export.settings import ExportSettings
@@ -249,6 +251,34 @@ class TrainedScene:
     def dismiss(self, what: What) -> "TrainedScene":
         """They are things no longer. Their Gaussians stay."""
         return self._edited(what, EditStep("dismiss", ""), clean=False)
+
+    @machine_errors_as_user_errors()
+    def insert(
+        self, thing: "TrainedScene | str | Path", at: What | Numbers, *, scale: float = 1.0, name: str | None = None
+    ) -> "TrainedScene":
+        """An extracted scene, its run or a splat file, standing at a point or on what is selected."""
+        if isinstance(thing, TrainedScene):
+            other = thing._run
+        else:
+            other = open_run(str(arguments.path_text("thing", thing)), self._model.means.device)
+        if isinstance(at, str):
+            place = read_place(self._run, at, THRESHOLD)
+        elif arguments.is_point(at):
+            place = Motion(arguments.vector("at", at)).translation
+        else:
+            place = first_of(self.select(cast(What, at)), "the selection")
+        factor, words = Motion(scale=arguments.number("scale", scale)).scale, name and arguments.text("name", name)
+        return TrainedScene(apply_whole(self._run, "insert", lambda run: insert(run, other, place, factor, words)))
+
+    def clean(self) -> "TrainedScene":
+        """Without its floaters."""
+        return self.edit("clean")
+
+    @machine_errors_as_user_errors()
+    def upright(self, up: Numbers | None = None) -> "TrainedScene":
+        """Rotated until -y is up. `up` is its up direction now, which by default is found."""
+        given = None if up is None else list(arguments.vector("up", up))
+        return TrainedScene(edit_run(self._run, ["upright"], up=given))
 
     @property
     def invented(self) -> Tensor:

@@ -21,7 +21,7 @@ def transformed(model: GaussianModel, similarity: Tensor) -> GaussianModel:
         )
     origin = linear @ linear.new_tensor(model.origin) + translation
     means = model.means.double() @ linear.T.to(model.means.device)
-    if not any(model.origin) and origin.norm() <= 100 * means.norm(dim=1).nanmedian():  # float32 can hold the sum
+    if origin.norm() <= 100 * means.norm(dim=1).nanmedian():  # float32 can hold the sum
         means, origin = means + origin.to(means.device), torch.zeros(3)
     x, y, z = origin.tolist()
     return replace(

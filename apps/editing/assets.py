@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
 from apps.editing.crops import ring_about
 from apps.editing.motion import box_of
@@ -37,6 +38,11 @@ def stood_upright(run: Run, box: Box) -> Run:
     rotation = torch.stack([length, -up, width])
     matrix = torch.eye(4, dtype=torch.float64)
     matrix[:3, :3], matrix[:3, 3] = rotation, -rotation @ box.center
+    return with_up_along_minus_y(run, matrix)
+
+
+def with_up_along_minus_y(run: Run, matrix: Tensor) -> Run:
+    """The model and its cameras under a rigid float64 [4, 4] that stands them so."""
 
     def carried(camera: Camera) -> Camera:
         return replace(camera, world_to_camera=camera.world_to_camera.cpu().double() @ matrix.inverse())

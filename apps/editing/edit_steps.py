@@ -1,17 +1,21 @@
 """The `edit` key: steps in words, or the original's edit files, applied to a run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from apps.asking.files import folder_name
 from apps.asking.views import index_of
 from apps.editing import corrections, operations
 from apps.editing.edit_file import EditFile, apply_edit_file
+from apps.editing.insert import insert
 from apps.editing.operations import Edited
 from apps.editing.regroup import without_lost_objects
-from apps.editing.step_words import FILE_SUFFIXES, EditStep, read_step, rejoined, verb_of
+from apps.editing.standing import read_place
+from apps.editing.step_words import FILE_SUFFIXES, WHOLE_SCENE_STEPS, EditStep, Insertion, read_step, rejoined, verb_of
 from gaussian_model.model import GaussianModel
+from runs.open import open_run
 from runs.private_paths import without_private_paths
 from runs.run import Run
 from runs.save import holds_run, new_run_folder, save_description, save_model
@@ -26,18 +30,47 @@ from utils.user_error import UserError
 
 
 def edit_run(
-    run: Run, steps: Sequence[str], threshold: float = THRESHOLD, *, fill: bool = True, clean: bool = True
+    run: Run,
+    steps: Sequence[str],
+    threshold: float = THRESHOLD,
+    *,
+    fill: bool = True,
+    clean: bool = True,
+    up: list[float] | None = None,
 ) -> Run:
     """The run with each step applied in turn. Nothing is written but the phrases' embeddings."""
-    for text, step in [(text, read_step(text)) for text in rejoined(steps)]:
+    read = [(text, read_step(text)) for text in rejoined(steps)]
+    if up is not None and EditStep("upright", "") not in [step for _, step in read]:
+        raise UserError(f"up is {up}, which needs edit=upright.")
+    for text, step in read:
         if isinstance(step, EditFile):
             run = _by_file(run, step, text)
+            continue
+        if isinstance(step, Insertion):
+            other, place = open_run(step.run, run.model.means.device), read_place(run, step.place, threshold)
+            run = apply_whole(run, text, partial(insert, other=other, place=place, scale=step.scale, name=step.name))
+            continue
+        if step.operation in WHOLE_SCENE_STEPS:
+            is_clean = step.operation == "clean"
+            run = apply_whole(
+                run, text, operations.without_floaters if is_clean else partial(operations.upright, up=up)
+            )
             continue
         if " and " in step.target.replace(" and the ", " ") and " + " not in step.target:
             print(f"'{step.target}' is read as one phrase. For several things, write + in place of 'and'.")
         selection = select(index_of(run), parse(step.target), threshold)
         run = apply_step(run, replace(step, fill=fill and step.fill), selection, text, clean=clean)
     return run
+
+
+def apply_whole(run: Run, text: str, operation: Callable[[Run], Edited]) -> Run:
+    """An edit that selects nothing. It prints what it did."""
+    edited = operation(_with_edit_listed(with_things(run), text))
+    if len(edited.run.model) == 0:
+        raise UserError(f"no camera of '{run.folder}' sees any of its Gaussians. Put back its own cameras.json.")
+    count = max(len(run.model), len(edited.run.model))
+    print(f"{text}: {edited.count:,} of {count:,} Gaussians", *edited.notes, sep="\n  ")
+    return edited.run
 
 
 def apply_step(run: Run, step: EditStep, selection: Selection, text: str, *, clean: bool) -> Run:

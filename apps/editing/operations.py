@@ -9,18 +9,22 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from apps.editing.assets import ASSET_KEY, stood_upright
+from apps.editing.assets import ASSET_KEY, stood_upright, with_up_along_minus_y
 from apps.editing.cut import Cut, Part
+from apps.editing.floaters import find_floaters
 from apps.editing.motion import Motion, box_of
 from apps.editing.paint import Color, recolored
 from apps.editing.regroup import with_copied_objects
 from apps.editing.straddlers import shorten_to_box
+from apps.rendering.settings import check_up
+from apps.rendering.surfaces import training_cameras
 from gaussian_model.model import INVENTED, GaussianModel
 from gaussian_model.transform import moved
 from runs.model_stamp import SAME_ROWS_KEY, digest_of
 from runs.run import Run
 from semantics.objects.boxes import Box, rows_inside
 from semantics.up_direction import up_of
+from utils.upright_rotation import upright_rotation
 
 CROP_MARGIN = 0.06  # of a thing's diagonal, on each side
 
@@ -30,7 +34,7 @@ class Edited:
     run: Run
     count: int  # of the Gaussians that it acted on
     rows: Tensor  # bool [N'] in the new model: the thing as it is now, or its copy. None of them after `delete`
-    sources: Tensor  # int64 [N']: the row of the old model that each was kept or copied from
+    sources: Tensor  # int64 [N']: the row of the old model that each was kept or copied from; -1 if inserted
     notes: tuple[str, ...] = ()  # sentences for the user
 
 
@@ -90,6 +94,21 @@ def crop(run: Run, rows: Tensor, *, box: Box | None = None, clean: bool = True, 
     box = replace(box, center=box.center - box.center.new_tensor(run.model.origin))
     model = run.model.select(sources)
     return _edited(run, Part(shorten_to_box(model, box) if clean else model, sources), len(model), rows[sources])
+
+
+def without_floaters(run: Run) -> Edited:
+    is_floater = find_floaters(run.model, training_cameras(run, len(run.cameras), "edit=clean"))
+    sources = (~is_floater).nonzero()[:, 0]
+    return _edited(run, Part(run.model.select(sources), sources), int(is_floater.sum()), is_floater[sources])
+
+
+def upright(run: Run, up: list[float] | None = None) -> Edited:
+    """Rotated about the model's origin, which becomes zero, until -y is up. The cameras go with it."""
+    check_up(up)
+    matrix = torch.from_numpy(upright_rotation(up or up_of(run).tolist(), "-y"))
+    matrix[:3, 3] = -matrix[:3, :3] @ matrix.new_tensor(run.model.origin)
+    rotated, sources = with_up_along_minus_y(run, matrix), torch.arange(len(run.model), device=run.model.means.device)
+    return _edited(rotated, Part(rotated.model, sources), len(sources), sources >= 0)
 
 
 def with_model(run: Run, model: GaussianModel) -> Run:

@@ -14,25 +14,36 @@ from apps.editing.paint import Color, named_color
 from semantics.grammar import read_vector
 from utils.user_error import UserError
 
+WHOLE_SCENE_STEPS = ("clean", "upright")
 FILE_SUFFIXES = (".yaml", ".yml")
-_VERBS = "extract|delete|recolou?r|move|rotate|scale|duplicate|crop|(?:re)?name|dismiss"
+_VERBS = "extract|delete|recolou?r|move|rotate|scale|duplicate|crop|(?:re)?name|dismiss|insert|clean|upright"
 _STEP = re.compile(rf"({_VERBS})[\s:]+(\S.*)", re.I | re.DOTALL)
 _ANGLE = re.compile(r"(\S+?)\s*(?:degrees|degree|deg|°)?(?:\s+(?:about|around)\s+(\[.*\]|[xyz]|up))?", re.I)
 _NAMED_AS = re.compile(r"(.+?)\s+as\s+(?!seen from|viewed from)(.+)", re.I)
 _RENAMED_TO = re.compile(r"(.+)\s+to\s+(.+)", re.I)
+_AT = re.compile(r"\s+(?:at|on top of|onto|on)\s+", re.I)
+_SCALED = re.compile(r"(.+?),?\s+scaled by\s+(.+)", re.I)
 _AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0), "up": None}
 _ENDINGS = {"move": "[0.3,0,0]", "duplicate": "[0.3,0,0]", "rotate": "90 about [0,0,1]", "scale": "1.5"}
 
 
 @dataclass(frozen=True)
 class EditStep:
-    operation: str  # delete, extract, recolor, move, duplicate, crop, name or dismiss; to rotate or to scale is to move
+    operation: str  # its verb; to rotate or to scale is to move
     target: str  # a selection in words
     color: Color = (0.0, 0.0, 0.0)
     motion: Motion = field(default_factory=Motion)
     fill: bool = True
     centered: bool = False
     name: str = ""
+
+
+@dataclass(frozen=True)
+class Insertion:
+    run: str  # its path
+    place: str  # a point, a click or a selection, in words
+    scale: float
+    name: str | None
 
 
 def rejoined(items: Sequence[str]) -> list[str]:
@@ -46,8 +57,10 @@ def rejoined(items: Sequence[str]) -> list[str]:
     return joined
 
 
-def read_step(text: str) -> EditStep | EditFile:
+def read_step(text: str) -> EditStep | Insertion | EditFile:
     text = text.strip()
+    if text.lower() in WHOLE_SCENE_STEPS:
+        return EditStep(text.lower(), "")
     found = _STEP.fullmatch(text)
     if text.lower().endswith(FILE_SUFFIXES) or (found is None and os.path.isfile(text)):  # noqa: PTH113 (never raises)
         return read_edit_file(Path(text).expanduser())
@@ -55,9 +68,13 @@ def read_step(text: str) -> EditStep | EditFile:
         raise UserError(
             f'edit is \'{text[:200]}\'; write "delete PHRASE", "extract PHRASE", "recolor PHRASE to COLOUR", '
             '"name PHRASE as NAME", "dismiss PHRASE", "move PHRASE by [X,Y,Z]", or the like with rotate, scale, '
-            "duplicate or crop; or give an edit YAML file."
+            'duplicate or crop; "insert RUN at PLACE", clean or upright; or give an edit YAML file.'
         )
     operation, (target, unfilled) = found[1].lower(), re.subn(r"\s+without fill(?:ing)?$", "", found[2], flags=re.I)
+    if operation in WHOLE_SCENE_STEPS:
+        raise UserError(f"edit is '{text}', but {operation} is for the whole scene; write it alone.")
+    if operation == "insert":
+        return _insertion(found[2], text)
     if operation == "delete":
         return EditStep(operation, target, fill=not unfilled)
     if operation == "extract":
@@ -87,6 +104,19 @@ def verb_of(text: str) -> str:
     """What a step, or such a verb, does."""
     found = _STEP.fullmatch(f"{text.strip()} -")
     return "file" if found is None or text.strip().lower().endswith(FILE_SUFFIXES) else found[1].lower()
+
+
+def _insertion(words: str, text: str) -> Insertion:
+    """The run's path may hold "at" or "on" itself, so the shortest that exists is taken."""
+    splits = [(words[: each.start()].strip("\"'"), words[each.end() :]) for each in _AT.finditer(words)]
+    if not splits:
+        raise UserError(f'edit is \'{text}\'; write "insert RUN at [X,Y,Z]" or "insert RUN on PHRASE".')
+    run, place = next((each for each in splits if Path(each[0]).expanduser().exists()), splits[0])
+    place, name = named.groups() if (named := _NAMED_AS.fullmatch(place)) else (place, None)
+    place, factor = scaled.groups() if (scaled := _SCALED.fullmatch(place)) else (place, "1")
+    if (scale := _number(factor)) is None:
+        raise UserError(f"edit is '{text}'; end it as in \"scaled by 0.5 as printer\".")
+    return Insertion(run, place, Motion(scale=scale).scale, name and name.strip("\"'"))
 
 
 def _motion(operation: str, amount: str) -> Motion | None:

@@ -14,6 +14,7 @@ from apps.export.sh_palette import with_sh_palette
 from apps.export.target import export_target, file_result
 from apps.rendering.strips import decoded_channels
 from gaussian_model.model import GaussianModel
+from gaussian_model.transform import transformed
 from runs.chunks import write_rows
 from runs.colors import label_colors, painted
 from runs.gltf import write_gltf
@@ -28,6 +29,7 @@ from semantics.up_direction import up_of
 from utils.atomic_write import atomic_write
 from utils.npy_file import map_npy
 from utils.robust_extent import median_and_radii
+from utils.upright_rotation import upright_rotation
 from utils.user_error import UserError
 
 _ROWS_PER_CHUNK = 16_384
@@ -43,6 +45,8 @@ def export_gaussians(run: Run, settings: ExportSettings, inputs: Sequence[Path])
         model = model.select(usable)
     if not len(model) and settings.format in ENGINE_FORMATS:
         raise UserError(f"run '{run.folder}' has no Gaussians, which format={settings.format} needs. Use format=ply.")
+    if settings.up is not None and settings.format != "splats":  # whose node does it
+        model = transformed(model, torch.from_numpy(upright_rotation(settings.up, "-y")))
     if settings.format == "sog":
         model = _about_its_middle(model)
     if any(model.origin) and settings.format in VIEWER_FORMATS:

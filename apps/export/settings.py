@@ -45,7 +45,7 @@ class ExportSettings:
     phrases: list[str] = field(default_factory=list)  # html: more for its search to know, such as ["red bicycle",rug]
     title: str | None = None  # html: by default '3D scene'
     start: str | None = None  # html: the photo, or frame such as orbit:12, that it opens at; by default a telling one
-    up: list[float] | None = None  # html and GLB: the scene's up direction, such as [0,0,1]; by default it is found
+    up: list[float] | None = None  # the scene's up direction, such as [0,0,1], to stand any file upright
     megabytes: float = PAGE_MEGABYTES  # html: the harmonics are made coarser until the file is no larger
     sh_degree: int | None = None  # html: keep the harmonics up to this degree, whatever the size
 
@@ -146,9 +146,8 @@ class ExportSettings:
             self.phrases = self.phrases[0].split(",")
         if len(self.phrases) > MOST_PHRASES:
             raise UserError(f"phrases has {len(self.phrases):,} items; give {MOST_PHRASES:,} at most.")
-        is_glb = self.format == "splats" or self.output_suffix() == "glb"
-        if self.up is not None and not (self.is_page or self.is_for_robots or is_glb):
-            raise UserError(f"up is {self.up}, which needs format=html, output=NAME.html or output=NAME.glb.")
+        if self.up is not None and self.format in ("npy", "original"):
+            raise UserError(f"up is {self.up}, but format={self.format} keeps the run's frame. Use edit=upright first.")
         check_up(self.up)
         if not self.megabytes > 0:
             raise UserError(f"megabytes is {self.megabytes:g}; give a size above 0, such as 10.")

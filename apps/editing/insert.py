@@ -1,0 +1,117 @@
+"""Bringing an extracted thing of another run into a scene."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from apps.editing import corrections
+from apps.editing.assets import is_asset
+from apps.editing.foreign_features import in_channels_of
+from apps.editing.motion import box_of
+from apps.editing.operations import Edited, with_model
+from apps.editing.standing import Place, standing_point
+from gaussian_model.model import GaussianModel
+from gaussian_model.object_table import ObjectTable, Role
+from gaussian_model.transform import transformed
+from runs.run import Run, TeacherIdentity
+from semantics.field import FeatureField
+from semantics.index import with_things
+from semantics.up_direction import up_of
+from teachers.phrases import has_text_space
+from utils.upright_rotation import upright_rotation
+from utils.user_error import UserError
+
+_SURE_VIEWS = 100  # for an object that the user vouches for
+
+
+def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | None = None) -> Edited:
+    """It stands upright, with the middle of its base at the place. Its Gaussians come after those that were there."""
+    if other.cameras and not is_asset(other):
+        raise UserError(f"'{other.folder}' is a whole scene. Cut the thing out first, with edit=\"extract PHRASE\".")
+    other = with_things(replace(other, model=other.model.to(run.model.means.device)))
+    thing, size = _placed(run, other, place, scale)
+    own_name, has_things = _name_in(other)
+    name = name or (None if has_things else own_name)
+    notes = [f"It is {' x '.join(f'{side:.3g}' for side in size)} in this scene's unit."]
+    if run.model.features is None:
+        thing = replace(thing, features=None, objects=None)
+    elif _space_of(run.teacher, run.model) != _space_of(other.teacher, thing):
+        name = name or own_name
+        thing = replace(thing, features=_embedded(run, name).expand(len(thing), -1), decoder=None, objects=None)
+        meaning = f"those of the words '{name}'" if name and has_text_space(run.teacher) else "empty"
+        notes.append(f"It has no features of this scene's teacher, so its features are now {meaning}.")
+    model = _joined(run.model, thing)
+    sources = torch.arange(len(model), device=model.means.device)
+    rows = sources >= len(run.model)
+    inserted = with_model(run, model)
+    if name and model.objects is not None:
+        inserted = corrections.name(inserted, rows, name).run
+    return Edited(inserted, len(thing), rows, sources.masked_fill(rows, -1), tuple(notes))
+
+
+def _placed(run: Run, other: Run, place: Place, scale: float) -> tuple[GaussianModel, list[float]]:
+    """Its means are from the scene's origin. With it comes its length, width and height."""
+    box = box_of(other.model, torch.ones_like(other.model.invented), up_of(other))
+    ours, theirs = (torch.from_numpy(upright_rotation(up_of(each).tolist(), "z")) for each in (run, other))
+    matrix, base = ours.T @ theirs, box.center - box.size[2] / 2 * box.rotation[:, 2]
+    matrix[:3, :3] *= scale
+    point = standing_point(run, place, scale * box.size)
+    matrix[:3, 3] = point - point.new_tensor(run.model.origin) - matrix[:3, :3] @ base
+    thing = transformed(other.model, matrix)
+    return replace(thing, means=thing.means + thing.means.new_tensor(thing.origin)), (scale * box.size).tolist()
+
+
+def _name_in(run: Run) -> tuple[str | None, bool]:
+    """Of its largest thing, or failing any, of its largest object; and whether it has a thing."""
+    if run.model.features is None or (search := FeatureField.of(run).objects) is None:
+        return None, False
+    return max(search.things or search.catalog.objects, key=lambda each: len(each.indices)).name, bool(search.things)
+
+
+def _space_of(teacher: TeacherIdentity | None, model: GaussianModel) -> tuple | None:
+    if model.features is None:
+        return None
+    keys = teacher or {}
+    return keys.get("model") or keys.get("name"), keys.get("fingerprint"), model.decode(model.features[:1]).shape
+
+
+def _embedded(run: Run, name: str | None) -> Tensor:
+    """[1, C], or zeros where words have no embedding."""
+    field = FeatureField.of(run)
+    is_known = name and has_text_space(run.teacher)
+    return field.embed_queries([str(name)]) if is_known else field.features.new_zeros(1, field.channels)
+
+
+def _joined(scene: GaussianModel, thing: GaussianModel) -> GaussianModel:
+    """The scene's columns are zero for the thing, whose own are dropped."""
+    if scene.objects is not None:
+        own, theirs = scene.objects.beside(thing.objects or _one_object(thing, scene.objects))
+        scene, thing = replace(scene, objects=own), replace(thing, objects=theirs)
+    if scene.features is not None:
+        scene, thing = in_channels_of(scene, thing)
+    count = max(scene.sh.shape[1], thing.sh.shape[1])
+    scene, thing = (replace(each, sh=F.pad(each.sh, (0, 0, 0, count - each.sh.shape[1]))) for each in (scene, thing))
+    columns = {key: column.new_zeros(len(thing), *column.shape[1:]) for key, column in scene.columns.items()}
+    return scene.joined(replace(thing, columns=columns))
+
+
+def _one_object(thing: GaussianModel, like: ObjectTable) -> ObjectTable:
+    """For Gaussians that come without objects."""
+    assert thing.features is not None
+    weights = thing.opacity_logits.sigmoid().nan_to_num(0) * like.weights.mean()
+    one = weights.new_ones(1)
+    return ObjectTable(
+        superpoints=torch.zeros_like(weights, dtype=torch.int64),
+        weights=weights,
+        members=one.bool()[None],
+        whole_weights=weights.sum()[None],
+        pooled=F.normalize(thing.decode(thing.features.nanmean(dim=0, keepdim=True)), dim=1),
+        crops=one.new_zeros(1, 0),
+        views=_SURE_VIEWS * one,
+        support=one,
+        areas=like.areas.median() * one,
+        up=like.up,
+        roles=one.byte() * Role.THING,
+    )
