@@ -7,6 +7,7 @@ python scripts/export.py run=DIR format=ply color=features
 python scripts/export.py run=DIR format=mesh output=scene.glb
 python scripts/export.py run=DIR format=points object="red chair"
 python scripts/export.py run=DIR format=occupancy output=MAP heights=[0.1,1.2]
+python scripts/export.py run=DIR format=mjcf output=MODEL scale=0.25
 python scripts/export.py run=DIR format=original output=DIR2
 """
 

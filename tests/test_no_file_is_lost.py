@@ -32,7 +32,7 @@ WRITERS = {
         *(f"run={{run}} format={name} output={{out}}" for name in ("ply", "splat", "spz", "npy", "original")),
         "run={run} output={out}/scene.ply",
         f"{RUN} format=points output={{out}}",
-        f"{RUN} format=occupancy scale=1 output={{out}}",
+        *(f"{RUN} format={name} scale=1 output={{out}}" for name in ("occupancy", "mjcf")),
         f"{RUN} format=mesh object=apple output={{out}}/scene.glb",
     ],
     "locate": [f"{RUN} image={{labels}}/front/apple.png output={{out}}"],

@@ -11,7 +11,7 @@ from utils.user_error import UserError
 ENGINE_FORMATS = ("sog", "compressed.ply", "splats")
 VIEWER_FORMATS = ("ply", "splat", "spz", *ENGINE_FORMATS, "html")
 MAP_FORMATS = ("points", "mesh")
-ROBOT_FORMATS = ("occupancy",)
+ROBOT_FORMATS = ("occupancy", "mjcf")
 FOLDER_FORMATS = (*ROBOT_FORMATS, "original")
 FORMATS = (*VIEWER_FORMATS, "npy", *MAP_FORMATS, *FOLDER_FORMATS)
 _SUFFIXES = {"splats": ("glb",), "compressed.ply": ("compressed.ply", "ply")}  # where not just the format's name
@@ -25,19 +25,20 @@ MOST_PHRASES = 2000
 @dataclass
 class ExportSettings:
     # ply, splat, spz, sog, compressed.ply or splats (a .glb) for viewers and engines; html for a page to share; npy for
-    # the features; original for the original's model
-    # folder; points or mesh for a planner, as .ply or .glb; occupancy for ROS, as a folder.
-    # By default the suffix of output, or ply.
+    # the features; original for the original's model folder; points or mesh for a planner, as .ply or .glb; occupancy
+    # for ROS and mjcf for MuJoCo, as folders. By default the suffix of output, or ply.
     format: str | None = None
     color: str = "rgb"  # rgb, features (their PCA colours) or labels
     labels: str | None = None  # for color=labels: a .npy file of one whole number per Gaussian; below 0 is grey
     output: str | None = None  # a file or a folder; by default exports/ in the run
     spz_axes: str = "rdf"  # spz: rdf keeps a PLY's axes, as converters do; rub rotates them to right, up and back
     object: str | None = None  # points and mesh: only the object with this id, or what this phrase finds
-    voxel: float | None = None  # points and mesh: their spacing, in the capture's unit; by default two pixels' width
-    max_depth: float | None = None  # points and mesh: how far a camera counts; by default 4 times the median depth
-    views: int = MAP_VIEWS  # points and mesh: fuse at most this many training views
-    invented: bool = False  # points and mesh: true adds the surface that an edit filled in, which no photo saw
+    voxel: float | None = (
+        None  # points, mesh and mjcf: the spacing, in the capture's unit; by default two pixels' width
+    )
+    max_depth: float | None = None  # maps and mjcf: how far a camera counts; by default 4 times the median depth
+    views: int = MAP_VIEWS  # maps and mjcf: fuse at most this many training views
+    invented: bool = False  # maps and mjcf: true adds the surface that an edit filled in, which no photo saw
     scale: float | None = None  # occupancy and mjcf: metres to the capture's unit; an RGB-D log needs none
     floor: float | None = None  # occupancy and mjcf: its height along up, in the capture's unit; by default it is found
     heights: list[float] = field(default_factory=lambda: [0.1, 1.5])  # occupancy: the robot's, in metres from the floor
@@ -114,7 +115,11 @@ class ExportSettings:
 
     def _check_map_keys(self) -> None:
         if self.format not in MAP_FORMATS:
-            unused = ["object", "voxel"] + ([] if self.is_map else ["max_depth", "views", "invented"])
+            unused = (
+                ["object"]
+                + ["voxel"] * (self.format != "mjcf")
+                + ([] if self.is_map else ["max_depth", "views", "invented"])
+            )
             self._check_unset(unused, f"format={'|'.join(MAP_FORMATS)}")
         for key, length in ("voxel", self.voxel), ("max_depth", self.max_depth):
             if length is not None and not 0 < length < math.inf:

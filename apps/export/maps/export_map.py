@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from apps.asking.files import folder_name
-from apps.export.maps.fuse import fuse_surface
+from apps.asking.views import index_of
+from apps.export.maps.fuse import depth_maps_of, fuse_surface
 from apps.export.maps.map_files import write_map
 from apps.export.maps.object_labels import choose_subject, label_vertices, subject_of
 from apps.export.settings import ExportSettings
@@ -16,6 +17,7 @@ from runs.run import Run
 from semantics.objects.catalog import SceneObject
 from semantics.selection import Selection
 from semantics.up_direction import up_of
+from utils.upright_rotation import upright_rotation
 
 
 @torch.no_grad()
@@ -27,16 +29,19 @@ def export_map(
     name = settings.format if wanted is None else f"{settings.format}_{folder_name(wanted)}"
     target = export_target(run, settings, f"{name}.ply")
     result = file_result(settings, target, inputs)
-    subject = choose_subject(run, wanted) if chosen is None else subject_of(chosen)
+    subject = choose_subject(index_of(run), wanted) if chosen is None else subject_of(chosen)
     run = as_seen(run, settings)
-    surface = fuse_surface(run, settings, subject.rows)
+    surface = fuse_surface(*depth_maps_of(run, settings, subject.rows), settings.voxel)
     labels, with_faces = label_vertices(run, subject, surface.vertices), settings.format == "mesh"
-    up = settings.up or up_of(run).tolist()
+    up, origin = settings.up or up_of(run).tolist(), run.model.origin
+    if settings.up is not None and settings.output_suffix() != "glb":  # whose nodes do it
+        rotation = upright_rotation(up, "z")
+        surface, origin = surface.transformed(rotation), tuple(rotation[:3, :3] @ origin)
     with result.writing() as stage:
-        write_map(stage / target.name, surface, labels, run.model.origin, with_faces=with_faces, up=up)
+        write_map(stage / target.name, surface, labels, origin, with_faces=with_faces, up=up)
     faces = f" and {len(surface.faces):,} triangles" if with_faces else ""
     on_objects = (labels.object_ids >= 0).mean()
-    objects = f"{on_objects:.0%} lie on an object" if subject.names else "no objects, so ids are -1"
+    objects = f"{on_objects:.0%} lie on a thing or the structure" if subject.names else "no objects, so ids are -1"
     print(f"{len(surface.vertices):,} points{faces} at a voxel of {surface.voxel:g}; {objects}")
     print(f"Two views place a surface a median {surface.view_gap:.2g} apart, in the capture's unit")
     return target

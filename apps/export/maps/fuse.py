@@ -38,6 +38,14 @@ class Surface:
     voxel: float
     view_gap: float  # how far apart two views typically place a surface
 
+    def transformed(self, similarity: np.ndarray) -> "Surface":
+        """Under a [4, 4] of a rotation, one scale and a translation."""
+        linear, scale = similarity[:3, :3], float(np.linalg.norm(similarity[0, :3]))
+        vertices, normals = self.vertices @ linear.T + similarity[:3, 3], self.normals @ (linear.T / scale).astype("f4")
+        return replace(
+            self, vertices=vertices, normals=normals, voxel=scale * self.voxel, view_gap=scale * self.view_gap
+        )
+
 
 def depth_maps_of(
     run: Run, settings: ExportSettings, rows: Tensor | None = None, side_px: int | None = None
@@ -57,11 +65,9 @@ def depth_maps_of(
 
 
 @torch.no_grad()
-def fuse_surface(run: Run, settings: ExportSettings, rows: Tensor | None = None) -> Surface:
-    """Of the Gaussians at `rows`, bool [N], or of all."""
-    maps, typical_depth, pixel_width = depth_maps_of(run, settings, rows)
+def fuse_surface(maps: Sequence[DepthMap], typical_depth: float, pixel_width: float, voxel: float | None) -> Surface:
     gap = disagreement(maps)
-    volume = Volume(*_blocks(maps, settings.voxel, pixel_width), max(_LEAST_BAND, _BAND_GAPS * gap))
+    volume = Volume(*_blocks(maps, voxel, pixel_width), max(_LEAST_BAND, _BAND_GAPS * gap))
     for each in _progress(maps, "Fusing"):
         volume.add(each)
     vertices, faces = extract_triangles(volume, least_views=2 if len(maps) > _FEW_VIEWS else 1)

@@ -10,6 +10,7 @@ from plyfile import PlyData, PlyElement
 
 from apps.export.maps.fuse import Surface
 from apps.export.maps.object_labels import VertexLabels
+from apps.export.maps.pieces import pieces_of
 from utils.atomic_write import atomic_write
 from utils.srgb import linear_light
 from utils.upright_rotation import upright_rotation
@@ -24,7 +25,7 @@ _MATTE = {"name": "matte", "pbrMetallicRoughness": {"metallicFactor": 0, "roughn
 def write_map(
     path: Path, surface: Surface, labels: VertexLabels, origin: Origin, *, with_faces: bool, up: Sequence[float]
 ) -> None:
-    """A GLB's node rotates `up` to +y."""
+    """A GLB has a node for each thing, which rotates `up` to +y."""
     if path.suffix.lower() == ".glb":
         placement = upright_rotation(up, "y")
         placement[:, 3] = placement @ (*origin, 1)
@@ -55,26 +56,27 @@ def _glb(surface: Surface, labels: VertexLabels, placement: np.ndarray, with_fac
     from trimesh import Scene, Trimesh  # which takes half a second
     from trimesh.exchange.gltf import export_glb
 
-    colors = _LINEAR[np.pad(surface.colors, ((0, 0), (0, 1)), constant_values=255)]
-    ids, words = labels.object_ids.astype("f4"), labels.labels.astype("f4")
-    mesh = Trimesh(
-        surface.vertices,
-        surface.faces if with_faces else surface.faces[:1],  # trimesh's own point clouds hold nothing but colours
-        vertex_normals=surface.normals,
-        vertex_attributes={"_COLOR": colors, "_OBJECT_ID": ids, "_LABEL": words},  # trimesh's own colours are bytes
-        metadata={"labels": labels.words, "voxel": surface.voxel},
-        process=False,
-    )
     scene = Scene()
-    scene.add_geometry(mesh, geom_name="map", transform=placement)
+    for piece in pieces_of(surface, labels, with_faces=with_faces):
+        own, ones = piece.surface, np.ones(len(piece.surface.vertices), "f4")
+        colors = _LINEAR[np.pad(own.colors, ((0, 0), (0, 1)), constant_values=255)]  # trimesh's own colours are bytes
+        mesh = Trimesh(
+            own.vertices,
+            own.faces if with_faces else own.faces[:1],  # trimesh's own point clouds hold nothing but colours
+            vertex_normals=own.normals,
+            vertex_attributes={"_COLOR": colors, "_OBJECT_ID": piece.id * ones, "_LABEL": piece.label * ones},
+            metadata={"labels": labels.words, "voxel": surface.voxel},
+            process=False,
+        )
+        scene.add_geometry(mesh, geom_name=piece.name, transform=placement)
 
     def finish(tree: dict[str, Any]) -> None:
-        primitive = tree["meshes"][0]["primitives"][0]
-        primitive["attributes"]["COLOR_0"] = accessor = primitive["attributes"].pop("_COLOR")
-        tree["accessors"][accessor]["normalized"] = True
-        tree["materials"], primitive["material"] = [_MATTE], 0
-        if not with_faces:
-            primitive["mode"] = _GL_POINTS
-            del primitive["indices"]
+        tree["materials"] = [_MATTE]
+        for primitive in (mesh["primitives"][0] for mesh in tree["meshes"]):
+            primitive["attributes"]["COLOR_0"] = accessor = primitive["attributes"].pop("_COLOR")
+            tree["accessors"][accessor]["normalized"], primitive["material"] = True, 0
+            if not with_faces:
+                primitive["mode"] = _GL_POINTS
+                del primitive["indices"]
 
     return export_glb(scene, include_normals=True, tree_postprocessor=finish)

@@ -7,9 +7,9 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from apps.asking.views import index_of
 from runs.run import Run
 from semantics.grammar import parse
+from semantics.index import SceneIndex
 from semantics.objects.catalog import SceneObject
 from semantics.select import select
 from semantics.selection import Selection
@@ -23,7 +23,7 @@ _VERTICES_PER_PASS = 2**17
 @dataclass(frozen=True)
 class Subject:
     rows: Tensor | None  # bool [N]: the Gaussians to map; None for all
-    ids: Tensor | None  # int32 [N]: each Gaussian's object, or -1; None without objects
+    ids: Tensor | None  # int32 [N]: each Gaussian's thing, structure or chosen object, or -1; None without objects
     names: dict[int, str | None]  # by id
 
 
@@ -34,14 +34,13 @@ class VertexLabels:
     words: list[str]
 
 
-def choose_subject(run: Run, wanted: str | None) -> Subject:
+def choose_subject(index: SceneIndex, wanted: str | None) -> Subject:
     """The whole scene, or the object with that id, or what those words select."""
-    index = index_of(run)
     if wanted is None:
-        if run.model.objects is None or index.field.objects is None:
+        if (search := index.objects) is None:
             return Subject(None, None, {})
-        catalog = index.field.objects.catalog
-        return Subject(None, catalog.object_ids(), {each.id: each.name for each in catalog.objects})
+        names = {each.id: each.name for each in [*search.things, *search.structure]}
+        return Subject(None, search.catalog.object_ids(), names)
     answer = select(index, parse(f"object {wanted}" if wanted.isdecimal() else wanted))
     if not answer.matched:
         raise UserError(f"object is '{wanted}', which matches nothing in this run. Try other words, or an id.")

@@ -58,15 +58,15 @@ def test_a_glb_is_turned_so_that_the_given_up_is_y(ball_run, tmp_path, up, turn)
     (stored,), (placed,) = scene.geometry.values(), scene.dump()
 
     assert np.abs(placed.vertices - (stored.vertices + FAR) @ np.transpose(turn)).max() < 1e-5
-    with pytest.raises(UserError, match=r"NAME\.glb"):
-        ExportSettings(format="mesh", up=up)
+    ply = export_map(run, ExportSettings(format="mesh", up=up))
+    assert np.abs(columns(ply, "x z y") * [1, 1, -1] - placed.vertices).max() < 1e-5
 
 
 @pytest.mark.parametrize("objects", [True, False])
 def test_a_glb_stands_upright_by_default(ball_run, tmp_path, objects):
     file = export_map(ball_run(width=48, objects=objects), ExportSettings(output=str(tmp_path / "map.glb")))
-    (placed,) = trimesh.load(file, process=False).dump()
-    assert np.abs(np.median(placed.vertices[:, 1])) < 0.05 and np.ptp(placed.vertices[:, 1]) < 0.8
+    placed = trimesh.util.concatenate(trimesh.load(file, process=False).dump())
+    assert np.abs(np.median(np.unique(placed.vertices, axis=0)[:, 1])) < 0.05 and np.ptp(placed.vertices[:, 1]) < 0.8
     assert placed.vertices[:, 1].max() == pytest.approx(BALL[2] + RADIUS, abs=0.08)
 
 
@@ -92,9 +92,15 @@ def test_a_mesh_is_welded_and_the_same_in_both_files(ball_run, tmp_path, device)
     assert material["pbrMetallicRoughness"] == {"metallicFactor": 0, "roughnessFactor": 1}
 
 
+def test_a_glb_has_a_named_node_for_each_thing(ball_run, tmp_path):
+    scene = trimesh.load(export_map(ball_run(width=48), ExportSettings(output=str(tmp_path / "map.glb"))))
+    assert sorted(scene.graph.nodes_geometry) == ["apple 1", "books 0"]
+    assert np.abs(np.linalg.norm(scene.geometry["apple 1"].vertices - BALL, axis=1) - RADIUS).mean() < 0.06
+
+
 def test_points_in_a_glb_keep_every_attribute(ball_run, tmp_path):
     file = export_map(ball_run(), ExportSettings(format="points", output=str(tmp_path / "map.glb")))
-    (mesh,) = gltf_of(file)["meshes"]
+    mesh, _ = gltf_of(file)["meshes"]
     assert mesh["extras"]["labels"] == ["apple", "books"] and mesh["primitives"][0]["mode"] == 0
     assert set(mesh["primitives"][0]["attributes"]) == {"POSITION", "NORMAL", "COLOR_0", "_OBJECT_ID", "_LABEL"}
     assert "indices" not in mesh["primitives"][0] and isinstance(trimesh.load(file).dump()[0], trimesh.PointCloud)
