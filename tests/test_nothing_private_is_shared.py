@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import feature3dgs
-from apps.export.settings import FORMATS
+from apps.export.settings import FORMATS, ROBOT_FORMATS
 from runs.open import open_run
 from runs.run import RunCamera
 from runs.save import save_description, save_model
@@ -88,7 +88,7 @@ def test_the_search_finds_the_secrets_of_the_run_itself(source, tmp_path):
 def test_no_export_holds_a_secret(source, tmp_path, is_edited):
     scene = source.edit("recolor wedding gift to navy") if is_edited else source
     for name in FORMATS:
-        scene.export(tmp_path / "shared" / name, format=name)
+        scene.export(tmp_path / "shared" / name, format=name, scale=1 if name in ROBOT_FORMATS else None)
     scene.export(tmp_path / "shared/map.glb")
     feature3dgs.load("shared/original", device="cpu").export("shared/again", format="original")
     assert not secrets_in("shared", tmp_path)

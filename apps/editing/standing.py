@@ -63,7 +63,7 @@ def standing_point(run: Run, place: Place, size: Tensor) -> Tensor:
     height, radius = surface[:, 2].median(), float(size[:2].max()) / 2
 
     solid = means[opacities > 0.5].cpu().double() @ rotation.T
-    obstacles = solid[(solid[:, 2] > height + max(layer, size[2] / 4)) & (solid[:, 2] < height + layer + size[2])]
+    obstacles = solid[(solid[:, 2] > height + max(layer, float(size[2]) / 4)) & (solid[:, 2] < height + layer + size[2])]
     clearances = neighbours(obstacles[:, :2], surface[:, :2], [_CROWD], radius)[0][:, 0].clamp(max=radius)
     x, y, _ = surface[(clearances - _OFF_CENTRE * (surface - surface.mean(dim=0)).norm(dim=1)).argmax()]
     return torch.stack([x, y, height]) @ rotation + rotation.new_tensor(model.origin)
