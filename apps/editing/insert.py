@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from apps.asking.views import index_of
 from apps.editing import corrections
 from apps.editing.assets import is_asset
 from apps.editing.foreign_features import in_channels_of
@@ -17,7 +18,6 @@ from gaussian_model.object_table import ObjectTable, Role
 from gaussian_model.transform import transformed
 from runs.run import Run, TeacherIdentity
 from semantics.field import FeatureField
-from semantics.index import with_things
 from semantics.up_direction import up_of
 from teachers.phrases import has_text_space
 from utils.upright_rotation import upright_rotation
@@ -30,10 +30,13 @@ def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | N
     """It stands upright, with the middle of its base at the place. Its Gaussians come after those that were there."""
     if other.cameras and not is_asset(other):
         raise UserError(f"'{other.folder}' is a whole scene. Cut the thing out first, with edit=\"extract PHRASE\".")
-    other = with_things(replace(other, model=other.model.to(run.model.means.device)))
+    other = replace(other, model=other.model.to(run.model.means.device))
+    search, own_name = index_of(other).objects, None
+    if search is not None:
+        own_name = max(search.things or search.catalog.objects, key=lambda each: len(each.indices)).name
+        name = name or (None if search.things else own_name)  # a part becomes a thing
     thing, size = _placed(run, other, place, scale)
-    own_name, has_things = _name_in(other)
-    name = name or (None if has_things else own_name)
+    thing = replace(thing, objects=None if search is None else search.catalog.table.only(search.catalog.ids))
     notes = [f"It is {' x '.join(f'{side:.3g}' for side in size)} in this scene's unit."]
     if run.model.features is None:
         thing = replace(thing, features=None, objects=None)
@@ -61,13 +64,6 @@ def _placed(run: Run, other: Run, place: Place, scale: float) -> tuple[GaussianM
     matrix[:3, 3] = point - point.new_tensor(run.model.origin) - matrix[:3, :3] @ base
     thing = transformed(other.model, matrix)
     return replace(thing, means=thing.means + thing.means.new_tensor(thing.origin)), (scale * box.size).tolist()
-
-
-def _name_in(run: Run) -> tuple[str | None, bool]:
-    """Of its largest thing, or failing any, of its largest object; and whether it has a thing."""
-    if run.model.features is None or (search := FeatureField.of(run).objects) is None:
-        return None, False
-    return max(search.things or search.catalog.objects, key=lambda each: len(each.indices)).name, bool(search.things)
 
 
 def _space_of(teacher: TeacherIdentity | None, model: GaussianModel) -> tuple | None:

@@ -63,7 +63,8 @@ def standing_point(run: Run, place: Place, size: Tensor) -> Tensor:
     height, radius = surface[:, 2].median(), float(size[:2].max()) / 2
 
     solid = means[opacities > 0.5].cpu().double() @ rotation.T
-    obstacles = solid[(solid[:, 2] > height + max(layer, float(size[2]) / 4)) & (solid[:, 2] < height + layer + size[2])]
+    above, tall = solid[:, 2] - height, float(size[2])
+    obstacles = solid[(above > max(layer, tall / 4)) & (above < layer + tall)]
     clearances = neighbours(obstacles[:, :2], surface[:, :2], [_CROWD], radius)[0][:, 0].clamp(max=radius)
     x, y, _ = surface[(clearances - _OFF_CENTRE * (surface - surface.mean(dim=0)).norm(dim=1)).argmax()]
     return torch.stack([x, y, height]) @ rotation + rotation.new_tensor(model.origin)
