@@ -17,7 +17,7 @@ from semantics.selection import INSIDE
 
 TILE_PX = 176
 COLUMNS = 8
-TRIED_VIEWS = 5  # of those that frame an object best; something may stand in the way
+TRIED_VIEWS = 8  # of those that frame an object best; something may stand in the way
 UNHIDDEN = 0.7  # of its points lie on its mask, for a view to be taken at once
 _TRIED_POINTS = 64
 
@@ -28,7 +28,7 @@ def contact_sheet(run: Run, captions: dict[SceneObject, str]) -> np.ndarray:
     sheet = np.full((max(1, -(-len(captions) // columns)), columns, TILE_PX + LINE_PX, TILE_PX + 2, 3), 255, np.uint8)
     for tile, (thing, caption) in zip(sheet.reshape(-1, *sheet.shape[2:]), captions.items(), strict=False):
         points = thing.points[:: len(thing.points) // _TRIED_POINTS + 1]
-        if crops := framing.crops(points, TILE_PX, every=3, most=TRIED_VIEWS):
+        if crops := framing.crops(points, TILE_PX, TRIED_VIEWS):
             tile[:TILE_PX, :TILE_PX] = _picture(run.model, thing.rows.float(), points, crops)
         line = lettering(caption)[:, : TILE_PX - 2]
         tile[TILE_PX:, 2 : 2 + line.shape[1]] = line[..., None]

@@ -1,6 +1,7 @@
 """A run's things, and on request their parts: as a table, as JSON and as a contact sheet."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +40,14 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
     described = catalog.objects if settings.parts else sorted(wholes, key=lambda each: each.id)
     entries = {each: describe(each) | {"name": names[each]} for each in described}
     titles = {each: shown_name(entries[each], NO_WORD if words else "-") for each in entries}
-    with result.writing() as stage:
+    captions = {each: f"{each.id} {titles[each]}" for each, depth in depths.items() if depth <= 1}
+    with result.writing() as stage, ThreadPoolExecutor(1) as writer:
+        sheet = writer.submit(save_png, stage / FILES[2], contact_sheet(run, captions))
         write_things(stage / FILES[0], search, names)
         listing = {"up": catalog.table.up.tolist(), "listed": [each.id for each in depths]}
         write_json(stage / FILES[1], listing | {"objects": [*entries.values()]})
-        captions = {each: f"{each.id} {titles[each]}" for each, depth in depths.items() if depth <= 1}
-        save_png(stage / FILES[2], contact_sheet(run, captions))
         write_npy(stage / FILES[3], catalog.object_ids())
+        sheet.result()
 
     print(f"{'id':>5}  {'name':<28}{'on':<24}{PLACE_HEADING}")
     for each, depth in depths.items():
