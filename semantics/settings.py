@@ -50,6 +50,7 @@ class RelationSettings:
     contact: float = 0.1  # of a thing's diagonal: so far the surfaces of things that touch may be off
     sunk: float = 0.33  # of a thing's height may lie below the surface that it stands on
     overhang: float = 0.1  # of a thing's width: its centre may lie so far beside its support
+    past_edge: float = 0.01  # of a support's Gaussians may be strays beyond its edge
     least_support: float = 0.5  # of the side of a thing's footprint, its support's length
     least_beneath: int = 8  # Gaussians of a support, the nearest, give its height under a thing
     upper_surface: float = 0.6  # the quantile of their heights that is the surface; the others are sides and legs

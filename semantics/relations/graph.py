@@ -55,7 +55,9 @@ class SceneGraph:
         own, below, settings = self.shape(thing), self.support_of(thing), self._settings
         hangs = below is not None and below in self._walls and lies_against(own, self.shape(below), settings)
         is_loose = below is None or below in self._walls or thing not in self._supports
-        if (is_loose and clings_to(own, support, settings)) or (not hangs and stands_on(own, support, settings)):
+        if (clings_to if is_loose else lies_against)(own, support, settings):
+            return True
+        if not hangs and not self._is_wall(support) and stands_on(own, support, settings):
             return True
         while below is not None:
             between = self.shape(below)
@@ -64,6 +66,9 @@ class SceneGraph:
             is_low = between.top - support.top < max(support.height, settings.flat * between.width)
             below = below.on if is_low and below.on not in self._walls else None
         return False
+
+    def _is_wall(self, shape: Shape) -> bool:
+        return sum(shape.fraction_in(self.shape(wall)) for wall in self._walls) > MOSTLY
 
     @cached_property
     def _supports(self) -> dict[SceneObject, SceneObject | None]:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from torch.nn.functional import normalize
+
 from semantics.relations.shape import Shape
 from semantics.settings import RelationSettings
 
@@ -65,10 +67,12 @@ def footing(thing: Shape, support: Shape, settings: RelationSettings, *, is_floo
     is_level = is_near & ((heights - level).abs() < contact)
     is_hole = reach > thing.diagonal + settings.widest_hole * support.width
     is_cover = (is_level & is_low).sum() < settings.least_level * (is_near & ~is_low).sum()  # as a table over a chair
-    if (is_hole or is_cover) and not is_floor:
+    offsets = support.distinct - (thing.center - thing.up * thing.height / 2)
+    inwards = normalize(offsets[is_near & is_low].mean(dim=0) @ thing.rotation[:, :2], dim=0)
+    edge = float((offsets[is_low] @ thing.rotation[:, :2] @ inwards).quantile(settings.past_edge))
+    if (is_hole or is_cover or edge > settings.overhang * thing.width + reach / 2) and not is_floor:
         return None
-    base = thing.center - thing.up * thing.height / 2
-    distance = float((support.distinct[is_low] - base).norm(dim=1).kthvalue(count).values)
+    distance = float(offsets[is_low].norm(dim=1).kthvalue(count).values)
     return Footing(max(thing.bottom - level, 0), distance, thing.bottom - level < 2 * contact)
 
 
