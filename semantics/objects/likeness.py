@@ -61,6 +61,11 @@ class Likeness:
         own = torch.where(is_picture, as_picture * self._is_pictured, own)
         return Similarities(own, torch.where(is_picture, 1, negatives), plainness, is_picture)
 
+    def of_words(self, embeddings: Tensor) -> Similarities:
+        """As `similarities`, stacked, for some of the nouns [V, C]."""
+        own = self._in_units(torch.einsum("okc,vc->vok", self._embeddings, embeddings.to(self._embeddings)))
+        return Similarities(own, self._negatives, own.new_ones(len(own)), own.new_zeros(len(own), dtype=torch.bool))
+
     def suitability(self, embeddings: Tensor) -> Tensor:
         """[O, V], for words [V, C] to compete by. Differences are in units of normalised similarity, given nouns."""
         cosines = self._embeddings.mean(dim=1) @ embeddings.to(self._embeddings).T

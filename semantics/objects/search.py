@@ -57,6 +57,14 @@ class ObjectSearch:
         """The numbers of the things and the structure that masks or the user gave that name."""
         return self._given.get(canonical(phrase, self._nouns), [])
 
+    def absent_nouns(self) -> set[str]:
+        """Most of those that `find` would not match, all at once. It leaves structure in, which only adds presence."""
+        if self._vocabulary is None:
+            return set()
+        words, embeddings = self._vocabulary
+        presence = torch.cat([self._chooser.scores(self._likeness.of_words(some))[2] for some in embeddings.split(128)])
+        return {word for word, logit in zip(words, presence.tolist(), strict=True) if logit < -0.1} - self._given.keys()
+
     def strengths(self, embedding: Tensor) -> Tensor:
         """[N], above 0: how much each Gaussian's objects are like the query, to compare queries by."""
         members, own = self.catalog.members, self._likeness.similarities(embedding).own.mean(dim=1).clamp_min(1e-3)

@@ -76,7 +76,11 @@ def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
         missing = "This scene has no words, so there is no search, and its objects have no names."
         answers = PageAnswers(groups, missing=None if asked or nouns else missing)
         _add_objects(answers, search)
+    absent = search.absent_nouns() if search and nouns else set()
     for text in tqdm([*asked, *nouns], "Answering", unit="word", leave=False, disable=None):
+        if text in absent and text not in asked:
+            answers.words.append({"text": text})
+            continue
         selection, word = asked.get(text) or select(index, parse(text)), dict[str, Any](text=text)
         if (members := selection.scores[answers.examples] > INSIDE).any():
             word["region"] = answers.region_of(members)
@@ -122,7 +126,8 @@ def _add_given_names(answers: PageAnswers, search: ObjectSearch) -> None:
 def _add_objects(answers: PageAnswers, search: ObjectSearch) -> None:
     catalog = search.catalog
     rows: dict[SceneObject | None, int] = {each: row for row, each in enumerate(catalog.objects)}
-    for each, merit in zip(catalog.objects, catalog.pick_merits.tolist(), strict=True):
+    members = catalog.members.bool()[:, catalog.table.superpoints[answers.examples]].cpu()
+    for each, merit, own in zip(catalog.objects, catalog.pick_merits.tolist(), members, strict=True):
         entry = {"id": each.id, "name": each.name, "parent": rows.get(each.parent), "merit": round(merit, 4)}
-        answers.objects.append(entry | {"isGuess": each.is_guess, "region": _region_of_object(answers, search, each)})
+        answers.objects.append(entry | {"isGuess": each.is_guess, "region": answers.region_of(own)})
     answers.listed = [rows[each] for each in (*search.things, *search.structure)]

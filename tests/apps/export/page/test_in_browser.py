@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from apps.asking.views import index_of
 from apps.export.page.export_page import export_page
 from apps.export.settings import ExportSettings
 from rasterizer.geometry import rotation_matrices
+from semantics.objects.catalog import SceneObject
 from teachers import phrases
 from tests.apps.viewer.conftest import QUIET_FLAGS
 from tests.made_room import looking, looking_about, room_run, shell
@@ -99,9 +99,9 @@ def test_the_page_shows_the_rasterizers_picture_and_answers_with_no_network(run,
 
     known, alias = phrases._synthetic_embeddings, {MARKUP.lower(): "books", "théière": "teapot"}
     monkeypatch.setattr(phrases, "_synthetic_embeddings", lambda texts: known([alias.get(t, t) for t in texts]))
+    monkeypatch.setattr(SceneObject, "is_guess", property(lambda each: each.id == 2))
     run = replace(run, model=model, cameras=[replace(run.cameras[0], camera=front)])
     file = export_page(run, ExportSettings(format="html", title=MARKUP, phrases=[MARKUP, "Théière"]))
-    is_guess = [each.is_guess for each in index_of(run).objects.catalog.objects]
     expected = model.render(slanted).rgb.clamp(0, 1).permute(1, 2, 0).numpy()
 
     def visit(tab):
@@ -124,10 +124,10 @@ def test_the_page_shows_the_rasterizers_picture_and_answers_with_no_network(run,
         tab.mouse.click(390, 160)
         tab.get_by_role("button", name="Parts").click()
         tab.get_by_role("button", name="books").click()
-        assert tab.get_by_role("status").inner_text() == f"books{'?' * is_guess[2]} #2"
-        assert ("a guess" in tab.get_by_role("note").inner_text()) == is_guess[2]
+        assert tab.get_by_role("status").inner_text() == "books? #2"
+        assert "a guess" in tab.get_by_role("note").inner_text()
         tab.get_by_role("button", name="Part of table").click()
-        assert tab.get_by_role("status").inner_text() == f"table{'?' * is_guess[3]} #3"
+        assert tab.get_by_role("status").inner_text() == "table #3"
 
         assert answer("  The TEAPOTS ").startswith("teapot: 2 found")
         assert answer("theieres").startswith("Théière: 2 found")
