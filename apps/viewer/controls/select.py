@@ -56,7 +56,7 @@ class SelectControls:
         if is_live:
             return "Pause to select and edit."
         how = "Type a phrase, or click" if has_text_space(run.teacher) else "Click"
-        return f"{how} on an object. Shift-click adds, and Ctrl-click takes away."
+        return f"{how} on a thing. Shift-click adds, and Ctrl-click takes away."
 
     def refresh(self) -> None:
         selector = self._page.workspace.selector
@@ -98,7 +98,7 @@ class SelectControls:
             self._page.say("Looking for what resembles that ...")
             selector.select(click_question(camera, x, y), how)
         elif not selector.pick(camera, x, y, how):
-            self._page.say("No object is there.")
+            self._page.say("Nothing is there.")
             return
         self._report()
 

@@ -121,6 +121,8 @@ class Tab:
 
     def ask(self, phrase):
         box = self.page.get_by_role("textbox").first
+        for _ in range(2):  # of its messages within 50 ms, viser sends only the first and the last
+            self.page.evaluate("new Promise((done) => setTimeout(done, 60))")
         box.fill(phrase)
         box.press("Enter")
 
