@@ -1,7 +1,7 @@
 """Choosing a video's frames in one pass.
 
 How far the picture moves in all is known only at the end, and a long video does not fit in memory. So each thread
-measures all frames of its segment, and holds on to the sharpest few. Only a pan that is too quick for those has its
+measures the frames of its segment, and holds on to the sharpest few. Only a pan that is too quick for those has its
 segment decoded a second time.
 """
 
@@ -46,6 +46,7 @@ def choose_frames(video: Path, count: int, max_size: int) -> list[Frame]:
     if file.format.hdr_name:
         print(f"The video is HDR ({file.format.hdr_name}); its frames are tone-mapped to sRGB")
     frames_per_held = max(1, total / (_HELD_PER_CHOSEN * count))
+    may_skip = frames_per_held >= _SAMPLES_PER_HELD
     # Each segment adds one held frame, and the packets of two to a thread are in memory.
     segment_frames = max(_LEAST_SEGMENT_FRAMES, math.ceil(min(4 * frames_per_held, frames_per_held + _SPARE_FRAMES)))
 
@@ -73,7 +74,7 @@ def choose_frames(video: Path, count: int, max_size: int) -> list[Frame]:
         return [Frame(number, file.format.pixels(frame, max_size)) for number, frame in wanted]
 
     with stage(f"Choosing up to {min(count, total)} sharp frames of {total:,}", total, "frame") as bar:
-        chosen = _chosen(file.map_segments(sample_segment, segment_frames), count)
+        chosen = _chosen(file.map_segments(sample_segment, segment_frames, may_skip=may_skip), count)
         if len(chosen) < min(count, _LEAST_FRAMES):
             raise UserError(
                 f"the picture in '{video}' hardly moves: its {total:,} frames show {len(chosen)} different views, and "

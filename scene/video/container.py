@@ -22,9 +22,11 @@ class PacketEntry(NamedTuple):
 
 
 @contextmanager
-def open_video(video: Path) -> Iterator[InputContainer]:
+def open_video(video: Path, *, probe: bool = True) -> Iterator[InputContainer]:
+    """Probing decodes the first frames, for what the headers do not say of the pictures. A decoder needs none of it."""
+    options = {} if probe else {"skip_frame": "all"}
     try:
-        with av.open(str(video.absolute()), **_LENIENT_TAGS) as container:  # "a:b.mp4" is no protocol
+        with av.open(str(video.absolute()), options=options, **_LENIENT_TAGS) as container:  # "a:b.mp4" is no protocol
             if not container.streams.video:
                 raise UserError(f"'{video}' has no pictures. Give a video or a folder of photos.")
             yield container

@@ -1,9 +1,10 @@
 """Decoding a video: from its start, or in segments between keyframes, each on its own thread."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise, takewhile
+from functools import partial
+from itertools import chain, count, islice, pairwise, takewhile
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,8 +21,8 @@ _Result = TypeVar("_Result")
 @dataclass(frozen=True)
 class _Segment:
     packets: range  # in decoding order; it overlaps the next segment's where the group of pictures is open
-    numbers: range
-    times: frozenset[int | None]  # the pts of its own frames
+    numbers: dict[int | None, int]  # of its own frames, by their pts
+    keyframe_time: int | None
 
 
 class _DependentSegmentError(Exception):
@@ -35,7 +36,7 @@ class VideoFile:
             self._packets = list_packets(path, container)
             self.format = PictureFormat.of(container.streams.video[0])
         self.frame_count = sum(packet.plays for packet in self._packets)  # headers lack it, or count hidden frames
-        self._is_divisible = all(packet.pts is not None for packet in self._packets)
+        self._is_divisible = len({packet.pts for packet in self._packets} - {None}) == len(self._packets)
 
     def decode(self) -> Iterator[Decoded]:
         with open_video(self.path) as container:
@@ -43,18 +44,25 @@ class VideoFile:
             yield from enumerate(container.decode(video=0))
 
     def map_segments(
-        self, work: Callable[[Iterator[Decoded]], list[_Result]], least_frames: int, only: Collection[int] | None = None
+        self,
+        work: Callable[[Iterator[Decoded]], list[_Result]],
+        least_frames: int,
+        only: Set[int] | None = None,
+        *,
+        may_skip: bool = False,
     ) -> list[_Result]:
         """What `work` makes of each segment's frames, joined in order; with `only`, of segments with those numbers.
 
-        Where the segments end depends on the file and on `least_frames`, and never on the machine.
+        Where the segments end depends on the file and on `least_frames`, and never on the machine. `may_skip` leaves
+        out the frames that no other refers to, which are the most compressed.
         """
         segments = _segments(self._packets, least_frames) if self._is_divisible else []
         if len(segments) > 1:
-            wanted = [segment for segment in segments if only is None or any(n in segment.numbers for n in only)]
+            wanted = [each for each in segments if only is None or not only.isdisjoint(each.numbers.values())]
             threads = min(thread_count(), math.ceil(2 * thread_count() / len(wanted)))
             try:
-                results = thread_map(lambda job: work(self._decode_segment(*job, threads)), self._read(wanted))
+                decode = partial(self._decode_segment, threads=threads, may_skip=may_skip)
+                results = thread_map(lambda job: work(decode(*job)), self._read(wanted))
                 return list(chain.from_iterable(results))
             except _DependentSegmentError:
                 self._is_divisible = False
@@ -72,15 +80,20 @@ class VideoFile:
                 position = stop
                 yield segment, held
 
-    def _decode_segment(self, segment: _Segment, packets: Iterable[Packet], threads: int) -> Iterator[Decoded]:
-        with open_video(self.path) as container:
-            stream = container.streams.video[0]
+    def _decode_segment(
+        self, segment: _Segment, packets: Iterable[Packet], *, threads: int, may_skip: bool
+    ) -> Iterator[Decoded]:
+        with open_video(self.path, probe=False) as container:
+            stream, left = container.streams.video[0], dict(segment.numbers)
             _use_threads(stream, threads)
+            stream.codec_context.skip_frame = "NONREF" if may_skip else "DEFAULT"
             decoded = (frame for packet in (*packets, None) for frame in stream.codec_context.decode(packet))
             try:
-                yield from zip(segment.numbers, (frame for frame in decoded if frame.pts in segment.times), strict=True)
-            except ValueError as error:  # or FFmpeg's "invalid data": decoding from the start tells if it is damage
+                yield from ((left.pop(frame.pts), frame) for frame in decoded if frame.pts in left)
+            except ValueError as error:  # FFmpeg's "invalid data": decoding from the start tells if it is damage
                 raise _DependentSegmentError from error
+            if left and (not may_skip or segment.keyframe_time in left):
+                raise _DependentSegmentError
 
 
 def _use_threads(stream: VideoStream, threads: int) -> None:
@@ -98,10 +111,10 @@ def _segments(packets: list[PacketEntry], least_frames: int) -> list[_Segment]:
     segments, first = [], 0
     for start, stop in pairwise([*starts, len(packets)]):
         own = [packets[start], *packets[start + 1 + len(leading.get(start, [])) : stop], *leading.get(stop, [])]
-        times = [packet.pts for packet in own if packet.plays]
+        times = sorted(packet.pts or 0 for packet in own if packet.plays)
         end = stop + 1 + len(leading[stop]) if leading.get(stop) else stop
         if times:
-            segments.append(_Segment(range(start, end), range(first, first + len(times)), frozenset(times)))
+            segments.append(_Segment(range(start, end), dict(zip(times, count(first))), packets[start].pts))
         first += len(times)
     return segments
 

@@ -91,6 +91,6 @@ def test_a_steady_video_is_decoded_once_and_large_frames_are_held_small(tmp_path
     calls = []
     for owner, name in ((VideoFile, "map_segments"), (PictureFormat, "pixels")):
         inner = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, inner=inner: calls.append(inner.__name__) or inner(*given))
+        monkeypatch.setattr(owner, name, lambda *a, inner=inner, **k: calls.append(inner.__name__) or inner(*a, **k))
     assert len(choose_frames(write_video(tmp_path / "a.mp4", pan(240)), 10, max_size)) == 10
     assert calls.count("map_segments") == 1 and calls.count("pixels") == conversions
