@@ -23,6 +23,7 @@ class StepRendering:
         self._columns: dict[str, Tensor] = {}
         self._rgb: Tensor | None = None
         self._d_rgb: Tensor | None = None
+        self._d_depth_and_alpha: tuple[Tensor | None, Tensor | None] = None, None
 
     @property
     def rgb(self) -> Tensor:
@@ -79,11 +80,15 @@ class StepRendering:
     def add_rgb_gradient(self, d_rgb: Tensor) -> None:
         self._d_rgb = d_rgb if self._d_rgb is None else self._d_rgb + d_rgb
 
+    def set_depth_gradients(self, d_depth: Tensor, d_alpha: Tensor) -> None:
+        """Those of a fused kernel. Other terms' are added to them."""
+        self._d_depth_and_alpha = d_depth, d_alpha
+
     def backward(self, losses: Iterable[Tensor], **options: Any) -> Gradients:
         """Run the terms' graph, if there is one, and then each native stage once. `options` are the pass's."""
         roots = [loss for loss in losses if loss.requires_grad]
         d_roots: list[Tensor | None] = [None] * len(roots)
-        d_images = [self._d_rgb if self._rgb is None else None, None, None]
+        d_images = [self._d_rgb if self._rgb is None else None, *self._d_depth_and_alpha]
         if self._rgb is not None and self._rgb.requires_grad and self._d_rgb is not None:
             roots, d_roots = [*roots, self._rgb], [*d_roots, self._d_rgb]
         if roots:

@@ -42,6 +42,7 @@ class TablePass:
         background: Tensor,  # [3]
         *,
         with_features: bool = False,
+        with_depth: bool = False,  # and alpha
         keep_all: bool = False,  # depth, alpha and the blend weights too, for losses that may want anything
         buffers: Buffers | None = None,  # reused ones; the pass is then good until the next one with them
     ) -> None:
@@ -50,7 +51,7 @@ class TablePass:
         features = table[FEATURES] if FEATURES in table else None  # noqa: SIM401 (get is slow)
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
         self.frame = frame = self._new_frame(gaussians, options, with_features, buffers)
-        self.images = frame.blend(with_depth=keep_all, keep_weights=keep_all)
+        self.images = frame.blend(with_depth=with_depth or keep_all, keep_weights=keep_all)
         self.gradients = Gradients({}, frame.touched_rows, frame.buffers["visible_index"], table.generation)
         self._row_gradients: list[tuple[str, Tensor, Tensor]] = []
         self._is_finished = False

@@ -61,7 +61,7 @@ class Monitor:
         }
         for name in dict.fromkeys(name for report in reports for name in report.losses):
             given = [report.losses[name] for report in reports if name in report.losses]
-            if name == "features":  # in parts, whose number differs from view to view
+            if name != "photo" and given[0].numel() > 1:  # a kernel's parts, whose number differs from view to view
                 values = torch.cat(given).sum().cpu()[None] / len(given)
             elif name == "photo":
                 scalars |= photo_curves(totals := torch.stack(given).cpu())

@@ -95,14 +95,14 @@ class Trainer:
         self._camera = cache(partial(_step_camera, first.origin))
         feature_term = FEATURE_TERMS[settings.features.loss]
         self.features = feature_term(settings, plan, data.targets, placement, loader) if data.targets else None
-        added = [*([DepthTerm(plan.depth_weight)] if plan.depth_weight else []), *extensions.terms]
+        depth, added = DepthTerm(context, plan.depth_weight, loader) if plan.depth_weight else None, extensions.terms
         with self._seeded(0):
-            self.added = AddedTerms(added, context, placement, loader) if added else None
+            self.added = AddedTerms(added, context, placement, loader, depth is not None) if added else None
         self.refinement = Refinement(data, plan, context, ranks, self._photos)
         exposure, blur = self.refinement.exposure, self.refinement.blur
         photo = None if self.frozen else PhotoTerm(context, settings.loss, exposure, blur)
 
-        fused = {"features": self.features, "photo": photo}
+        fused = {"features": self.features, "photo": photo, "depth": depth}
         self._terms = {name: term.forward for name, term in fused.items() if term}  # past Module's hooks, for speed
         self._terms |= self.added.by_name if self.added else {}
         with_columns = [self.features, *added] if self.features else added
@@ -182,7 +182,8 @@ class Trainer:
         camera, added = self._camera(view, scale), self.added
         with_features = self.features is not None and FEATURES in self.table and self.features.targets.has(view)
         if added is None:
-            return StepRendering(self._new_pass(camera, step, with_features=with_features, keep_all=False))
+            with_depth = view.has_depth and "depth" in self._terms
+            return StepRendering(self._new_pass(camera, step, with_features=with_features, with_depth=with_depth))
         camera = added.camera(camera, view, step)
         rendering = StepRendering(self._new_pass(camera, step, with_features=with_features, keep_all=True))
         added.paint(rendering, view, step)

@@ -148,6 +148,16 @@ struct PhotoLoss {
   float gains[3], encoded_gains[3];  // in linear light, and their roots by sRGB's exponent
 };
 
+struct DepthLoss {
+  int width, height, sensor_width, sensor_height;
+  float scale, noise, opaque_weight;
+  Span<float> depth, alpha;   // [H, W]
+  Span<float> inverse_depth;  // the sensor's, at its own size; 0 where there is none
+  Span<uint8_t> valid;        // [H, W], optional
+  Span<float> d_depth, d_alpha;
+  Span<float> row_sums;  // [H]
+};
+
 struct Resample {
   Taps x, y;
   int channels;
@@ -196,6 +206,7 @@ const char* pose_backward(Frame*, Launch*);
 const char* sum_camera(Frame*, Launch*);
 const char* adam(Adam*, Launch*);
 const char* photo_loss(PhotoLoss*, Launch*);
+const char* depth_loss(DepthLoss*, Launch*);
 const char* resample(Resample*, Launch*);
 const char* feature_loss(FeatureLoss*, Launch*);
 const char* decoded_loss(DecodedLoss*, Launch*);  // CUDA only

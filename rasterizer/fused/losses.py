@@ -31,6 +31,32 @@ def photo_loss(
     return totals, d_image
 
 
+def depth_loss(
+    depth: Tensor,  # float32 [H, W], as blended
+    alpha: Tensor,
+    inverse_depth: Tensor,  # float32 of any size: one over the sensor's, and 0 where there is none
+    valid: Tensor | None,  # bool [H, W]
+    weight: float,
+    noise: float,  # the relative error up to which Huber's loss is a square
+    opaque_weight: float,  # of the transmittance
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Partial sums of `weight` times the pixels' mean loss, and the gradients of depth and alpha."""
+    (height, width), (sensor_height, sensor_width), backend = (
+        depth.shape,
+        inverse_depth.shape,
+        backend_for(depth.device),
+    )
+    _check("depth", depth, (height, width), torch.float32, depth)
+    _check("alpha", alpha, (height, width), torch.float32, depth)
+    _check("inverse_depth", inverse_depth, (sensor_height, sensor_width), torch.float32, depth)
+    _check("valid", valid, (height, width), torch.bool, depth)
+    d_depth, d_alpha, row_sums = backend.empty((height, width)), backend.empty((height, width)), backend.empty(height)
+    numbers = width, height, sensor_width, sensor_height, weight / (height * width), noise, opaque_weight
+    spans = map(span, (depth, alpha, inverse_depth, valid, d_depth, d_alpha, row_sums))
+    backend.run("depth_loss", STRUCTS["DepthLoss"](*numbers, *spans))
+    return row_sums, d_depth, d_alpha
+
+
 def feature_loss_(
     feature_map: Tensor,  # [H, W, C], float32, or bfloat16 on a GPU
     size: tuple[int, int],  # of the cells that it is resampled to

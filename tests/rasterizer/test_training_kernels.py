@@ -4,7 +4,7 @@ from torch.nn import functional
 
 from rasterizer.frame import Frame, FrameOptions, Gaussians, reused_buffers
 from rasterizer.fused.adam import AdamColumn, adam_step
-from rasterizer.fused.losses import decoded_loss, feature_loss_, photo_loss
+from rasterizer.fused.losses import decoded_loss, depth_loss, feature_loss_, photo_loss
 from rasterizer.fused.resample import resample
 from scoring.metrics import ssim
 
@@ -217,3 +217,21 @@ def test_a_frame_takes_image_gradients_with_any_strides_but_no_other_size(make_c
     assert all(map(torch.equal, frame.backward(d_rgb), frame.backward(d_rgb.contiguous())))
     with pytest.raises(ValueError, match=r"expected float32 \[3, 25, 33\]"):
         frame.backward(d_rgb[:, 1:])
+
+
+@pytest.mark.parametrize("size", [(1, 1), (15, 17), (31, 300)])
+def test_depth_loss_matches_autograd(device, size):
+    inverse = torch.rand(31, 301).add(0.2) * (torch.rand(31, 301) > 0.2)
+    valid = torch.rand(size) > 0.1
+    measured = functional.interpolate(inverse[None, None], size, mode="nearest-exact")[0, 0].double() * valid
+    alpha = torch.rand(size).double().requires_grad_()
+    depth = (alpha.detach() * (1 + 0.05 * torch.randn(size)) / measured.clamp_min(0.2)).requires_grad_()
+    error = functional.smooth_l1_loss(depth / (alpha + 1e-4) * measured, measured.sign(), beta=0.03)
+    loss = 0.7 * (error + 0.4 * ((1 - alpha) * measured.sign()).mean())
+    loss.backward()
+
+    images = (each.detach().float().to(device) for each in (depth, alpha, inverse))
+    parts, d_depth, d_alpha = depth_loss(*images, valid.to(device), 0.7, 0.03, 0.4)
+    assert float(parts.sum()) == pytest.approx(loss.item(), rel=1e-4)
+    for found, expected in ((d_depth, depth.grad), (d_alpha, alpha.grad)):
+        assert (found.cpu() - expected).norm() <= 1e-4 * expected.norm()

@@ -10,7 +10,7 @@ from runs.open import open_run
 from scoring.view_scores import depth_error
 from tests.scene.small_capture import open_at, save
 from tests.scene.small_log import write_rgbd_transforms
-from training.terms.depth import DepthTerm
+from training.terms.depth import inverse_depth
 
 KEYS = "teacher=none coarse_steps=15 densify.strategy=none"
 KEYS += " optimizer.means_rate=0.04 optimizer.means_final_rate=0.004"
@@ -62,7 +62,7 @@ def test_edges_are_left_out_but_not_the_rims_of_holes(log):
     depth[:, 24:], depth[:, 10] = 3000, 0
     save(log / "stepped.png", depth)
     view = open_at(log).views[0]
-    inverse = DepthTerm(1).load(replace(view, depth=replace(view.depth, path=log / "stepped.png")))
+    inverse = inverse_depth(replace(view, depth=replace(view.depth, path=log / "stepped.png")))
     assert (inverse[5] == 0).nonzero().flatten().tolist() == [10, 23, 24] and inverse[5, 9] == pytest.approx(0.5)
 
 

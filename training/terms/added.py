@@ -23,9 +23,16 @@ _TAKEN_NAMES = ("photo", "features", "cameras", "l1", "total")  # by the usual t
 
 
 class AddedTerms(torch.nn.Module):
-    def __init__(self, terms: Sequence[Term], context: TermContext, placement: Placement, loader: ViewLoader) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        context: TermContext,
+        placement: Placement,
+        loader: ViewLoader,
+        has_depth_term: bool,
+    ) -> None:
         super().__init__()
-        self._placement, uses = placement, Counter(_TAKEN_NAMES)
+        self._placement, uses = placement, Counter(_TAKEN_NAMES, depth=has_depth_term)
         for term in terms:
             name = re.sub(r"\W", "_", term.name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(term).__name__).lower())
             uses[name] += 1

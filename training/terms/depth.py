@@ -2,15 +2,16 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate, max_pool2d, smooth_l1_loss
+from torch.nn.functional import max_pool2d
 
 from gaussian_model.step_rendering import StepRendering
+from rasterizer.fused.losses import depth_loss
 from scene.capture import View
-from training.terms.term import Term
+from training.terms.term import Term, TermContext
+from training.view_loader import ViewLoader
 
 SENSOR_NOISE = 0.01  # as a fraction of the depth; smaller errors pull less
 OPAQUE_WEIGHT = 0.5
-LEAST_ALPHA = 1e-4
 EDGE_RATIO = 1.08  # between the depths around a pixel, where it is unsure which surface the photo shows
 
 
@@ -20,29 +21,26 @@ class DepthTerm(Term):
     A measured surface is also made opaque, since a faint one at the right depth would do as well.
     """
 
-    name = "depth"
-
-    def __init__(self, weight: float) -> None:
+    def __init__(self, context: TermContext, weight: float, loader: ViewLoader) -> None:
         super().__init__()
-        self.weight = weight
-
-    def load(self, view: View) -> Tensor | None:
-        """[H, W]: one over the sensor's depth, and 0 where there is none or an edge."""
-        if not view.has_depth:
-            return None
-        depth = view.load_depth()[None]
-        inverse = torch.where(depth > 0, 1 / depth, 0)
-        is_edge = max_pool2d(depth, 3, 1, 1) * max_pool2d(inverse, 3, 1, 1) > EDGE_RATIO
-        return inverse.masked_fill_(is_edge, 0)[0]
+        self.context, self._weight, self.loaded = context, weight, loader.tensors(inverse_depth)
 
     def forward(self, rendering: StepRendering, view: View, step: int) -> Tensor | None:
+        """The loss in parts that add up. The kernel's gradients go straight to the rendering."""
         if (inverse := self.loaded(view)) is None:
             return None
-        depth = rendering.depth / (rendering.alpha + LEAST_ALPHA)
-        if inverse.shape != depth.shape:
-            inverse = interpolate(inverse[None, None], depth.shape, mode="nearest-exact")[0, 0]
-        if (valid := self.context.photo(view).valid) is not None:
-            inverse = inverse * valid
-        is_measured = inverse.sign()
-        error = smooth_l1_loss(depth * inverse, is_measured, beta=SENSOR_NOISE)
-        return self.weight * error.add(((1 - rendering.alpha) * is_measured).mean(), alpha=OPAQUE_WEIGHT)
+        _, depth, alpha = rendering.table_pass.images
+        valid = self.context.photo(view).valid
+        parts, d_depth, d_alpha = depth_loss(depth, alpha, inverse, valid, self._weight, SENSOR_NOISE, OPAQUE_WEIGHT)
+        rendering.set_depth_gradients(d_depth, d_alpha)
+        return parts
+
+
+def inverse_depth(view: View) -> Tensor | None:
+    """[H, W]: one over the sensor's depth, and 0 where there is none or an edge."""
+    if not view.has_depth:
+        return None
+    depth = view.load_depth()[None]
+    inverse = torch.where(depth > 0, 1 / depth, 0)
+    is_edge = max_pool2d(depth, 3, 1, 1) * max_pool2d(inverse, 3, 1, 1) > EDGE_RATIO
+    return inverse.masked_fill_(is_edge, 0)[0].contiguous()
