@@ -110,7 +110,7 @@ class ExposureFit:
         return True
 
     def _from_points(self) -> np.ndarray | None:
-        observations = Observations.of(self._capture, self.context.device)
+        observations = Observations.of(self._capture, self.context.photo, self.context.device)
         return None if observations is None else _centered(fit_log_gains(observations))
 
     def _step(self, steps: np.ndarray, step_size: float) -> None:

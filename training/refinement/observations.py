@@ -1,18 +1,16 @@
 """Which of the capture's points each training view sees, and what its photo shows there."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample
+from torch.nn.functional import adaptive_avg_pool2d, grid_sample
 
 from rasterizer import Camera
-from scene.capture import Capture, View
+from scene.capture import Capture, Photo, View
 from scene.depth_points import depth_points
 
 BATCH_VIEWS = 32
@@ -22,10 +20,8 @@ VIEW_POINTS = (64, 4096)  # the fewest that the median view needs, and the most 
 CELLS, CELL_POINTS = 40, 16  # the most along a side of a view's depth buffer, and the points that a cell is to hold
 HIDDEN_BEYOND = 1.15  # times the depth of a cell's nearest point
 NEAR = 1e-3  # in extents
-LONG_SIDE_PX = 1024  # the most that is looked at
 THUMBNAIL_PX = 56  # the long side
 LEAST_AGREEMENT = 0.25  # the correlation of the points' colours with the median photo
-MOST_WORKERS = 8
 
 
 class Batch(NamedTuple):
@@ -39,29 +35,27 @@ class Batch(NamedTuple):
 
 
 class Observations:
-    """Photos are stretched to one size, as float32 [H, W, 3] in 0..1, and are NaN where they are masked."""
+    """`photo_of` gives a view's photo at any size. It is shrunk to a thumbnail, which is NaN where it is masked."""
 
-    def __init__(self, capture: Capture, device: torch.device) -> None:
+    def __init__(self, capture: Capture, photo_of: Callable[[View], Photo], device: torch.device) -> None:
         self.views, self.extent, self.device = capture.train_views, capture.extent, device
         chosen = torch.from_numpy(np.random.default_rng(0).permutation(len(capture.points))[:MOST_POINTS])
         self.colors = capture.point_colors[chosen].to(device) / 255
-        middle, camera = self.views[0].camera.center.double(), self.views[0].shrunk_to(LONG_SIDE_PX).camera
+        middle, small = self.views[0].camera.center.double(), self.views[0].shrunk_to(THUMBNAIL_PX).camera
         points = ((capture.points[chosen] - middle) / self.extent).T.float().contiguous().to(device)
-        self._size = camera.width, camera.height
         batches = [slice(first, first + BATCH_VIEWS) for first in range(0, len(self.views), BATCH_VIEWS)]
         self.batches = [self._observe(rows, points, middle) for rows in batches]
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_WORKERS)) as workers:
-            self._thumbnails = torch.from_numpy(np.stack(list(workers.map(self._thumbnail, self.views)))).movedim(3, 1)
+        self._thumbnails = torch.stack([_thumbnail(photo_of(view), small) for view in self.views])
 
     @staticmethod
-    def of(capture: Capture, device: torch.device) -> "Observations | None":
+    def of(capture: Capture, photo_of: Callable[[View], Photo], device: torch.device) -> "Observations | None":
         """None if the points are too few, or are not those of the photos, as random or grey ones."""
         if not len(capture.points):
             points, colors = depth_points(capture.train_views, DEPTH_POINTS, np.random.default_rng(0))
             capture = replace(capture, points=torch.from_numpy(points), point_colors=torch.from_numpy(colors))
         if len(capture.points) < VIEW_POINTS[0] or (capture.point_colors == capture.point_colors[0]).all():
             return None
-        observations = Observations(capture, device)
+        observations = Observations(capture, photo_of, device)
         agreements = torch.cat([observations._agreement(batch) for batch in observations.batches])
         return observations if agreements.median() > LEAST_AGREEMENT else None
 
@@ -71,14 +65,6 @@ class Observations:
         pictures = self._thumbnails[batch.rows].to(self.device)
         colors = grid_sample(pictures, grid, padding_mode="border", align_corners=False)[:, :, 0]
         return colors.nan_to_num(), batch.counts & colors[:, 0].isfinite()
-
-    def _thumbnail(self, view: View) -> np.ndarray:
-        photo = replace(view, camera=view.camera.resized(*self._size)).load_photo()
-        picture = photo.rgb.numpy() * np.float32(1 / 255)
-        if photo.valid is not None:
-            picture[~photo.valid.numpy()] = np.nan
-        small = self.views[0].shrunk_to(THUMBNAIL_PX).camera
-        return cv2.resize(picture, (small.width, small.height), interpolation=cv2.INTER_AREA)
 
     def _observe(self, rows: slice, points: Tensor, middle: Tensor) -> Batch:
         """Crowded cells give up points first, so that a photo's parts count about evenly."""
@@ -106,6 +92,12 @@ class Observations:
         a, b = (each - weighted_mean(each, counts[:, None]) for each in (seen, self.colors[batch.points].mT))
         shared, of_a, of_b = ((each * counts[:, None]).sum(dim=(1, 2)) for each in (a * b, a * a, b * b))
         return (total >= VIEW_POINTS[0]) * shared / (of_a * of_b + 1e-12).sqrt()
+
+
+def _thumbnail(photo: Photo, small: Camera) -> Tensor:
+    picture = photo.rgb.permute(2, 0, 1) / 255
+    picture = picture if photo.valid is None else picture.where(photo.valid, torch.nan)
+    return adaptive_avg_pool2d(picture, (small.height, small.width))
 
 
 def _moved(places: Tensor, poses: Tensor) -> Tensor:

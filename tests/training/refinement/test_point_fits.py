@@ -57,13 +57,14 @@ def room(tmp_path_factory):
 
 def test_the_points_give_the_true_gains(room, device):
     capture, _, log_gains = room
-    found = fit_log_gains(Observations.of(capture, torch.device(device)))
+    found = fit_log_gains(Observations.of(capture, View.load_photo, torch.device(device)))
     np.testing.assert_allclose(found, log_gains - log_gains.mean(axis=0), atol=0.02)
 
 
 def test_a_look_that_finds_errors_starts_from_the_points_gains(room):
     capture, _, log_gains = room
-    context, plan = SimpleNamespace(views=capture.views, device=CPU), SimpleNamespace(means_decay_steps=1000)
+    context = SimpleNamespace(views=capture.views, photo=View.load_photo, device=CPU)
+    plan = SimpleNamespace(means_decay_steps=1000)
     fit = ExposureFit(context, capture, Ranks(CPU), plan, RefineSettings(start=0))
     photos, grey = {view: view.load_photo() for view in capture.views}, torch.full((3, HEIGHT, WIDTH), 0.4)
     for step, view in enumerate(capture.views * 12, 1):
@@ -86,7 +87,9 @@ def test_depth_maps_stand_in_for_points(room, monkeypatch):
     monkeypatch.setattr(View, "has_depth", True)
     monkeypatch.setattr(View, "load_depth", load_depth)
     bare = replace(capture, points=capture.points[:0], point_colors=capture.point_colors[:0])
-    np.testing.assert_allclose(fit_log_gains(Observations.of(bare, CPU)), log_gains - log_gains.mean(axis=0), atol=0.03)
+    np.testing.assert_allclose(
+        fit_log_gains(Observations.of(bare, View.load_photo, CPU)), log_gains - log_gains.mean(axis=0), atol=0.03
+    )
 
 
 def test_masked_pixels_do_not_count(room, tmp_path):
@@ -99,7 +102,7 @@ def test_masked_pixels_do_not_count(room, tmp_path):
             cv2.imwrite(str(tmp_path / name), picture)
         recipe = PhotoRecipe(mask_path=tmp_path / f"mask{index}.png")
         views[index] = replace(views[index], path=tmp_path / f"{index}.png", recipe=recipe)
-    observations = Observations.of(replace(capture, views=views), CPU)
+    observations = Observations.of(replace(capture, views=views), View.load_photo, CPU)
     misses = fit_log_gains(observations)[1:] - log_gains[1:]
     assert misses.std(axis=0).max() < 0.02
 
@@ -114,4 +117,4 @@ def test_points_that_do_not_show_the_photos_are_not_used(room, kind):
         "random colours": (points, colors.flip(0)),
         "random places": (points + torch.from_numpy(np.random.default_rng(0).normal(size=points.shape)), colors),
     }[kind]
-    assert Observations.of(replace(room[0], points=points, point_colors=colors), CPU) is None
+    assert Observations.of(replace(room[0], points=points, point_colors=colors), View.load_photo, CPU) is None
