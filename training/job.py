@@ -48,6 +48,7 @@ from utils.user_error import UserError
 PREVIEWS = 4  # held-out scores and pictures on the way
 PREVIEW_VIEWS = 4
 MOST_STEPS_BETWEEN_PREVIEWS = 10_000
+LEAST_PREVIEW_SECONDS = 15.0  # of training, before the first; they would add a tenth to a shorter run
 CHECKPOINT_SECONDS = 120.0
 
 # Called between steps, and free to block. It gets the number of steps in all, and two ways to ask: for the run as it
@@ -162,7 +163,7 @@ class Job:
                     self._monitor.record(each_step, report)
             if step == iterations:
                 break
-            if step % preview_every < len(batch):
+            if step % preview_every < len(batch) and self._ranks.all_gather(self._seconds())[0] > LEAST_PREVIEW_SECONDS:
                 self._show(PREVIEW_VIEWS)
             if step in trainer.settings.save_at:
                 self._save_whole(is_final=False)

@@ -12,7 +12,8 @@ from training.view_loader import ViewLoader
 class PhotoCache:
     """Smaller photos are made from the full ones, so that each is decoded once. Only those of one scale are kept."""
 
-    def __init__(self, loader: ViewLoader) -> None:
+    def __init__(self, loader: ViewLoader, views: list[View]) -> None:
+        self._all_fit = sum(4 * view.camera.width * view.camera.height for view in views) <= loader.room_bytes
         self.scale = self._kept_scale = 1.0
         self._device, self._upcoming, self._room = loader.device, loader.upcoming, loader.room_bytes
         self.sharpness: dict[View, tuple[float, float]] = {}  # of the photos that were decoded so far
@@ -35,7 +36,7 @@ class PhotoCache:
         photo = view.load_photo()
         if view not in self.sharpness:
             self.sharpness[view] = photo_sharpness(photo)
-        return photo
+        return self._on_device(photo) if self._all_fit else photo  # so that no step waits for the copy
 
     def _on_device(self, photo: Photo) -> Photo:
         valid = None if photo.valid is None else photo.valid.contiguous().to(self._device)

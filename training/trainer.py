@@ -85,7 +85,7 @@ class Trainer:
         trained_on = self._target_views if self.frozen else views
         self.order = ViewOrder(trained_on, settings.seed, plan.iterations, ranks.size)
         self._loader = loader = ViewLoader(device, self.order.upcoming)
-        self._photos = PhotoCache(loader)
+        self._photos = PhotoCache(loader, views)
         self._background = torch.tensor(first.background, dtype=torch.float32, device=device)
         self._options = lru_cache(1)(partial(_frame_options, self._like, settings.precision))
         self._top_degree, self._buffers = math.isqrt(first.sh.shape[1]) - 1, reused_buffers(device)
