@@ -1,5 +1,7 @@
 """How much fine texture a capture's photos have, and how sharp one of them is."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -12,10 +14,15 @@ COARSE_PX = 8
 MEASURED_LINES = 96
 
 
-def photo_detail(views: list[View]) -> float:
-    """The mean difference between neighbours in a row, in levels of 255: about 5 for a room, and 10 for foliage."""
-    details = list(thread_map(_detail_of, views[:: -(-len(views) // SAMPLED_PHOTOS)]))
-    return sum(details) / len(details)
+class Detail(NamedTuple):
+    texture: float  # the mean difference of neighbours in a row, in levels of 255: about 5 for a room, 10 for foliage
+    sharpness: float  # `photo_sharpness`: about 0.1, and 0.03 for photos that are enlarged or blurred by two pixels
+
+
+def photo_detail(views: list[View]) -> Detail:
+    """Of a few of the photos, less what their masks hide."""
+    textures, sharpnesses = zip(*thread_map(_detail_of, views[:: -(-len(views) // SAMPLED_PHOTOS)]), strict=True)
+    return Detail(float(np.mean(textures)), float(np.median(sharpnesses)))
 
 
 def photo_sharpness(photo: Photo) -> tuple[float, float]:
@@ -38,6 +45,10 @@ def _row_sharpness(picture: np.ndarray, valid: np.ndarray | None) -> float:
     return (fine + 1) / (coarse + 1)
 
 
-def _detail_of(view: View) -> float:
-    differences = view.load_photo().rgb[::ROW_STEP].short().diff(dim=1).abs()
-    return int(differences.sum()) / max(differences.numel(), 1)
+def _detail_of(view: View) -> tuple[float, tuple[float, float]]:
+    photo = view.load_photo()
+    differences = np.abs(np.diff(photo.rgb.numpy()[::ROW_STEP].astype(np.int16), axis=1))
+    if photo.valid is not None:
+        valid = photo.valid.numpy()[::ROW_STEP]
+        differences = differences[valid[:, 1:] & valid[:, :-1]]
+    return differences.sum() / max(differences.size, 1), photo_sharpness(photo)

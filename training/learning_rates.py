@@ -22,7 +22,7 @@ def learning_rates_at(step: int, settings: TrainSettings, plan: Plan) -> dict[st
 
 def means_learning_rate_at(step: int, settings: TrainSettings, plan: Plan) -> float:
     given, travelled = settings.optimizer, _progress(step, 0, plan.means_decay_steps)
-    return plan.densify.extent * given.means_rate ** (1 - travelled) * given.means_final_rate**travelled
+    return plan.densify.extent * given.means_rate ** (1 - travelled) * plan.means_final_rate**travelled
 
 
 def feature_decay_at(step: int, settings: TrainSettings, plan: Plan) -> float:

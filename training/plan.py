@@ -12,6 +12,8 @@ from gaussian_model.densify.strategy import DensifyPlan
 from gaussian_model.model import GaussianModel
 from rasterizer.checks import MAX_CHANNELS
 from scene.capture import Capture
+from scene.detail import Detail
+from training.amounts import usual_amounts
 from training.resolution_schedule import Levels, coarse_levels
 from training.settings import TrainSettings
 from utils.user_error import UserError
@@ -19,7 +21,7 @@ from utils.user_error import UserError
 S = TypeVar("S", bound=TrainSettings)
 Number = TypeVar("Number", bool, int, float)
 
-USUAL_DETAIL, DETAIL_EXPONENT = 6.0, 0.7  # how the budget of Gaussians follows `photo_detail`
+MEANS_FINAL_RATE = 4e-6
 SH_RATE_PER_VIEW = 7.5e-6  # with few views, a colour that is free to change with the view overfits
 SH_RATE_LIMITS = (3e-4, 1.9e-3)
 SCALE_REG = 0.4
@@ -38,6 +40,7 @@ class Plan:
     sh_every: int
     levels: Levels
     means_decay_steps: int
+    means_final_rate: float
     sh_rate: float
     feature_dim: int  # 0 without a teacher
     feature_start: int
@@ -59,26 +62,25 @@ def make_plan(
     teacher_channels: int,
     target_count: int,  # of training views
     memory_bytes: int,
-    detail: float = USUAL_DETAIL,
+    detail: Detail,
 ) -> Plan:
     views, densify, schedule = capture.train_views, settings.densify, settings.schedule
     pixels = sum(view.camera.width * view.camera.height for view in views)
     feature_dim = _feature_dim(settings, teacher_channels)
+
+    usual = usual_amounts(pixels, len(views), detail, settings.effort, schedule)
     feature_steps = max(schedule.feature_passes * len(views), schedule.min_feature_steps)
     if settings.init is not None:
         iterations, feature_start = _given(settings.iterations, schedule.feature_passes * target_count), 0
     else:
-        usual = _within(schedule.steps_per_size * math.sqrt(pixels), (schedule.min_steps, schedule.max_steps))
-        iterations = _given(settings.iterations, max(int(round(settings.effort * usual, -2)), 100))
+        iterations = _given(settings.iterations, usual.steps)
         feature_start = _given(settings.features.start, iterations - min(feature_steps, math.ceil(iterations / 3)))
     if feature_dim and feature_start >= iterations:
         raise UserError(f"features.start is {feature_start}, but training ends at step {iterations}; lower it.")
 
     stop = _given(densify.stop, round(schedule.densify_until * iterations))
     cap = _given(densify.max_gaussians, _affordable_gaussians(memory_bytes, first.sh.shape[1], feature_dim))
-    detail_factor = _within((detail / USUAL_DETAIL) ** DETAIL_EXPONENT, (1.0, schedule.max_detail_factor))
-    per_size = schedule.gaussians_per_size * detail_factor
-    budget = _given(densify.budget, max(round(per_size * math.sqrt(settings.effort * pixels)), len(first)))
+    budget = _given(densify.budget, max(usual.gaussians, len(first)))
     trains = settings.init is None  # the Gaussians, and not only their features
     fits_depth = trains and any(view.has_depth for view in views)
     depth_weight = _given(settings.loss.depth_weight, DEPTH_WEIGHT) if fits_depth else 0.0
@@ -94,11 +96,17 @@ def make_plan(
         scale_reg=_given(densify.scale_reg, scale_reg),
         max_angle=_given(densify.max_angle, MAX_ANGLE if depth_weight else 0.0) if trains else 0.0,
     )
+    full_size_weight = schedule.full_size_weight * schedule.fine_full_size**usual.texture
+    levels = coarse_levels(
+        pixels / len(views), iterations, settings.coarse_steps, replace(schedule, full_size_weight=full_size_weight)
+    )
+    means_final_rate = MEANS_FINAL_RATE * schedule.fine_final_rate**usual.texture
     return Plan(
         iterations=iterations,
         sh_every=_given(settings.sh_every, min(max(iterations // 30, 20), 1000)),
-        levels=coarse_levels(pixels / len(views), iterations, settings.coarse_steps, schedule) if trains else (),
+        levels=levels if trains else (),
         means_decay_steps=schedule_steps,
+        means_final_rate=_given(settings.optimizer.means_final_rate, means_final_rate),
         sh_rate=_given(settings.optimizer.sh_rate, _within(SH_RATE_PER_VIEW * len(views), SH_RATE_LIMITS)),
         feature_dim=feature_dim,
         feature_start=feature_start,
@@ -119,6 +127,7 @@ def make_plan(
 def resolved(settings: S, plan: Plan) -> S:
     """The settings with the plan's values in place of their nulls."""
     keys = ("start", "stop", "every", "budget", "max_gaussians", "scale_reg", "max_angle")
+    rates = ("means_decay_steps", "means_final_rate", "sh_rate")
     return replace(
         settings,
         iterations=plan.iterations,
@@ -128,7 +137,7 @@ def resolved(settings: S, plan: Plan) -> S:
         densify=replace(settings.densify, **{key: getattr(plan.densify, key) for key in keys}),
         loss=replace(settings.loss, depth_weight=plan.depth_weight),
         refine=replace(settings.refine, exposure=plan.refine_exposure, pose=plan.refine_pose, focal=plan.refine_focal),
-        optimizer=replace(settings.optimizer, means_decay_steps=plan.means_decay_steps, sh_rate=plan.sh_rate),
+        optimizer=replace(settings.optimizer, **{key: getattr(plan, key) for key in rates}),
     )
 
 

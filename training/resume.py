@@ -29,7 +29,6 @@ _KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
-        "means_final_rate": 1.6e-6,
         "follow_shape": False,
         "color_rate": 2.5e-3,
         "opacity_rate": 0.025,
@@ -161,6 +160,7 @@ def _plan_of(stored: dict[str, Any]) -> Plan:
     halved_steps = plan.pop("coarse_steps", 0)
     levels = plan.pop("ladder", [(halved_steps, 0.5)] if halved_steps else [])
     plan["levels"] = tuple((int(step), float(scale)) for step, scale in plan.get("levels", levels))
+    plan.setdefault("means_final_rate", stored["settings"]["optimizer"]["means_final_rate"])
     densify.setdefault("scale_reg", densify.pop("size_charge", 0.0))
     plan["densify"] = DensifyPlan(**densify)
     return Plan(**plan)

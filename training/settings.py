@@ -14,7 +14,7 @@ from utils.user_error import UserError
 @dataclass
 class OptimizerSettings:
     means_rate: float = 2e-4  # the positions' first learning rate, as a fraction of the scene's extent
-    means_final_rate: float = 4e-6  # and their last
+    means_final_rate: float | None = None  # and their last; null is 4e-6, or more for fine texture
     means_decay_steps: int | None = None  # where means_final_rate is reached; null is the last step
     follow_shape: bool = True  # larger Gaussians move faster, and all move less across their thin axes
     color_rate: float = 3e-3  # the learning rate of the base colour
@@ -79,13 +79,23 @@ class RefineSettings:
 class ScheduleSettings:
     """What the null keys follow. A capture's size is the square root of its training photos' pixel count."""
 
-    steps_per_size: float = 0.8  # iterations at effort 1, over the square root of all training pixels
+    steps_per_size: float = 0.72  # iterations at effort 1, over the square root of all training pixels
     min_steps: int = 1_000  # at effort 1
     max_steps: int = 40_000  # at effort 1
     gaussians_per_size: float = 40.0  # densify.budget at effort 1, over the same root
-    max_detail_factor: float = 1.6  # photos with more fine texture get up to so many times that budget
+    usual_texture: float = 6.0  # the most that neighbouring pixels differ on average in a room's photos, of 255
+    fine_texture: float = 10.5  # that of foliage, which gets the next four factors; in between, a power of them
+    fine_steps: float = 0.38  # on the steps: fine texture gains more from Gaussians
+    fine_gaussians: float = 2.6  # on the budget
+    fine_full_size: float = 2.0  # on full_size_weight
+    fine_final_rate: float = 2.5  # on optimizer.means_final_rate, since fewer steps leave the positions further to go
+    usual_sharpness: float = 0.055  # neighbours' squared difference over that at 8 pixels; photos with less are blurred
+    blurred_sharpness: float = 0.03  # they get the next factor in full from here down
+    blurred_size: float = 0.55  # on the steps and the budget
+    min_passes: int = 20  # over the views; no factor takes the steps below that
+    max_passes: int = 100  # at effort 1; more of them overfit, and so the budget is then cut too
     densify_from: float = 0.03  # densify.start, as a fraction of the steps
-    densify_until: float = 0.55  # densify.stop, as a fraction of the steps
+    densify_until: float = 0.7  # densify.stop, as a fraction of the steps
     densify_rounds: int = 35  # up to densify.stop, unless they would be under 25 steps apart
     feature_passes: int = 3  # over the views, at the end, in which features train
     min_feature_steps: int = 300  # unless that is more than a third of the steps
@@ -99,7 +109,11 @@ class ScheduleSettings:
 
     def __post_init__(self) -> None:
         positive = ("densify_rounds", "feature_passes", "min_feature_steps", "min_level_pixels", "large_level_pixels")
-        check_numbers("schedule.", self, positive)
+        factors = ("fine_steps", "fine_gaussians", "fine_full_size", "fine_final_rate", "blurred_size", "max_passes")
+        check_numbers("schedule.", self, (*positive, *factors, "usual_texture", "blurred_sharpness"))
+        for less, more in (("usual_texture", "fine_texture"), ("blurred_sharpness", "usual_sharpness")):
+            if getattr(self, more) <= getattr(self, less):
+                raise UserError(f"schedule.{more} is {getattr(self, more)}; give more than schedule.{less}.")
         if self.level_ratio <= 1:
             raise UserError(f"schedule.level_ratio is {self.level_ratio}; give a number above 1.")
 

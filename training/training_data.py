@@ -12,7 +12,7 @@ from rasterizer import BuildError
 from rasterizer.native.backend import backend_for
 from runs.run import TeacherIdentity
 from scene.capture import Capture, View
-from scene.detail import photo_detail
+from scene.detail import Detail, photo_detail
 from teachers.custom import CustomTeacher
 from teachers.early_teacher import EarlyTeacher
 from teachers.target_set import TargetSet, begin_targets, extract_shard, prepare_targets
@@ -79,7 +79,7 @@ class TrainingData:
         return list(filter(self.targets.has, self.capture.train_views)) if self.targets else []
 
     @cached_property
-    def _detail(self) -> float:
+    def _detail(self) -> Detail:
         return photo_detail(self.capture.train_views)
 
     def _target_counts(self) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from scene.detail import Detail
 from scene.open_scene import open_scene
 from training import plan
 from training.first_model import first_model
@@ -13,7 +14,7 @@ def plan_of(settings_of):
     first = first_model(capture, settings_of(), torch.device("cpu"))
 
     def make(keys="", channels=64, memory=10**10):
-        return plan.make_plan(settings_of(keys, short=False), capture, first, channels, 10, memory)
+        return plan.make_plan(settings_of(keys, short=False), capture, first, channels, 10, memory, Detail(5, 0.1))
 
     return make
 
@@ -67,7 +68,9 @@ def test_the_null_keys_follow_the_schedule(plan_of):
     assert (made.iterations, made.densify.stop, made.densify.every) == (4000, 1000, 100)
 
 
-@pytest.mark.parametrize("key", ["schedule.level_ratio=1", "schedule.densify_rounds=0", "densify.prune_opacity=1"])
+@pytest.mark.parametrize(
+    "key", ["schedule.level_ratio=1", "schedule.fine_texture=2", "schedule.densify_rounds=0", "densify.prune_opacity=1"]
+)
 def test_a_threshold_that_cannot_work_is_refused(settings_of, key, capsys):
     with pytest.raises(SystemExit):
         settings_of(key)
@@ -87,13 +90,3 @@ def test_the_cap_follows_memory_and_width_and_bounds_the_budget(plan_of):
         assert caps[memory][1] < caps[memory][0] and caps[memory][1] * 512 * 8 < memory
     assert caps[24 * 10**9][0] > 4 * caps[4 * 10**9][0]
     assert plan_of("densify.budget=900 densify.max_gaussians=500").densify.budget == 500
-
-
-def test_photos_with_more_texture_get_more_gaussians_up_to_a_limit(settings_of):
-    settings = settings_of("effort=100", short=False)
-    capture = open_scene(settings.scene)
-    first = first_model(capture, settings, torch.device("cpu"))
-    plain, usual, busy, noise = (
-        plan.make_plan(settings, capture, first, 0, 0, 10**10, detail).densify.budget for detail in (1, 6, 9, 80)
-    )
-    assert plain == usual < busy < noise < 2 * usual
