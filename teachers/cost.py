@@ -14,6 +14,7 @@ from teachers.settings import Identity
 # On one core, in float32 and in bfloat16: for a tile or crop, a patch of SAM's, and a prompt on such a patch.
 _SECONDS = {False: (0.41, 1.9e-3, 9e-6), True: (0.115, 6.7e-4, 5e-6)}
 _SECONDS_PER_PAIR = 3.6e-7  # of SAM's patches, whose attention is no quicker in bfloat16
+_NOT_SKIPPED = 0.65  # of the prompts, in usual photos
 _PATCH_PX, _TILE_PATCHES = 16, 14
 
 
@@ -27,7 +28,7 @@ def cpu_seconds(identity: Identity, views: Iterable[View]) -> float:
 def _core_seconds(identity: Identity, height: int, width: int) -> float:
     per_pass, per_patch, per_prompted_patch = _SECONDS[multiplies_bfloat16()]
     layouts = (
-        tile_layout(height, width, tiles, _TILE_PATCHES, bool(identity.get("overlap", True)))
+        tile_layout(height, width, tiles, _TILE_PATCHES, tiles <= int(identity.get("overlap", tiles)))
         for tiles in tilings(int(identity["tiles"]), int(identity.get("scales", 1)))
     )
     seconds = per_pass * (sum(len(places) for _, places in layouts) + int(identity.get("crops", 0)))
@@ -36,4 +37,5 @@ def _core_seconds(identity: Identity, height: int, width: int) -> float:
     rows, columns = fitted_size(height, width, round(int(identity["long_side"]) / _PATCH_PX))
     down, across = fitted_size(rows, columns, int(identity["mask_points"]))
     patches, prompts = rows * columns, down * across + int(identity.get("extra_points", 0))
-    return seconds + patches * (per_patch + patches * _SECONDS_PER_PAIR + prompts * per_prompted_patch)
+    prompted = prompts * (_NOT_SKIPPED if "skip_prompts" in identity else 1)
+    return seconds + patches * (per_patch + patches * _SECONDS_PER_PAIR + prompted * per_prompted_patch)

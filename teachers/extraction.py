@@ -24,6 +24,7 @@ Loaded = tuple[Photo, NamedMasks | None]
 
 DEFAULT_LONG_SIDES = {"dinov2": 798, "regions": 1024}
 DEFAULT_TILES = {"siglip2": 3, "regions": 9}
+DEFAULT_OVERLAPS = {"regions": 5}
 DEFAULT_SCALES = 3
 DEFAULT_CROPS = 64
 
@@ -37,8 +38,9 @@ def model_identity(name: str, settings: TeacherSettings) -> Identity:
         identity["long_side"] = settings.long_side or DEFAULT_LONG_SIDES[name]
     if name in DEFAULT_TILES:
         identity["tiles"] = settings.tiles or DEFAULT_TILES[name]
-        if settings.overlap is False:
-            identity["overlap"] = False
+        overlap = DEFAULT_OVERLAPS.get(name) if settings.overlap is None else settings.overlap
+        if overlap is not None and overlap < int(identity["tiles"]):  # older caches name none
+            identity["overlap"] = overlap
     if name == "regions":
         if crops := DEFAULT_CROPS if settings.crops is None else settings.crops:  # caches of format 1 name none
             identity["crops"] = crops
@@ -53,6 +55,8 @@ def _masks_identity(settings: TeacherSettings) -> Identity:
     identity |= {"mask_model": settings.mask_model, "mask_points": settings.mask_points}
     if extra_points := 4 * settings.mask_points**2 // 3 if settings.extra_points is None else settings.extra_points:
         identity["extra_points"] = extra_points
+    if settings.skip_prompts is not False:
+        identity["skip_prompts"] = True
     if settings.detector is not None:
         words = dict.fromkeys(" ".join(word.lower().split()) for word in settings.words or [])
         identity |= {"detector": settings.detector, "words": "\n".join(words)}
@@ -106,7 +110,7 @@ def load_teacher(identity: Identity, device: torch.device) -> Teacher:
         return Dinov2Teacher(model, int(identity["long_side"]), device)
     if name == "sam":
         return SamTeacher(model, device)
-    language = Siglip2Teacher(model, int(identity["tiles"]), device, bool(identity.get("overlap", True)))
+    language = Siglip2Teacher(model, int(identity["tiles"]), device, int(identity.get("overlap", identity["tiles"])))
     if name == "siglip2":
         return language
     describing = language, int(identity.get("scales", 1)), int(identity.get("crops", 0))
@@ -116,7 +120,7 @@ def load_teacher(identity: Identity, device: torch.device) -> Teacher:
     if "detector" in identity:
         threshold = float(identity["threshold"]) if "threshold" in identity else None
         detector = Detector(str(identity["detector"]), str(identity["words"]).splitlines(), threshold, device)
-    prompts = Prompts(int(identity["mask_points"]), int(identity.get("extra_points", 0)))
+    prompts = Prompts(int(identity["mask_points"]), int(identity.get("extra_points", 0)), "skip_prompts" in identity)
     find_masks = load_mask_finder(str(identity["mask_model"]), int(identity["long_side"]), prompts, device)
     return RegionsTeacher(find_masks, *describing, detector)
 

@@ -24,6 +24,7 @@ CUSTOM = "custom"  # a teacher that the user wrote; its own name stands in `mode
 NAMES = ("auto", "none", "synthetic", *DEFAULT_MODELS, *FILE_TEACHERS)
 # What runs of format 1 used, where their config.yaml does not say.
 _FIRST_RECIPE = {"long_side": 768, "tiles": 3, "scales": 1, "extra_points": 0, "crops": 0, "views": 0, "upright": False}
+_MOST_TILES_BEFORE = 9  # of any teacher by default, until 0.2
 
 Identity = dict[str, str | int | float | bool]  # says which feature space a target or a model is in; has "name"
 
@@ -64,7 +65,10 @@ class TeacherSettings:
     _target_: str | None = None  # module.Class of a teacher of your own
     arguments: Any = None  # of its constructor, as in teacher.arguments.size=4
     fingerprint: str | None = None  # keys its cached targets; by default a digest of its arguments, state and code
-    overlap: bool | None = None  # false covers the same area with a third as many tiles; by default true
+    # Tilings of up to so many tiles overlap by half, and finer ones take the fewest tiles that cover the photo. By
+    # default 5 for regions, and all for siglip2.
+    overlap: int | None = None
+    skip_prompts: bool | None = None  # regions: leave out prompts that earlier masks have settled; by default true
     masks: str | None = None  # your own instance masks, in place of the teacher's: a folder of PNGs, or COCO's JSON
     detector: str | None = None  # regions: a detector of transformers, whose boxes give SAM named masks to add
     words: list[str] | None = None  # what a zero-shot detector looks for, or which classes of another one count
@@ -80,7 +84,7 @@ class TeacherSettings:
             value = getattr(self, key)
             if value is not None and value < 1:
                 raise UserError(f"teacher.{key} is {value}; give a whole number of 1 or more.")
-        for key in ("extra_points", "crops", "views"):
+        for key in ("extra_points", "crops", "views", "overlap"):
             if (getattr(self, key) or 0) < 0:
                 raise UserError(f"teacher.{key} is {getattr(self, key)}; give a whole number of 0 or more.")
         if self.level is not None and (self.name != "langsplat" or not 0 <= self.level <= 3):
@@ -116,9 +120,11 @@ class TeacherSettings:
     def following(self, stored: Mapping[str, Any]) -> TeacherSettings:
         """With the unset keys of the recipe as in a run's stored teacher keys."""
         recipe: dict[str, Any] = {key: stored.get(key) for key in _FIRST_RECIPE}
+        since_added = {"overlap": stored.get("tiles") or _MOST_TILES_BEFORE, "skip_prompts": False}
+        recipe |= {key: stored.get(key, before) for key, before in since_added.items()}
         if "crops" not in stored:
             first = _FIRST_RECIPE | ({} if self.name in ("auto", "regions") else {"long_side": None})
-            recipe = {key: recipe[key] or value for key, value in first.items()}
+            recipe |= {key: recipe[key] or value for key, value in first.items()}
         return replace(self, **{key: value for key, value in recipe.items() if getattr(self, key) is None})
 
 

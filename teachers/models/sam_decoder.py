@@ -13,7 +13,7 @@ from torch import Tensor
 
 from teachers.models.checkpoint import Checkpoint, Weights
 from teachers.models.layers import Linear, sent
-from teachers.models.sam_prompts import cell_centers
+from teachers.models.sam_prompts import cell_centers, unsettled
 from teachers.models.sam_transformer import TwoWayTransformer
 from utils.first_of_each import first_of_each
 
@@ -49,16 +49,23 @@ class MaskDecoder:
         self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), _Upscaler(decoder)
 
     def everything(
-        self, embedding: Tensor, points: Tensor, boxes: Tensor | None = None, details: Sequence[Tensor] = ()
+        self,
+        embedding: Tensor,
+        points: Tensor,
+        boxes: Tensor | None = None,
+        details: Sequence[Tensor] = (),
+        skip: bool = False,
     ) -> Tensor:
         """[C, rows, columns] to the logits [K, h, w] of the sound masks at points [P, 2] in 0..1, best first.
 
-        Before them comes one mask for each of `boxes`, whose corners are [Q, 2, 2].
+        Before them comes one mask for each of `boxes`, whose corners are [Q, 2, 2]. With `skip`, every other point is
+        tried first, and of the rest only those that its masks have not settled.
         """
-        logits, scores = map(torch.cat, zip(*self._decode(embedding, details, points, None), strict=True))
-        is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
-        sound = (is_stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
-        logits = _drop_duplicates(logits[sound], scores[sound])
+        first = points[::2] if skip else points
+        found = self._sound(embedding, details, first)
+        if skip and len(later := unsettled(points[1::2], first, _as_maps(_drop_duplicates(*found), embedding))):
+            found = tuple(map(torch.cat, zip(found, self._sound(embedding, details, later), strict=True)))
+        logits = _drop_duplicates(*found)
         if boxes is not None and len(boxes):
             logits = torch.cat([*(some for some, _ in self._decode(embedding, details, None, boxes)), logits])
         return _as_maps(logits, embedding)
@@ -69,6 +76,13 @@ class MaskDecoder:
             self._decode(embedding, (), *(None if each is None else each[None] for each in (point, box)))
         )
         return _as_maps(logits[scores.argmax()][None], embedding)
+
+    def _sound(self, embedding: Tensor, details: Sequence[Tensor], points: Tensor) -> tuple[Tensor, ...]:
+        """As `_decode`, for the masks that are stable and rated well."""
+        logits, scores = map(torch.cat, zip(*self._decode(embedding, details, points, None), strict=True))
+        is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
+        sound = (is_stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
+        return logits[sound], scores[sound]
 
     def _decode(
         self, embedding: Tensor, details: Sequence[Tensor], points: Tensor | None, box: Tensor | None

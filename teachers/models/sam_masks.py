@@ -5,6 +5,7 @@ the photo's own patches, at a chosen size, with the position tables resampled to
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 
 import torch
@@ -55,9 +56,8 @@ class _Sam2:
             finest, fine, coarse = model.vision_encoder(model_input(photos, size, IMAGENET_MEAN_STD)).fpn_hidden_states
             details = zip(model.mask_decoder.conv_s1(fine), model.mask_decoder.conv_s0(finest), strict=True)
         embeddings = coarse.float() + model.no_memory_embedding.view(-1, 1, 1)
-        return list(
-            map(self._decoder.everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None), details)
-        )
+        everything = partial(self._decoder.everything, skip=self._prompts.skip)
+        return list(map(everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None), details))
 
 
 class _Sam:
@@ -70,4 +70,5 @@ class _Sam:
     def __call__(self, photos: Tensor, boxes: Sequence[Tensor] = ()) -> list[Tensor]:
         size = fitted_size(photos.shape[1], photos.shape[2], self._grid * self._patch, self._patch)
         embeddings = self._encoder(model_input(photos, size, IMAGENET_MEAN_STD))
-        return list(map(self._decoder.everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None)))
+        everything = partial(self._decoder.everything, skip=self._prompts.skip)
+        return list(map(everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None)))

@@ -10,12 +10,14 @@ from teachers.models.pretrained import fitted_size
 
 PLACE_WEIGHT = 2.0  # of a position in 0..1, against an embedding of unit length
 SETTLING_ROUNDS = 2
+_POINTS_MULTIPLE = 16  # a GPU chooses its kernels anew for each number of prompts
 
 
 @dataclass(frozen=True)
 class Prompts:
     grid: int  # points along the long side
     extra: int = 0
+    skip: bool = False  # those that would find nothing new
 
     def points(self, embeddings: Tensor) -> Tensor:
         """[B, P, 2], x and y in 0..1, for SAM's embeddings [B, C, rows, columns].
@@ -44,6 +46,18 @@ class Prompts:
             centers = owned @ cells / owned.sum(dim=2, keepdim=True).clamp_min(1)
         settled = places[torch.cdist(centers[:, len(grid) :], cells).argmin(dim=2)]
         return torch.cat([grid.expand(count, -1, -1), settled], dim=1)
+
+
+def unsettled(points: Tensor, tried: Tensor, logits: Tensor) -> Tensor:
+    """Of points [P, 2], those in no mask, or in other masks than any `tried` one. Those gave `logits` [K, h, w]."""
+
+    def masks_at(places: Tensor) -> Tensor:
+        return logits[:, (places[:, 1] * logits.shape[1]).long(), (places[:, 0] * logits.shape[2]).long()] > 0
+
+    inside = masks_at(points)
+    is_settled = inside.any(dim=0) & (inside[:, :, None] == masks_at(tried)[:, None]).all(dim=0).any(dim=1)
+    count = len(points) - int(is_settled.sum())
+    return points[is_settled.byte().argsort(stable=True)[: count + -count % _POINTS_MULTIPLE]]
 
 
 def cell_centers(rows: int, columns: int, device: torch.device) -> Tensor:

@@ -24,9 +24,11 @@ _MOST_CROPPED_SIDE_PX = 1600
 
 
 class Siglip2Teacher:
-    def __init__(self, source: str, tiles: int, device: torch.device, overlap: bool = True) -> None:
+    """Tilings of more than `overlap` tiles do not overlap."""
+
+    def __init__(self, source: str, tiles: int, device: torch.device, overlap: int | None = None) -> None:
         self._tower, self.tiles = SiglipTower(Checkpoint.open(source, ("siglip",)), device), tiles
-        self.channels, self._overlap = self._tower.channels, overlap
+        self.channels, self._overlap = self._tower.channels, tiles if overlap is None else overlap
         fetch_tokenizer(source)
 
     def __call__(self, photos: Tensor) -> list[TargetRecord]:
@@ -36,7 +38,7 @@ class Siglip2Teacher:
         """uint8 [B, H, W, 3] to [B, h, w, C], from tiles at the model's own size, averaged where they overlap."""
         patch = self._tower.patch_px
         tile = self._tower.side_px // patch
-        (rows, columns), places = tile_layout(photos.shape[1], photos.shape[2], tiles, tile, self._overlap)
+        (rows, columns), places = tile_layout(photos.shape[1], photos.shape[2], tiles, tile, tiles <= self._overlap)
         pixels = model_input(photos, (rows * patch, columns * patch), MEAN_STD).to(working_dtype(photos.device))
         cells = pixels.unflatten(3, (columns, patch)).unflatten(2, (rows, patch))
         crops = torch.stack([cells[:, :, down, :, across] for down, across in places], dim=1)

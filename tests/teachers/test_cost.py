@@ -9,13 +9,13 @@ from teachers.settings import TeacherSettings
 
 
 def test_the_estimate_follows_the_recipe_the_views_and_the_threads(make_capture, monkeypatch):
-    views, full = make_capture().views, TeacherSettings(overlap=True)
+    views, full = make_capture().views, TeacherSettings(overlap=9)
 
     def seconds(views=views, **keys):
         return cpu_seconds(model_identity("regions", replace(full, **keys)), views)
 
     for keys in (
-        {"overlap": False},
+        {"overlap": 0},
         {"crops": 8},
         {"tiles": 3},
         {"long_side": 512},

@@ -93,7 +93,7 @@ def test_without_overlap_fewer_tiles_cover_the_same_patches(tiny_models, monkeyp
         return F.avg_pool2d(pixels, 8).flatten(2).mT
 
     monkeypatch.setattr("teachers.models.siglip_tower.SiglipTower.__call__", mean_colours)
-    fewer = Siglip2Teacher(tiny_models["siglip"], 4, CPU, overlap=False).patch_tokens(photo, 4)
+    fewer = Siglip2Teacher(tiny_models["siglip"], 4, CPU, overlap=3).patch_tokens(photo, 4)
     assert tiles == [6]
     torch.testing.assert_close(fewer, Siglip2Teacher(tiny_models["siglip"], 4, CPU).patch_tokens(photo, 4))
     assert sum(tiles[1:]) == 8 and fewer.shape == (1, 6, 10, 3)

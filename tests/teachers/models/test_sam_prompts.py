@@ -1,6 +1,6 @@
 import torch
 
-from teachers.models.sam_prompts import Prompts
+from teachers.models.sam_prompts import Prompts, unsettled
 
 
 def test_extra_points_find_a_small_patch_that_the_grid_misses(device):
@@ -20,3 +20,12 @@ def test_extra_points_find_a_small_patch_that_the_grid_misses(device):
 def test_there_are_no_more_points_than_cells():
     points = Prompts(2, extra=99).points(torch.ones(1, 4, 3, 3))
     assert points.shape == (1, 9, 2) and ((points > 0) & (points < 1)).all()
+
+
+def test_a_point_is_skipped_only_in_the_same_masks_as_a_tried_one():
+    logits = torch.tensor([[[1.0, 1, 1, -1]], [[-1, -1, 1, -1]]])  # a table, a cup on it, and a gap
+    x = torch.tensor([0.3] * 40 + [0.6] * 8 + [0.9] * 8)
+    points, tried = torch.stack([x, 0 * x], dim=1), torch.tensor([[0.1, 0.0], [0.8, 0.0]])
+    assert torch.equal(unsettled(points, tried, logits), points[40:])
+    assert len(unsettled(points[:40], tried, logits)) == 0
+    assert torch.equal(unsettled(points, tried, logits[:0]), points)
