@@ -1,7 +1,7 @@
 """Floaters: Gaussians that no photo shows, and those that hang in space which the photos crossed.
 
-The model's own renders stand in for the photos. Thin things are seen past as well, and a wall may be close beside a
-camera. So what many photos show stays, unless none of them has a surface there.
+The model's own renders stand in for the photos. Those also see through thin things, and through the haze that paints
+a glare, and a wall may be close beside a camera. So what many photos show stays.
 """
 
 from collections.abc import Sequence
@@ -50,5 +50,5 @@ def find_floaters(model: GaussianModel, cameras: Sequence[Camera]) -> Tensor:
         offsets = centers - camera.center.to(axes) @ axes
         is_at_camera |= (offsets / (reaches + CLEARANCE * depth.median())).norm(dim=1) < 1
     is_rare = weights**2 <= FEW_VIEWS * squares
-    is_floater = (weights == 0) | (is_rare & (is_at_camera | (through > on))) | ((through >= FEW_VIEWS) & (on == 0))
+    is_floater = (weights == 0) | (is_rare & (is_at_camera | (through > on)))
     return is_floater & ~model.invented

@@ -51,7 +51,7 @@ def test_clean_removes_haze_blobs_at_cameras_and_what_no_photo_shows(laid_table,
     below = replace(
         below, means=4 * below.means - below.means.new_tensor([0, 0, 0.5]), log_scales=below.log_scales + 1.4
     )
-    run = with_blobs(replace(run, model=run.model.joined(below)), [[0, 0, 0.75], [0.02, 0.02, 0.85]], 0.02, 0.1)
+    run = with_blobs(replace(run, model=run.model.joined(below)), [[0.8, 0, 0.75], [0, -0.8, 0.7]], 0.02, 0.1)
     run = with_blobs(run, [[1.45, 0.02, 1.22], [0, 1.7, 1.5], [0, 0, 30], [math.nan, 0, 0]], 0.02, 0.9)
     scene = (before := TrainedScene(run)).clean()
     kinds, left = before.columns["kind"], scene.columns["kind"]
