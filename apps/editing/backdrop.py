@@ -11,10 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from apps.editing.hull import Hull
-from apps.editing.neighbourhood import Neighbourhood, neighbours, thinned
+from apps.editing.neighbourhood import Neighbourhood, thinned
 from apps.editing.planes import LAYER
 from apps.editing.silhouettes import inside_silhouettes
 from gaussian_model.model import GaussianModel
+from utils.nearest_neighbours import neighbours
 
 # Lengths are in spacings.
 SPARSE = 1.5  # a wider gap

@@ -8,13 +8,14 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from apps.editing.neighbourhood import Neighbourhood, neighbours, thinned
+from apps.editing.neighbourhood import Neighbourhood, thinned
 from apps.editing.planes import LAYER
 from apps.editing.silhouettes import inside_silhouettes
 from apps.editing.survey import REACH
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
 from semantics.kmeans import sum_by
+from utils.nearest_neighbours import neighbours
 
 # Lengths are in spacings.
 SURROUNDED = 0.7  # of a floater's neighbours are the thing's

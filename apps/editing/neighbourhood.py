@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from scipy.spatial import cKDTree
 from torch import Tensor
 
 from apps.editing.planes import Plane
 from apps.editing.survey import Survey
 from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer.geometry import rotation_matrices
+from utils.nearest_neighbours import neighbours
 
 _CROWD = 16  # Gaussians, the distance to the last of which is the spacing
 _MOST_SAMPLES = 25_000
@@ -65,14 +65,6 @@ class Neighbourhood:
     def axes(self, rows: Tensor) -> Tensor:
         """[m, 3, 3]: the columns are the Gaussians' axes, each one standard deviation long."""
         return rotation_matrices(self.quats[rows]) * self.scales[rows, None]
-
-
-def neighbours(among: Tensor, of: Tensor, ranks: int | list[int], within: float = torch.inf) -> tuple[Tensor, Tensor]:
-    """Distances and rows [len(of), k], nearest first. Where there are too few, infinity and the last row."""
-    ranks = list(range(1, ranks + 1)) if isinstance(ranks, int) else ranks
-    tree = cKDTree(among.numpy(), balanced_tree=False)
-    distances, rows = tree.query(of.numpy(), ranks, distance_upper_bound=within, workers=-1)
-    return torch.from_numpy(distances).float(), torch.from_numpy(rows).clamp(max=len(among) - 1)
 
 
 def thinned(values: Tensor, most: int) -> Tensor:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from apps.editing.neighbourhood import neighbours
 from gaussian_model.object_table import ObjectTable
 from semantics.kmeans import sum_by
+from utils.nearest_neighbours import neighbours
 
 MOST_SHARED = 0.2  # of the smaller of two things, for them to be separate
 TORN = (0.02, 0.9)  # of an object: less is strays with its label, and more is a part of the thing

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from apps.editing.backdrop import find_backdrop, find_halo
 from apps.editing.loose_ends import find_loose_ends
-from apps.editing.neighbourhood import Neighbourhood, neighbours, thinned
+from apps.editing.neighbourhood import Neighbourhood, thinned
 from apps.editing.other_objects import of_other_objects
 from apps.editing.straddlers import shorten_inward, shorten_outward
 from apps.editing.survey import Survey, separate_things, survey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
+from utils.nearest_neighbours import neighbours
 
 FEWEST = 200  # Gaussians; fewer say too little about their thing's shape, and are taken as they are
 _LEAST_TOGETHER = 0.5  # of the selected Gaussians' neighbours are selected too, if they make a thing at all

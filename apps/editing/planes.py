@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from scipy.spatial import cKDTree
 from torch import Tensor
 
 from semantics.kmeans import draw
+from utils.nearest_neighbours import neighbours
 
 MOST_PLANES = 3
 # Lengths are fractions of the thing's diagonal.
@@ -41,7 +41,7 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
     """
     generator, thinnest = torch.Generator().manual_seed(0), THICKNESSES[2] * diagonal
     drawn = draw(shown.sqrt(), 20 * _MOST_POINTS, generator)
-    gaps = torch.from_numpy(cKDTree(thing[::4]).query(others[drawn], workers=-1)[0]).float()
+    gaps = neighbours(thing[::4], others[drawn], 1)[0][:, 0]
     votes = shown[drawn] ** 0.25 * (-gaps / (NEARNESS * diagonal)).exp()
     kept = draw(votes.sqrt(), _MOST_POINTS, generator)
     points, votes = others[drawn][kept], votes[kept] ** (0.5 if len(drawn) > 2 * _MOST_POINTS else 1)

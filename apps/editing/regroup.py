@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from apps.editing.neighbourhood import neighbours, thinned
+from apps.editing.neighbourhood import thinned
 from apps.editing.other_objects import weights_in
 from gaussian_model.model import GaussianModel
 from semantics.kmeans import sum_by
 from semantics.objects.catalog import LEAST_LEFT
+from utils.nearest_neighbours import neighbours
 
 
 def along_outline(model: GaussianModel, selected: Tensor, rows: Tensor) -> GaussianModel:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from apps.asking.views import index_of
 from apps.editing.motion import Motion, Vector
-from apps.editing.neighbourhood import neighbours, thinned
+from apps.editing.neighbourhood import thinned
 from apps.rendering.surfaces import render_surface
 from runs.run import Run
 from semantics.grammar import Pixel, parse, read_vector
@@ -13,6 +13,7 @@ from semantics.objects.boxes import surface_points
 from semantics.select import select
 from semantics.selection import Selection
 from semantics.up_direction import up_of
+from utils.nearest_neighbours import neighbours
 from utils.upright_rotation import upright_rotation
 from utils.user_error import UserError
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from apps.editing.hull import Hull
-from apps.editing.neighbourhood import Neighbourhood, neighbours, thinned
+from apps.editing.neighbourhood import Neighbourhood, thinned
 from gaussian_model.model import GaussianModel
 from rasterizer.geometry import rotation_matrices
 from semantics.objects.boxes import Box
+from utils.nearest_neighbours import neighbours
 
 # Lengths are in spacings.
 LONG = 0.5  # a standard deviation that can reach out

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from torch import Tensor
 
@@ -16,6 +14,7 @@ from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.blend import gather
 from semantics.objects.boxes import surface_points
+from utils.connected_components import connected_components
 
 VIEWS = 12
 REACH = 1.1  # of the thing's diagonal, from its centre: its surroundings
@@ -61,7 +60,7 @@ def separate_things(model: GaussianModel, rows: Tensor) -> list[Tensor]:
     gap = max(gap, 2.5 * float(np.median(tree.query(sample, [4])[0])))
     sample = sample[tree.query_ball_point(sample, gap / 2, return_length=True) >= len(sample) // 150]  # less the fog
     pairs = cKDTree(sample).query_pairs(gap, output_type="ndarray")
-    groups = connected_components(coo_matrix((np.ones(len(pairs)), pairs.T), (len(sample),) * 2), directed=False)[1]
+    groups = connected_components(torch.from_numpy(pairs), len(sample)).numpy()
     sizes = np.bincount(groups)
     large = np.argsort(-sizes, kind="stable")[: min(MOST_THINGS, (sizes >= LEAST_THING * len(sample)).sum())]
     if len(large) < 2:

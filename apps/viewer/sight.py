@@ -2,8 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -13,6 +11,7 @@ from rasterizer import Camera
 from scene.camera_paths import looking_at
 from semantics.blend import blend, weights_in_pixel
 from semantics.selection import Selection
+from utils.connected_components import connected_components
 
 _TRIAL_PX = 160
 _SHOWN, _WELL_SHOWN = 0.2, 0.6  # of a selection
@@ -41,9 +40,8 @@ def _fraction_shown(model: GaussianModel, rows: Tensor, camera: Camera) -> float
     """That is within the picture, and is not hidden by the rest."""
     small = camera.shrunk_to(_TRIAL_PX)
     alone = model.bare().select(rows)
-    pose = small.seen_from(model.origin).world_to_camera.to(alone.means)
-    x, y, z = (alone.means @ pose[:3, :3].T + pose[:3, 3]).T
-    is_within = ((x * small.fx).abs() < z * small.width / 2) & ((y * small.fy).abs() < z * small.height / 2)
+    x, y, z = small.seen_from(model.origin).project(alone.means)
+    is_within = (z > 0) & small.contains(x, y)
     unhidden = blend(model, rows.float(), small).sum() / blend(alone, torch.ones_like(z), small).sum().clamp_min(1e-6)
     return float(is_within.float().mean() * unhidden)
 
@@ -60,6 +58,6 @@ def piece_at(model: GaussianModel, rows: Tensor, camera: Camera, x: int, y: int)
         ((model.means[rows] - model.means[clicked]) / side).nan_to_num().round().unique(dim=0, return_inverse=True)
     )
     pairs = KDTree(cells.cpu().numpy()).query_pairs(3, output_type="ndarray")
-    groups = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(cells),) * 2), directed=False)[1]
-    groups = torch.full_like(rows, -1, dtype=torch.int64).masked_scatter(rows, cell_of.new_tensor(groups)[cell_of])
+    groups = connected_components(torch.from_numpy(pairs), len(cells)).to(rows.device)
+    groups = torch.full_like(rows, -1, dtype=torch.int64).masked_scatter(rows, groups[cell_of])
     return groups == groups[clicked]

@@ -34,7 +34,7 @@ class Tracks:
         members, edges = matches.keypoints.unique(return_inverse=True)
         strengths, places = matches.counts[matches.pair_of], torch.arange(len(members), device=members.device)
         unjoined = Tracks(members, places, len(members), len(keypoints.pixels), keypoints.room)
-        labels = connected_components(edges, places)
+        labels = connected_components(edges, len(places))
         for _ in range(_UNCHAINING_ROUNDS):
             tracks = unjoined.regrouped(labels)
             is_chain = tracks.sums((~tracks.is_alone()).long()) > _MOST_DOUBLES * tracks.lengths + 2
@@ -44,7 +44,7 @@ class Tracks:
                 return tracks
             stronger = chained[strengths[chained].argsort(stable=True)[len(chained) // 3 :]]
             edges, strengths = edges[stronger], strengths[stronger]
-            labels = connected_components(edges, labels.where(~in_chain, places))
+            labels = connected_components(edges, len(places), labels.where(~in_chain, places))
         return unjoined.regrouped(labels)
 
     @staticmethod

@@ -10,8 +10,8 @@ from torch import Tensor
 from apps.editing.fill.chart import SIDE, Chart
 from apps.editing.fill.ground import Ground
 from apps.editing.maps import dilate
-from apps.editing.neighbourhood import neighbours
 from gaussian_model.model import SH_DC, GaussianModel
+from utils.nearest_neighbours import neighbours
 
 MOST_DISCS = 12_000
 DISC_WIDTH = 0.7  # a standard deviation, in the distance between two discs

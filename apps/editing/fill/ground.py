@@ -12,9 +12,10 @@ from apps.editing.fill.chart import SIDE, Chart, Sight
 from apps.editing.fill.patches import Quilt, quilt
 from apps.editing.fill.shadow import levelled, light_left
 from apps.editing.maps import dilate, distances_to, hull_of, smoothed
-from apps.editing.neighbourhood import neighbours, thinned
+from apps.editing.neighbourhood import thinned
 from apps.editing.planes import LAYER
 from gaussian_model.model import GaussianModel
+from utils.nearest_neighbours import neighbours
 
 # Lengths are in texels.
 MARGIN = 3.0  # about the unseen part, where the Gaussians are smeared with the thing

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from apps.evaluation.class_scores import class_means, count_classes
@@ -19,6 +18,7 @@ from gaussian_model.model import GaussianModel
 from semantics.index import SceneIndex
 from semantics.objects.catalog import SceneObject
 from semantics.select import label
+from utils.nearest_neighbours import neighbours
 from utils.user_error import UserError
 
 CLASSES = {  # by NYU40 id
@@ -44,8 +44,8 @@ def nearest_gaussians(model: GaussianModel, scan: Scan) -> tuple[Tensor, float]:
     rows = ((model.opacity_logits.sigmoid() >= LEAST_OPACITY) & model.means.isfinite().all(dim=1)).nonzero()[:, 0]
     if not len(rows):
         raise UserError(f"the model has no Gaussian with an opacity of {LEAST_OPACITY}; train it for longer.")
-    distances, nearest = KDTree(model.means[rows].cpu().numpy()).query(scan.points - model.origin)
-    return rows[torch.from_numpy(nearest).to(rows.device)], float((distances < NEAR_METRES).mean())
+    distances, nearest = neighbours(model.means[rows].cpu(), torch.from_numpy(scan.points - model.origin), 1)
+    return rows[nearest[:, 0].to(rows.device)], float((distances < NEAR_METRES).double().mean())
 
 
 def score_points(

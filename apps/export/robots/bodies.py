@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
+import torch
 from scipy.spatial import ConvexHull
 
 from apps.export.maps.pieces import Piece
+from apps.export.maps.triangles import islands_of
 from apps.export.robots.convex_parts import LEVEL, Hull, convex_parts
 
 MOST_FREE_SIDE = 0.9  # larger furniture is fixed
@@ -64,10 +64,7 @@ def bodies_of(pieces: Sequence[Piece], floors: Collection[int], loose: Collectio
 def _solid_part(piece: Piece) -> tuple[np.ndarray, np.ndarray]:
     """Its points and normals, less specks and what is really floor."""
     points, normals, faces = piece.surface.vertices, piece.surface.normals, piece.surface.faces
-    links = coo_matrix(
-        (np.ones(2 * len(faces), bool), (faces[:, :2].ravel(), faces[:, 1:].ravel())), (len(points),) * 2
-    )
-    islands = connected_components(links, directed=False)[1]
+    islands = islands_of(torch.from_numpy(faces), len(points)).numpy()
     sizes, heights = np.bincount(islands), points[:, 2] / piece.surface.voxel
     is_floor = (heights < 0.5) | ((heights < FLOOR_VOXELS) & ((normals[:, 2] > LEVEL) | (piece.id < 0)))
     rows = ~is_floor & (sizes[islands] >= min(_SPECK, sizes.max() / 4))
