@@ -44,6 +44,13 @@ class GaussianModel:
         marks = self.columns.get(INVENTED)
         return self.means.new_zeros(len(self), dtype=torch.bool) if marks is None else marks.bool()
 
+    @property
+    def channels(self) -> int:
+        """Of its features once decoded, which are the teacher's; 0 without features."""
+        if self.features is None:
+            return 0
+        return self.features.shape[1] if self.decoder is None else len(self.decoder.bias)
+
     def render(self, camera: Camera, *, with_features: bool = True) -> Rendering:
         """The view from `camera`. Its features are the stored ones: see `decode`."""
         return rasterize(

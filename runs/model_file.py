@@ -11,7 +11,7 @@ from runs.sog import SOG_META_FILE, read_sog
 from runs.splat import read_splat
 from runs.spz import read_spz
 from runs.spz_axes import checked_axes
-from utils.user_error import UserError
+from utils.user_error import UserError, reading
 
 _READERS = {".splat": read_splat, ".spz": read_spz, ".sog": read_sog, ".glb": read_gltf, ".gltf": read_gltf}
 _CONVERT = "Convert it to a PLY with PlayCanvas's tool: splat-transform FILE scene.ply"
@@ -36,11 +36,8 @@ def read_model(path: Path, axes: str | None = None, device: torch.device | None 
         if path.suffix.lower() != ".spz":
             raise UserError(f"run_axes is {axes}, but '{path}' is not an .spz file. Leave the key out.")
         return read_spz(path, checked_axes("run_axes", axes))
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise UserError(f"cannot read '{path}': {error.strerror}.") from error
+    with reading(path), path.open("rb") as file:
+        start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
         raise UserError(f"'{path}' is a Git LFS pointer, not the model itself. Fetch that with: git lfs pull")
     if reader := read_sog if path.name == SOG_META_FILE else _READERS.get(path.suffix.lower()):

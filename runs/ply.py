@@ -15,7 +15,7 @@ from runs.decoding import logits_of_opacities, refuse_blank_rows, rendered_bands
 from runs.ply_comments import read_settings, settings_comments
 from runs.ply_compressed import decompress, is_compressed
 from utils.atomic_write import atomic_write
-from utils.user_error import UserError
+from utils.user_error import UserError, reading
 
 _POSITION = ["x", "y", "z"]
 _RGB = ["red", "green", "blue"]
@@ -117,9 +117,8 @@ def _numbered(stem: str, count: int) -> list[str]:
 
 def _parse(path: Path) -> PlyData:
     try:
-        ply = PlyData.read(str(path), mmap="c")
-    except OSError as error:
-        raise UserError(f"cannot read '{path}': {error.strerror}.") from error
+        with reading(path):
+            ply = PlyData.read(str(path), mmap="c")
     except UnicodeDecodeError as error:
         raise UserError(f"'{path}' has text that is not ASCII, as a PLY's must be. Remove that comment.") from error
     except (PlyParseError, ValueError, OverflowError, MemoryError) as error:

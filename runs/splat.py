@@ -8,7 +8,7 @@ import torch
 from gaussian_model.model import SH_DC, GaussianModel
 from runs.decoding import logits_of_bytes, quantized, refuse_blank_rows
 from utils.atomic_write import write_bytes
-from utils.user_error import UserError
+from utils.user_error import UserError, reading
 
 _RECORD = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
 
@@ -24,10 +24,8 @@ def write_splat(path: Path, model: GaussianModel) -> None:
 
 
 def read_splat(path: Path) -> GaussianModel:
-    try:
+    with reading(path):
         data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"cannot read '{path}': {error.strerror}.") from error
     if len(data) % _RECORD.itemsize:
         raise UserError(f"'{path}' has {len(data):,} bytes, which is no whole number of .splat records. Copy it again.")
     records = np.frombuffer(data, _RECORD)

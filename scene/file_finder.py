@@ -9,6 +9,7 @@ from pathlib import Path
 
 from scene.limits import MAX_NAME_BYTES
 from scene.photo_file import DYNAMIC_MASK_PREFIX, HEIF_SUFFIXES, PHOTO_SUFFIXES, UNREAD_SUFFIXES, is_depth_map
+from utils.listed import listed
 from utils.text_file import readable
 from utils.user_error import UserError
 
@@ -103,22 +104,21 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def examples(names: list[str]) -> str:
-    shown = ", ".join(f"{readable(name)!r:.200}" for name in names[:3])
-    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3} more"
+    return listed([f"{readable(name)!r:.200}" for name in names], 3)
 
 
-def _photo_names(listed: str) -> Iterator[str]:
+def _photo_names(name: str) -> Iterator[str]:
     """What a listed photo may be called, best first: a converted copy, then a HEIC, then a format that is not read."""
-    stem, suffix = os.path.splitext(listed)  # noqa: PTH122 (the name may be no valid path)
+    stem, suffix = os.path.splitext(name)  # noqa: PTH122 (the name may be no valid path)
     suffix = suffix.lower()
     if suffix not in HEIF_SUFFIXES + UNREAD_SUFFIXES:
-        yield listed
+        yield name
     if suffix in HEIF_SUFFIXES or suffix not in PHOTO_SUFFIXES:
-        yield from (listed + other for other in PHOTO_SUFFIXES)
+        yield from (name + other for other in PHOTO_SUFFIXES)
     if suffix in PHOTO_SUFFIXES + UNREAD_SUFFIXES:
         yield from (stem + other for other in PHOTO_SUFFIXES)
     if suffix not in PHOTO_SUFFIXES:
-        yield from (listed + other for other in ("", *UNREAD_SUFFIXES))
+        yield from (name + other for other in ("", *UNREAD_SUFFIXES))
 
 
 def _folded(name: str) -> str:

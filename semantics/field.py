@@ -72,11 +72,6 @@ class FeatureField:
             run.model, run.teacher, run.folder, cameras=[named.camera for named in run.layout_cameras()]
         )
 
-    @property
-    def channels(self) -> int:
-        """The teacher's."""
-        return self.features.shape[1] if self.model.decoder is None else len(self.model.decoder.bias)
-
     @cached_property
     def objects(self) -> ObjectSearch | None:
         if (table := self.model.objects) is None:
@@ -102,9 +97,9 @@ class FeatureField:
         return torch.stack([self._embedded[phrase] for phrase in phrases])
 
     def _fitting(self, embeddings: Tensor) -> Tensor:
-        if embeddings.shape[1] != self.channels:
+        if embeddings.shape[1] != self.model.channels:
             raise UserError(
-                f"the model's features have {self.channels} channels, but its teacher embeds phrases in "
+                f"the model's features have {self.model.channels} channels, but its teacher embeds phrases in "
                 f"{embeddings.shape[1]}; select by a click, or train on the teacher's full width."
             )
         return embeddings.to(self.features.device)
@@ -120,8 +115,10 @@ class FeatureField:
         """Unit-length [C], of a picture or of an embedding of any length."""
         if isinstance(example, np.ndarray | Tensor) and example.ndim in (1, 2):
             embedding = torch.as_tensor(example).detach().to(self.features).squeeze(0)
-            if embedding.shape != (self.channels,):
-                raise UserError(f"the embedding has shape {list(example.shape)}; give one of {self.channels} channels.")
+            if embedding.shape != (self.model.channels,):
+                raise UserError(
+                    f"the embedding has shape {list(example.shape)}; give one of {self.model.channels} channels."
+                )
             if not 0 < (length := float(embedding.norm())) < torch.inf:
                 raise UserError(
                     "the embedding is zero or not finite; give one from scene.embed or the teacher's encoder."

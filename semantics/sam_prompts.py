@@ -33,7 +33,7 @@ class SamPrompter:
         checkpoint = Checkpoint.open(source, ("sam",))
         self._model, self._grid = model, square_of(checkpoint)[0]
         self._decoder = MaskDecoder(checkpoint, checkpoint.weights(model.means.device), self._grid)
-        channels, expected = model.decode(model.features[:0]).shape[1], self._decoder.channels
+        channels, expected = model.channels, self._decoder.channels
         if channels != expected:
             raise UserError(f"the features have {channels} channels, but '{source}' takes {expected}; train again.")
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from semantics.settings import SuperpointSettings
 from semantics.superpoint_features import VERSION, SuperpointFeatures, describe_superpoints
-from utils.atomic_write import atomic_write
+from utils.atomic_write import write_bytes
 from utils.user_error import UserError
 
 MOST_FILES = 3  # for a run's other iterations, edits and devices
@@ -63,8 +63,7 @@ def _read(file: Path, device: torch.device) -> SuperpointFeatures | None:
 
 def _write(file: Path, superpoints: SuperpointFeatures) -> None:
     body = save({name: tensor.cpu().contiguous() for name, tensor in vars(superpoints).items()})
-    with atomic_write(file) as partial:
-        partial.write_bytes(hashlib.sha256(body).digest() + body)
+    write_bytes(file, hashlib.sha256(body).digest() + body)
     others = [path for path in file.parent.glob(".parts-" + "[0-9a-f]" * _DIGITS) if path != file]
     with suppress(OSError):  # another process may be clearing them too
         for path in sorted(others, key=lambda path: path.stat().st_mtime_ns, reverse=True)[MOST_FILES - 1 :]:

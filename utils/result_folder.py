@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from utils.atomic_write import atomic_write
+from utils.atomic_write import write_bytes
 from utils.checksums import checksums
 from utils.file_lock import file_lock
 from utils.user_error import UserError
@@ -99,8 +99,8 @@ class ResultFolder:
         arriving = [(stage / file, self.folder / file) for file in new]
         if self.is_replaceable:
             files = kept | checksums(stage, new)
-            with atomic_write(self._scratch / "record") as partial:
-                partial.write_text(json.dumps({"format_version": _RECORD_VERSION, "files": files}, indent=0) + "\n")
+            record = json.dumps({"format_version": _RECORD_VERSION, "files": files}, indent=0) + "\n"
+            write_bytes(self._scratch / "record", record.encode())
             leaving += filter(Path.exists, [self._record])
             arriving.insert(0, (self._scratch / "record", self._record))
         subfolders = {self.folder / parent for file in [*earlier, *new] for parent in Path(file).parents[:-1]}

@@ -70,14 +70,14 @@ def _space_of(teacher: TeacherIdentity | None, model: GaussianModel) -> tuple | 
     if model.features is None:
         return None
     keys = teacher or {}
-    return keys.get("model") or keys.get("name"), keys.get("fingerprint"), model.decode(model.features[:1]).shape
+    return keys.get("model") or keys.get("name"), keys.get("fingerprint"), model.channels
 
 
 def _embedded(run: Run, name: str | None) -> Tensor:
     """[1, C], or zeros where words have no embedding."""
     field = FeatureField.of(run)
     is_known = name and has_text_space(run.teacher)
-    return field.embed_queries([str(name)]) if is_known else field.features.new_zeros(1, field.channels)
+    return field.embed_queries([str(name)]) if is_known else field.features.new_zeros(1, run.model.channels)
 
 
 def _joined(scene: GaussianModel, thing: GaussianModel) -> GaussianModel:

@@ -11,11 +11,12 @@ from torch.nn import functional
 
 from apps.evaluation.class_images import class_files, read_class_ids
 from apps.evaluation.class_names import ClassNames, check_counted_from_zero
-from apps.evaluation.labels import label_camera, photo_under, some_of
+from apps.evaluation.labels import label_camera, photo_under
 from rasterizer import Camera
 from runs.run import Run, RunCamera
 from scene.capture import View
 from teachers.target_set import TargetSet
+from utils.listed import listed
 from utils.user_error import UserError
 
 _USUALLY_UNLABELLED = (0, 255, 65_535)
@@ -38,9 +39,9 @@ def image_references(
     check_counted_from_zero(names, [number for number in ids if number not in _USUALLY_UNLABELLED])
     classes = list(dict.fromkeys(name for number in ids if (name := names.get(number))))
     if not classes:
-        raise UserError(f"none of the ids in '{folder}' has a name: {some_of(ids)}. Give classes=FILE with theirs.")
+        raise UserError(f"none of the ids in '{folder}' has a name: {listed(ids)}. Give classes=FILE with theirs.")
     if unnamed := [number for number in ids if number not in names and number not in _USUALLY_UNLABELLED]:
-        notes.append(f"Pixels of these class ids have no name, and do not count: {some_of(unnamed)}.")
+        notes.append(f"Pixels of these class ids have no name, and do not count: {listed(unnamed)}.")
     index_of = torch.full((ids[-1] + 1,), -1)
     for number in ids:
         if name := names.get(number):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from apps.evaluation.labels import some_of
+from utils.listed import listed
 
 _LABEL_FORMS = {
     "miou": "mIoU {miou:.3f}",
@@ -61,7 +61,7 @@ def _details(result: dict[str, Any]) -> Iterator[str]:
         yield f"  found {row['right']} of {row['boxes']} in {row['instances']} instances: {row['name']} (IoU {ious})"
     for row in result.get("relations", []):
         if not row["right"]:
-            found, answer = (some_of(row[key]) or "nothing" for key in ("found", "answer"))
+            found, answer = (listed(row[key]) or "nothing" for key in ("found", "answer"))
             yield f"  wrong: '{row['text']}' gave {found}, not {answer}"
     for row in result.get("absent", []):
         if row["matched"]:
@@ -74,27 +74,27 @@ def _details(result: dict[str, Any]) -> Iterator[str]:
 def _means(result: dict[str, Any]) -> Iterator[str]:
     if "points" in result:
         scored = f"{len(result['classes'])} classes on {result['points']:,} points"
-        yield f"ScanNet labels, protocol={result['protocol']}, {scored}: {_listed(result, _LABEL_FORMS)}"
-        yield from filter(None, (_listed(result, {key: form}) for key, form in _SCAN_FORMS.items()))
+        yield f"ScanNet labels, protocol={result['protocol']}, {scored}: {_filled_in(result, _LABEL_FORMS)}"
+        yield from filter(None, (_filled_in(result, {key: form}) for key, form in _SCAN_FORMS.items()))
     elif result["miou"] is not None:
         scored = f"{len(result['pairs'])} pairs" if result["pairs"] else f"{len(result['classes'])} classes"
         yield (
             f"{result['label_format']} labels, protocol={result['protocol']}, {scored} in {result['labelled_views']} "
-            f"views, {result['labelled_views_trained_on'] or 'none'} trained on: {_listed(result, _LABEL_FORMS)}"
+            f"views, {result['labelled_views_trained_on'] or 'none'} trained on: {_filled_in(result, _LABEL_FORMS)}"
         )
     for kind, count, what in (("box", "labelled_boxes", "boxes"), ("furniture", "labelled_furniture", "of furniture")):
         for iou in (25, 50) if result.get(count) else ():
             scores = {score: result[f"{kind}_{score}_{iou}"] for score in ("recall", "precision", "ap")}
             yield f"{result[count]} {what}, by name, at an IoU of {iou / 100}: {_BOX_FORM.format_map(scores)}"
-    if things := _listed(result, _THING_FORMS):
+    if things := _filled_in(result, _THING_FORMS):
         yield f"With no phrase: {things}"
-    if questions := _listed(result, _QUESTION_FORMS):
+    if questions := _filled_in(result, _QUESTION_FORMS):
         yield f"Questions: {questions}"
-    if photos := _listed(result, _PHOTO_FORMS):
+    if photos := _filled_in(result, _PHOTO_FORMS):
         yield f"{result['photos']} {'training' if result['photos_trained_on'] else 'held-out'} views: {photos}"
-    if aligned := _listed(result, _ALIGNED_FORMS):
+    if aligned := _filled_in(result, _ALIGNED_FORMS):
         yield f"After fitting each view's pose and exposure to its photo: {aligned}"
 
 
-def _listed(result: dict[str, Any], forms: dict[str, str]) -> str:
+def _filled_in(result: dict[str, Any], forms: dict[str, str]) -> str:
     return ", ".join(form.format_map(result) for key, form in forms.items() if result.get(key) is not None)

@@ -16,6 +16,7 @@ from runs.run import RunCamera
 from scene.capture import View
 from scene.panorama import Panorama, are_faces
 from scene.photo_recipe import PhotoRecipe
+from utils.listed import listed
 from utils.mask_file import read_mask
 from utils.thread_map import thread_map
 from utils.user_error import UserError
@@ -82,7 +83,7 @@ def paired_views(
             f"Name them after its photos{example}."
         )
     if unknown:
-        print(f"warning: the run lacks these labelled views, left out: {some_of(unknown)}", file=sys.stderr)
+        print(f"warning: the run lacks these labelled views, left out: {listed(unknown)}", file=sys.stderr)
     return [(name, view) for name, found in fitting.items() for view in found]
 
 
@@ -107,7 +108,3 @@ def label_camera(view: RunCamera, label: np.ndarray, name: str) -> Camera:
             f"{camera.width} x {camera.height}. It was probably drawn on a rotated photo; turn it back."
         )
     return camera.resized(width, height)
-
-
-def some_of(items: Sequence[object], most: int = 8) -> str:
-    return ", ".join(map(str, items[:most])) + f" and {len(items) - most:,} more" * (len(items) > most)

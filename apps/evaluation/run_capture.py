@@ -76,7 +76,7 @@ def open_targets(run: Run, capture: Capture, views: Mapping[str, View]) -> Targe
     if (custom := teacher_of(run.teacher)) is not None:  # whose code may have changed, and then so does its cache
         settings = settings_for(custom, settings)
     targets = prepare_targets(capture, settings, run.model.means.device, custom)
-    if targets is not None and targets.channels != run.model.decode(run.model.features[:0]).shape[1]:
+    if targets is not None and targets.channels != run.model.channels:
         raise UserError(f"'{targets.folder}' now holds features of another width.")
     return targets
 

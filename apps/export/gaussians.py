@@ -12,7 +12,6 @@ from apps.export.original import write_original
 from apps.export.settings import ENGINE_FORMATS, VIEWER_FORMATS, ExportSettings
 from apps.export.sh_palette import with_sh_palette
 from apps.export.target import export_target, file_result
-from apps.rendering.strips import decoded_channels
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import transformed
 from runs.chunks import write_rows
@@ -102,7 +101,7 @@ def _read_labels(path: Path, count: int) -> Tensor:
 def _write_features(path: Path, model: GaussianModel) -> None:
     """float32 [N, C], in the teacher's channels."""
     assert model.features is not None
-    shape = (len(model), decoded_channels(model))
+    shape = (len(model), model.channels)
     with atomic_write(path) as partial, partial.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
         for rows in model.features.split(_ROWS_PER_CHUNK):

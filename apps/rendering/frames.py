@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from apps.rendering.strips import decoded_channels, render_strips
+from apps.rendering.strips import render_strips
 from rasterizer import Camera
 from runs.run import Run
 from utils.atomic_write import atomic_write
@@ -69,7 +69,7 @@ class FramePainter:
 
     def save_features(self, path: Path, camera: Camera) -> None:
         """A .npy of float16 [H, W, C], which is never whole in memory."""
-        shape = (camera.height, camera.width, decoded_channels(self._model))
+        shape = (camera.height, camera.width, self._model.channels)
         with atomic_write(path) as partial, partial.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, {"descr": "<f2", "fortran_order": False, "shape": shape})
             for strip in render_strips(self._model, camera):

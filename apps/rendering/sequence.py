@@ -13,7 +13,6 @@ from apps.rendering.frame_writers import frame_writers, write_npy
 from apps.rendering.frames import FramePainter
 from apps.rendering.settings import PANELS, RenderSettings
 from apps.rendering.shots import SPLITS, plan_shots
-from apps.rendering.strips import decoded_channels
 from apps.rendering.video import video_frame, video_size, write_video
 from runs.cameras_file import write_cameras
 from runs.run import Run, RunCamera
@@ -83,8 +82,7 @@ def _frame_file(subfolder: str, name: str) -> str:
 
 
 def _check_room_for_features(folder: Path, run: Run, shots: Sequence[RunCamera]) -> None:
-    channels = decoded_channels(run.model)
-    needed = sum(2 * channels * shot.camera.width * shot.camera.height for shot in shots)
+    needed = sum(2 * run.model.channels * shot.camera.width * shot.camera.height for shot in shots)
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise UserError(

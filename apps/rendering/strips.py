@@ -33,7 +33,7 @@ def render_strips(model: GaussianModel, camera: Camera, strip_bytes: int | None 
     shape depends on how far outside the image its centre lies.
     """
     stored = 0 if model.features is None else model.features.shape[1]
-    bytes_per_row = camera.width * (_WEIGHT_BYTES_PER_PIXEL + 4 * (stored + decoded_channels(model)))
+    bytes_per_row = camera.width * (_WEIGHT_BYTES_PER_PIXEL + 4 * (stored + model.channels))
     height = max(1, (strip_bytes or STRIP_BYTES) // (bytes_per_row * TILE_SIDE)) * TILE_SIDE
     if height >= camera.height:
         view = model.render(camera)
@@ -60,15 +60,11 @@ def render_decoded(model: GaussianModel, camera: Camera) -> Rendering:
     view = model.render(camera, with_features=False)
     if model.features is None:
         return view
-    features = model.features.new_empty(camera.height, camera.width, decoded_channels(model))
+    features = model.features.new_empty(camera.height, camera.width, model.channels)
     for strip in render_strips(model, camera):
         assert strip.features is not None
         features[strip.rows] = strip.features
     return replace(view, features=features.permute(2, 0, 1))
-
-
-def decoded_channels(model: GaussianModel) -> int:
-    return 0 if model.features is None else model.decode(model.features[:0]).shape[1]
 
 
 def _splats_in(splats: Tensor, rows: slice) -> tuple[Tensor, Tensor]:

@@ -24,10 +24,10 @@ from apps.viewer.reload import keep_view_on_reload
 from apps.viewer.requests import Requests
 from apps.viewer.screen import Screen
 from apps.viewer.stage import Stage
-from apps.viewer.words import counted
 from apps.viewer.workspace import SAVED_RUNS, Workspace
 from runs.run import Run
 from training.stop_signals import deferred_stop
+from utils.listed import counted
 from utils.user_error import UserError
 
 _POLL_SECONDS = 0.1

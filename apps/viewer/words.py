@@ -3,6 +3,7 @@
 from apps.viewer.questions import REPLACE
 from apps.viewer.selector import Selector
 from semantics.sentences import has_relation
+from utils.listed import counted
 
 DOUBTFUL = 0.9  # a phrase's confidence below which absent things and nonsense often match
 _MOST_NAMES = 3
@@ -33,7 +34,3 @@ def report(selector: Selector, *, is_removed: bool = False) -> str:
     elif asked.how != REPLACE:
         lines.append("Nothing is selected.")
     return "\n".join(lines)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

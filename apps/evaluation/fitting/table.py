@@ -29,7 +29,7 @@ from semantics.objects.catalog import Catalog
 from semantics.objects.choice import Choice, Chooser
 from semantics.objects.likeness import Likeness, Similarities
 from semantics.objects.weights import Weights, weights_of
-from utils.atomic_write import atomic_write
+from utils.atomic_write import write_bytes
 from utils.user_error import UserError
 
 SUFFIX = ".safetensors.xz"
@@ -93,8 +93,7 @@ class Table:
 
     def write(self, file: Path) -> None:
         columns = {field.name: getattr(self, field.name).contiguous() for field in fields(self)}
-        with atomic_write(file) as partial:
-            partial.write_bytes(lzma.compress(safetensors.torch.save(columns)))
+        write_bytes(file, lzma.compress(safetensors.torch.save(columns)))
 
 
 def read_tables(folder: Path) -> dict[str, Table]:

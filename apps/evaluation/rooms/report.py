@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from apps.evaluation.class_names import given_phrases
-from apps.evaluation.labels import read_labels, some_of
+from apps.evaluation.labels import read_labels
 from apps.evaluation.questions import QUESTIONS_FILE, read_questions, score_questions
 from apps.evaluation.rooms.box_file import BOXES_FILE, plain_name, read_boxes
 from apps.evaluation.rooms.box_scores import score_names, score_things
@@ -28,6 +28,7 @@ from scene.capture import View
 from semantics.grammar import parse
 from semantics.index import SceneIndex
 from semantics.select import embed_together
+from utils.listed import listed
 from utils.user_error import UserError
 
 
@@ -65,7 +66,7 @@ def score_scan(
     protocol, scan = settings.protocol_among(CLASS_PROTOCOLS), read_scan(folder)
     names = list(dict.fromkeys(map(plain_name, given_phrases(settings.classes)) if settings.classes else scan.names))
     if names and not set(names) & set(scan.names):
-        has = f"such as {some_of(scan.names)}" if scan.names else "which are in its aggregation.json"
+        has = f"such as {listed(scan.names)}" if scan.names else "which are in its aggregation.json"
         raise UserError(f"classes has none of the names of the scan in '{folder}', {has}. Give some, or leave it out.")
     rows, near = nearest_gaussians(index.model, scan)
     if near < 0.5:

@@ -11,7 +11,7 @@ from plyfile import PlyData, PlyElement
 from apps.export.maps.fuse import Surface
 from apps.export.maps.object_labels import VertexLabels
 from apps.export.maps.pieces import pieces_of
-from utils.atomic_write import atomic_write
+from utils.atomic_write import write_bytes
 from utils.srgb import linear_light
 from utils.upright_rotation import upright_rotation
 
@@ -32,8 +32,7 @@ def write_map(
         content = _glb(surface, labels, placement, with_faces)
     else:
         content = _ply(surface, labels, origin, with_faces)
-    with atomic_write(path) as partial:
-        partial.write_bytes(content)
+    write_bytes(path, content)
 
 
 def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:

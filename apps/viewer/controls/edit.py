@@ -8,8 +8,8 @@ from apps.editing.operations import Edited
 from apps.viewer.controls.handle import MoveHandle
 from apps.viewer.controls.page import Page, set_value
 from apps.viewer.motions import beside
-from apps.viewer.words import counted
 from rasterizer import Camera
+from utils.listed import counted
 
 
 class EditControls:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from apps.viewer.controls.page import Page, set_value
 from apps.viewer.questions import REPLACE, NamedQuestion, object_question
-from apps.viewer.words import counted
 from semantics.objects.catalog import SceneObject
+from utils.listed import counted
 
 _ONE, _SIMILAR = "One thing", "What is similar"
 

@@ -14,9 +14,9 @@ from apps.viewer.requests import Requests
 from apps.viewer.screen import FULL_PX
 from apps.viewer.sight import view_of
 from apps.viewer.stage import Pose, Stage
-from apps.viewer.words import counted
 from apps.viewer.workspace import Workspace
 from rasterizer import Camera
+from utils.listed import counted
 
 MOVING_HINT = "Drag to orbit, right-drag to pan, scroll to zoom, W A S D to fly."
 WALKING_HINT = "Drag to look around, scroll or W A S D to walk."
