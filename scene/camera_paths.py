@@ -127,7 +127,7 @@ def _spline(layout: Layout, keyframes: list[int], frames: int | None) -> list[Ca
     for row in start + t * chord + t * (1 - t) * bend:
         center, quaternion, zoom = layout.focus + row[:3] * layout.distance, row[3:7], math.exp(row[7])
         rotation_vector = _unit(quaternion[1:]) * 2 * math.atan2(np.linalg.norm(quaternion[1:]), quaternion[0])
-        pose = _world_to_camera(cv2.Rodrigues(rotation_vector)[0], center)
+        pose = pose_at(cv2.Rodrigues(rotation_vector)[0], center)
         cameras.append(replace(first, world_to_camera=pose, fx=first.fx * zoom, fy=first.fy * zoom))
     return cameras
 
@@ -162,18 +162,23 @@ def _ring_about(points: np.ndarray, up: np.ndarray) -> list[Camera]:
     middle, size = median.numpy(), float(np.quantile(radii, 0.8))
     east = _perpendicular(np.array([0.0, 0.0, -1.0]), up)
     lens = Camera(torch.eye(4), 600, 600, 320, 240, 640, 480)
-    ring = [math.cos(angle) * east + math.sin(angle) * np.cross(up, east) + 0.35 * up for angle in _loop(12)]
-    return [looking_at(middle, middle + 3.5 * (size or 1.0) * offset, up, lens) for offset in ring]
+    return ring_of_cameras(middle, 3.5 * (size or 1.0) * (east + 0.35 * up), up, lens)
+
+
+def ring_of_cameras(target: np.ndarray, offset: np.ndarray, up: np.ndarray, lens: Camera) -> list[Camera]:
+    """Twelve upright ones that face the target: the first at `offset` from it, and the others rotated about up."""
+    return [looking_at(target, target + cv2.Rodrigues(angle * up)[0] @ offset, up, lens) for angle in _loop(12)]
 
 
 def looking_at(target: np.ndarray, center: np.ndarray, up: np.ndarray, lens: Camera) -> Camera:
     forward = _unit(target - center)
     down = _perpendicular(-up, forward)
-    pose = _world_to_camera(np.stack([np.cross(down, forward), down, forward]), center)
+    pose = pose_at(np.stack([np.cross(down, forward), down, forward]), center)
     return replace(lens, world_to_camera=pose, cx=lens.width / 2, cy=lens.height / 2)
 
 
-def _world_to_camera(axes: np.ndarray, center: np.ndarray) -> torch.Tensor:
+def pose_at(axes: np.ndarray, center: np.ndarray) -> torch.Tensor:
+    """World to camera, for a camera whose right, down and forward are the rows of `axes`."""
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = axes, -axes @ center
     return torch.from_numpy(pose)

@@ -115,10 +115,8 @@ class FeatureField:
         """Unit-length [C], of a picture or of an embedding of any length."""
         if isinstance(example, np.ndarray | Tensor) and example.ndim in (1, 2):
             embedding = torch.as_tensor(example).detach().to(self.features).squeeze(0)
-            if embedding.shape != (self.model.channels,):
-                raise UserError(
-                    f"the embedding has shape {list(example.shape)}; give one of {self.model.channels} channels."
-                )
+            if embedding.shape != (channels := self.model.channels,):
+                raise UserError(f"the embedding has shape {list(example.shape)}; give one of {channels} channels.")
             if not 0 < (length := float(embedding.norm())) < torch.inf:
                 raise UserError(
                     "the embedding is zero or not finite; give one from scene.embed or the teacher's encoder."

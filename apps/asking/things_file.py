@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from runs.save import write_text
 from semantics.objects.catalog import SceneObject
 from semantics.objects.search import ObjectSearch
+from utils.axes_about import axes_about
 
 _RESOLUTION = 0.01  # of a usual thing's diagonal, or finer
 
@@ -20,9 +21,8 @@ _RESOLUTION = 0.01  # of a usual thing's diagonal, or finer
 def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, str | None]) -> None:
     """A box's length lies along `x_axis` turned by `yaw` about `up`, as in labelled boxes."""
     up = normalize(search.catalog.table.up.cpu().double(), dim=0)
-    x_axis = torch.eye(3).double()[0 if abs(up[0]) < math.sqrt(0.5) else 1]
-    x_axis = normalize(x_axis - (x_axis @ up) * up, dim=0)
-    level = torch.stack([torch.linalg.cross(up, x_axis), x_axis])
+    x_axis, y_axis, _ = axes_about(up, torch.eye(3).double()[0 if abs(up[0]) < math.sqrt(0.5) else 1])
+    level = torch.stack([y_axis, x_axis])
     usual = median([float(each.box.size.norm()) for each in search.things] or [1.0])
     decimals = -math.floor(math.log10(_RESOLUTION * usual or 1e-6))
 

@@ -62,7 +62,7 @@ def staged(run: Run, settings: RenderSettings) -> Run:
         return run
     up = up_of(run) if settings.up is None else torch.nn.functional.normalize(torch.tensor(settings.up).double(), dim=0)
     box = box_of(run.model, torch.ones_like(run.model.invented), up)
-    ring = ring_about(box.center, 0.55 * float(box.size.norm()) or 1.0, up, 12, _ORBIT_PX)
+    ring = ring_about(box.center, 0.55 * float(box.size.norm()) or 1.0, up, _ORBIT_PX)
     return replace(run, cameras=[RunCamera(f"{number:02d}", camera, False) for number, camera in enumerate(ring)])
 
 

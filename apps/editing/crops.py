@@ -8,8 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rasterizer import Camera
+from scene.camera_paths import ring_of_cameras
 from scene.spread_cameras import farthest_points
 from semantics.image_lookup import image_places
+from utils.axes_about import axes_about
 
 _NEAREST = 2.0  # times the distance of the cameras' nearest quarter; those beyond see too little
 _MOST_ENLARGED = 2.0  # a crop's pixels for one of its photo's
@@ -49,30 +51,12 @@ def cropped(camera: Camera, points: Tensor, side_px: int) -> Camera:
     return camera.cropped(left, top, width, height).resized(math.ceil(scale * width), math.ceil(scale * height))
 
 
-def ring_about(center: Tensor, radius: float, up: Tensor, count: int, side_px: int) -> list[Camera]:
-    """Upright cameras all around the ball, looking a little down on it."""
-    east, north, _ = axes_about(up)
-    angles = [2 * math.pi * step / count for step in range(count)]
-    eyes = [center + 3 * radius * (math.cos(angle) * east + math.sin(angle) * north + 0.5 * up) for angle in angles]
-    return [looking_at(center, radius, eye, side_px, up) for eye in eyes]
-
-
-def looking_at(center: Tensor, radius: float, eye: Tensor, side_px: int, up: Tensor | None = None) -> Camera:
-    """A square view that the ball about `center` just fills."""
-    distance = float((center - eye).norm())
-    forward = F.normalize((center - eye).double(), dim=0)
-    pose = torch.eye(4, dtype=torch.float64)
-    pose[:3, :3] = axes_about(forward, None if up is None else torch.linalg.cross(forward, up.double()))
-    pose[:3, 3] = -pose[:3, :3] @ eye.double()
-    focal = side_px / 2 * math.sqrt(distance**2 - radius**2) / radius
-    return Camera(pose, focal, focal, side_px / 2, side_px / 2, side_px, side_px)
-
-
-def axes_about(last: Tensor, first: Tensor | None = None) -> Tensor:
-    """[3, 3]: right-handed orthonormal rows, the last of which is given."""
-    first = torch.eye(3, dtype=last.dtype)[last.abs().argmin()] if first is None else first
-    first = F.normalize(first - (first @ last) * last, dim=0)
-    return torch.stack([first, torch.linalg.cross(last, first), last])
+def ring_about(center: Tensor, radius: float, up: Tensor, side_px: int) -> list[Camera]:
+    """Square views that the ball just fills, from all around it and a little above."""
+    offset = 3 * radius * (axes_about(up)[0] + 0.5 * up).double()
+    focal = side_px / 2 * math.sqrt((float(offset.norm()) / radius) ** 2 - 1)
+    lens = Camera(torch.eye(4), focal, focal, side_px / 2, side_px / 2, side_px, side_px)
+    return ring_of_cameras(center.double().numpy(), offset.numpy(), up.double().numpy(), lens)
 
 
 def pixel_rays(camera: Camera) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import torch
 from torch import Tensor
 
@@ -37,9 +38,7 @@ class Motion:
         """Float64 [4, 4] on the CPU, for the thing in `box`."""
         up = box.rotation[:, 2]
         axis = up if self.axis is None else up.new_tensor(self.axis) / math.hypot(*self.axis)
-        cross = torch.linalg.cross(torch.eye(3, dtype=torch.float64), axis.expand(3, 3))
-        angle = math.radians(self.degrees % 360)
-        rotation = torch.eye(3, dtype=torch.float64) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
+        rotation = torch.from_numpy(cv2.Rodrigues(math.radians(self.degrees % 360) * axis.numpy())[0])
         center = box.center + (self.scale - 1) * box.size[2] / 2 * up
         matrix = torch.eye(4, dtype=torch.float64)
         matrix[:3, :3] = self.scale * rotation

@@ -76,7 +76,7 @@ def survey(model: GaussianModel, rows: Tensor, selected: Tensor, cameras: Sequen
     points = surface_points(model.means[rows].nan_to_num(0, 0, 0), opacities.nan_to_num(0)).float()
     low, high = points.quantile(torch.tensor([0.01, 0.99]), dim=0)
     center, diagonal = (low + high) / 2, max(float((high - low).norm()), 1e-6)
-    photos = cameras or ring_about(center, diagonal, up, VIEWS, 4 * _SIDE_PX)
+    photos = cameras or ring_about(center, diagonal, up, 4 * _SIDE_PX)
     cameras = spread_out(facing(photos, points), center, _CANDIDATE_VIEWS)
 
     is_near = (model.means - center.to(model.means)).norm(dim=1) < REACH * diagonal

@@ -10,7 +10,8 @@ from apps.export.page.walkway import find_walkway, is_room
 from rasterizer import Camera
 from rasterizer.geometry import rotation_matrices
 from runs.run import Run
-from scene.camera_paths import Layout
+from scene.camera_paths import Layout, pose_at
+from semantics.objects.boxes import upright_axes
 from utils.robust_extent import median_and_radii
 
 WALKING_PIVOT = 0.05  # from the camera to the point that it orbits in a room
@@ -35,10 +36,7 @@ class Stage:
     def __init__(self, run: Run, given_up: Sequence[float] | None = None) -> None:
         cameras, points = [named.camera for named in run.layout_cameras()], run.sample_points()
         self.layout = layout = Layout.of(cameras, points if cameras else _subject(points), given_up)
-        up = layout.up
-        east = np.cross(up, np.eye(3)[np.abs(up).argmin()])
-        east /= np.linalg.norm(east)
-        self.to_capture = np.stack([east, np.cross(up, east), up], axis=1)
+        up, self.to_capture = layout.up, upright_axes(torch.from_numpy(layout.up)).numpy()
         self._focus, self.unit = layout.focus, layout.distance / _DISTANCE
 
         self.walkway = find_walkway(run.model, layout) if is_room(layout) else None
@@ -55,13 +53,9 @@ class Stage:
     def camera(self, pose: Pose, longest_px: float) -> Camera:
         """In the capture's frame, with the window's shape and at most its size."""
         axes = (self.to_capture @ rotation_matrices(torch.tensor([pose.wxyz], dtype=torch.float64))[0].numpy()).T
-        center = self.in_capture(np.array(pose.position))
-        world_to_camera = np.eye(4)
-        world_to_camera[:3, :3], world_to_camera[:3, 3] = axes, -axes @ center
+        world_to_camera = pose_at(axes, self.in_capture(np.array(pose.position)))
         focal = pose.height / 2 / np.tan(pose.fov_y / 2)
-        window = Camera(
-            torch.from_numpy(world_to_camera), focal, focal, pose.width / 2, pose.height / 2, pose.width, pose.height
-        )
+        window = Camera(world_to_camera, focal, focal, pose.width / 2, pose.height / 2, pose.width, pose.height)
         return window.shrunk_to(longest_px)
 
     def in_browser(self, point: np.ndarray) -> np.ndarray:

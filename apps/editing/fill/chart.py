@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from apps.editing.crops import axes_about, cropped, pixel_rays
+from apps.editing.crops import cropped, pixel_rays
 from apps.editing.fill.bulk import Bulk
 from apps.editing.maps import blurred, resized
 from apps.editing.planes import FOG, LAYER, Plane
@@ -15,6 +15,7 @@ from apps.editing.survey import Survey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.image_lookup import look_up, sample
+from utils.axes_about import axes_about
 
 SIDE = 256  # texels
 REACH = 1.1  # of the thing's diagonal, to each side

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from apps.editing.crops import axes_about, cropped, showing
+from apps.editing.crops import cropped, showing
 from apps.editing.neighbourhood import thinned
 from apps.editing.planes import CRISP, LAYER, Plane
 from apps.editing.survey import CORNERS, Survey
@@ -18,6 +18,7 @@ from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer import Camera
 from rasterizer.geometry import rotation_matrices
 from semantics.image_lookup import look_up
+from utils.axes_about import axes_about
 
 MOST_TRANSMITTANCE = 0.85  # of a surface's layer
 LAYER_DEPTH = 0.05  # of the cameras' distance from the plane: the least that counts as the layer, behind it

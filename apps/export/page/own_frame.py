@@ -9,6 +9,7 @@ from apps.export.page.viewpoints import Viewpoints
 from apps.export.page.visits import Visits
 from gaussian_model.model import GaussianModel
 from gaussian_model.transform import transformed
+from scene.camera_paths import pose_at
 from utils.robust_extent import median_and_radii
 
 FAR_UNITS = 1000
@@ -33,8 +34,7 @@ def in_own_frame(model: GaussianModel, viewpoints: Viewpoints) -> tuple[Gaussian
     def moved(points: np.ndarray) -> np.ndarray:
         return (points - place) @ rotation.numpy().T
 
-    pose = torch.eye(4, dtype=torch.float64)
-    pose[:3, 3] = -torch.from_numpy(moved(viewpoints.start.center.double().numpy()))
+    pose = pose_at(np.eye(3), moved(viewpoints.start.center.double().numpy()))
     return transformed(replace(model, means=model.means - middle, origin=(0.0, 0.0, 0.0)), similarity), replace(
         viewpoints,
         up=rotation.numpy() @ viewpoints.up,
