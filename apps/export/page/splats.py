@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from apps.export.page.arrays import differences, pack
 from gaussian_model.model import SH_DC, GaussianModel
+from runs.decoding import smallest_three
 from utils.morton_order import morton_order
 
 TOP = 1023  # rotations, scales and colours have 10 bits a number
@@ -41,8 +41,9 @@ def pack_splats(model: GaussianModel, superpoints: Tensor) -> PackedSplats:
     colors = (0.5 + SH_DC * model.sh[:, 0]).clamp(-BRIGHTEST, BRIGHTEST)
     darkest = math.floor(float(colors.min()))
     color_step = max(COLOR_STEP, (float(colors.max()) - darkest) / TOP)
+    others, largest = smallest_three(model.quats)
     columns = {
-        "rotations": _smallest_three(model.quats),
+        "rotations": torch.column_stack([(others * math.sqrt(2) + 1) * (TOP // 2), largest]),
         "scales": ((model.log_scales - least_log_scale) / LOG_SCALE_STEP).clamp(0, TOP),
         "colors": (colors - darkest) / color_step,
         "opacities": 255 * model.opacity_logits.sigmoid().sqrt()[:, None],  # most are faint, and need finer steps
@@ -62,11 +63,3 @@ def _position_cells(offsets: Tensor, log_scales: Tensor) -> tuple[Tensor, float,
     fewest, most = STEPS_PER_RADIUS
     step = 1 / min(max(STEPS_PER_SMALL_GAUSSIAN * radius / small, fewest), most)
     return ((offsets / radius).asinh() / step).round().long(), radius, step
-
-
-def _smallest_three(quats: Tensor) -> Tensor:
-    """[N, 4]: the three components that follow the largest, cyclically, from 0 to TOP; then the largest's index."""
-    largest = quats.abs().argmax(dim=1, keepdim=True)
-    rotated = quats.gather(1, (largest + torch.arange(4, device=quats.device)) % 4)
-    others = F.normalize(rotated / rotated[:, :1], dim=1)[:, 1:]
-    return torch.cat([(others * math.sqrt(2) + 1) * (TOP // 2), largest], dim=1)

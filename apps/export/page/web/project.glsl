@@ -29,7 +29,7 @@ mat3 rotationOf(uint word) {
   vec3 others = (tenBits(word) / 511.0 - 1.0) * sqrt(0.5);
   vec4 q = vec4(sqrt(max(0.0, 1.0 - dot(others, others))), others);
   uint largest = word >> 30;
-  q = largest == 0u ? q : largest == 1u ? q.wxyz : largest == 2u ? q.zwxy : q.yzwx;
+  q = largest == 0u ? q : largest == 1u ? q.yxzw : largest == 2u ? q.yzxw : q.yzwx;
   vec3 v = q.yzw;
   mat3 crossWithV = mat3(0.0, v.z, -v.y, -v.z, 0.0, v.x, v.y, -v.x, 0.0);
   return mat3(1.0) + 2.0 * (q.x * crossWithV + crossWithV * crossWithV);
