@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from gaussian_model.model import SH_DC, GaussianModel
 from gaussian_model.transform import transformed
 from runs.decoding import MAX_SH_DEGREE, logits_of_opacities, quantized, refuse_blank_rows
-from runs.gltf_container import Gltf, write_points_glb
+from runs.gltf_container import GlbNode, Gltf, write_glb
 from runs.ply_comments import read_settings, settings_comments
 from utils.srgb import linear_light, srgb_encoded
 from utils.upright_rotation import upright_rotation
@@ -45,7 +45,8 @@ def write_gltf(path: Path, model: GaussianModel, up: Sequence[float]) -> None:
         _ROTATION: F.normalize(upright.quats).roll(-1, dims=1).numpy(),  # last, where an unfilled file shows
     }
     extras = {"comments": settings_comments(model, centered=True), "to_capture": rotation.T.tolist()}
-    write_points_glb(path, attributes, {_EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}}, extras)
+    primitive = {"extensions": {_EXTENSION: {"kernel": "ellipse", "colorSpace": "srgb_rec709_display"}}}
+    write_glb(path, [GlbNode(attributes, None, {}, {}, primitive)], extras, extensionsUsed=[_EXTENSION])
 
 
 def read_gltf(path: Path) -> GaussianModel:

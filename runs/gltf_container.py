@@ -1,12 +1,12 @@
-"""As much of glTF 2.0 as points need: the GLB container, buffers, accessors and nodes."""
+"""As much of glTF 2.0 as points and meshes need: the GLB container, buffers, accessors and nodes."""
 
 import base64
 import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -18,33 +18,56 @@ _HEADER = struct.Struct("<4sII")  # magic, version, length
 _CHUNK = struct.Struct("<I4s")  # length, kind
 _COMPONENTS = {5120: "|i1", 5121: "|u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
-_GL_POINTS, _GL_ARRAY_BUFFER = 0, 34962
+_GL_POINTS, _GL_TRIANGLES = 0, 4
+_GL_ARRAY_BUFFER, _GL_ELEMENT_ARRAY_BUFFER = 34962, 34963
 
 
-def write_points_glb(
-    path: Path, attributes: dict[str, np.ndarray], extensions: dict[str, Any], extras: dict[str, Any]
-) -> None:
-    """One primitive with these [N, 1 to 4] attributes, as float32 or as four normalised bytes."""
+class GlbNode(NamedTuple):
+    """With a mesh of one primitive. The dictionaries are further keys of the three."""
+
+    attributes: dict[str, np.ndarray]  # [N, 1 to 4] each: float32, or four normalised bytes or shorts
+    faces: np.ndarray | None  # [F, 3]; None for points
+    node: dict[str, Any]
+    mesh: dict[str, Any]
+    primitive: dict[str, Any]
+
+
+def write_glb(path: Path, nodes: Sequence[GlbNode], extras: dict[str, Any], **top_level: Any) -> None:
+    """One scene. `extras` are the asset's."""
     components, types = ({value: key for key, value in table.items()} for table in (_COMPONENTS, _WIDTHS))
+    arrays: list[np.ndarray] = []
     views: list[dict[str, Any]] = []
     accessors: list[dict[str, Any]] = []
     size = 0
-    for name, values in attributes.items():
+
+    def add(values: np.ndarray, name: str | None) -> int:
+        """An attribute's accessor, or without a name that of indices."""
+        nonlocal size
         accessor = {"bufferView": len(views), "count": len(values), "type": types[values.shape[1]]}
-        accessor |= {"componentType": components[values.dtype.str], "normalized": values.dtype.kind == "u"}
+        accessor |= {"componentType": components[values.dtype.str], "normalized": values.itemsize < 4}
         if name == "POSITION":
             accessor |= {"min": values.min(axis=0).tolist(), "max": values.max(axis=0).tolist()}
+        target = _GL_ARRAY_BUFFER if name else _GL_ELEMENT_ARRAY_BUFFER
+        arrays.append(values)
         accessors.append(accessor)
-        views.append({"buffer": 0, "byteOffset": size, "byteLength": values.nbytes, "target": _GL_ARRAY_BUFFER})
+        views.append({"buffer": 0, "byteOffset": size, "byteLength": values.nbytes, "target": target})
         size += values.nbytes
-    numbers = {name: number for number, name in enumerate(attributes)}
+        return len(views) - 1
+
+    meshes = []
+    for each in nodes:
+        attributes = {name: add(values, name) for name, values in each.attributes.items()}
+        primitive = {"attributes": attributes, "mode": _GL_POINTS, **each.primitive}
+        if each.faces is not None:
+            primitive |= {"mode": _GL_TRIANGLES, "indices": add(each.faces.astype("<u4").reshape(-1, 1), None)}
+        meshes.append({"primitives": [primitive], **each.mesh})
     tree = {
         "asset": {"version": "2.0", "generator": "feature3dgs", "extras": extras},
-        "extensionsUsed": list(extensions),
+        **top_level,
         "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [{"mesh": 0}],
-        "meshes": [{"primitives": [{"attributes": numbers, "mode": _GL_POINTS, "extensions": extensions}]}],
+        "scenes": [{"nodes": list(range(len(nodes)))}],
+        "nodes": [{"mesh": number, **each.node} for number, each in enumerate(nodes)],
+        "meshes": meshes,
         "accessors": accessors,
         "bufferViews": views,
         "buffers": [{"byteLength": size}],
@@ -52,11 +75,11 @@ def write_points_glb(
     text = json.dumps(tree).encode()
     text += b" " * (-len(text) % 4)
     if (length := _HEADER.size + 2 * _CHUNK.size + len(text) + size) >= 2**32:
-        raise UserError(f"the GLB would be {length / 2**30:.1f} GiB, but that format ends at 4. Use format=sog.")
+        raise UserError(f"the GLB would be {length / 2**30:.1f} GiB, but that format ends at 4. Use a .sog or a .ply.")
     with atomic_write(path) as partial, partial.open("wb") as file:
         file.writelines([_HEADER.pack(b"glTF", 2, length), _CHUNK.pack(len(text), b"JSON"), text])
         file.write(_CHUNK.pack(size, b"BIN\0"))
-        file.writelines(np.ascontiguousarray(values).data for values in attributes.values())
+        file.writelines(np.ascontiguousarray(values).data for values in arrays)
 
 
 class Gltf:
