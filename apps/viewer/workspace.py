@@ -9,7 +9,6 @@ from typing import Any
 from apps.editing.edit_steps import save_edited
 from apps.editing.motion import Motion, box_of
 from apps.editing.operations import Edited
-from apps.editing.paint import Color
 from apps.editing.step_words import EditStep
 from apps.viewer.history import Change, History
 from apps.viewer.motions import followed_by
@@ -72,34 +71,19 @@ class Workspace:
         return not Selector(self.history.opened, self.selector.threshold).find(phrase, view=view)
 
     def selected_model(self) -> GaussianModel:
-        """What `isolate` would leave."""
+        """What extracting it would leave."""
         extract = self._change("extract")
         return (self.run if self.selected.rows.all() else extract(self.run, self.selected).run).model
 
-    def hide(self) -> Edited:
-        return self._apply(self._change("delete"))
-
-    def isolate(self) -> Edited:
-        return self._apply(self._change("extract"))
-
-    def crop(self) -> Edited:
-        return self._apply(self._change("crop"))
-
-    def recolor(self, color: Color) -> Edited:
-        return self._apply(self._change("recolor", color=color))
-
-    def name(self, name: str) -> Edited:
-        """The selection becomes one thing of that name."""
-        return self._apply(self._change("name", name=name))
-
-    def dismiss(self) -> Edited:
-        return self._apply(self._change("dismiss"))
+    def edit(self, operation: str, **keys: Any) -> Edited:
+        """One that leaves the selection where it is. `keys` are an EditStep's."""
+        return self._apply(self._change(operation, **keys))
 
     def duplicate(self, motion: Motion) -> Edited:
         return self._apply(self._change("duplicate", self.box, motion=motion))
 
     def move(self, motion: Motion) -> Edited:
-        """It also turns and scales."""
+        """It also rotates and scales."""
         last = self.history.last
         if last and (change := last.change).box and last.after.rows.equal(self.selected.rows.cpu()):
             whole = followed_by(change.step.motion, change.box, motion, self.box)

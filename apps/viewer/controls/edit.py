@@ -17,8 +17,8 @@ class EditControls:
         self._page, gui = page, page.gui
         with gui.add_folder("Edit"):
             self._undo, self._redo = page.button("Undo", self._undo_edit), page.button("Redo", self._redo_edit)
-            hide = page.button("Hide", self._hide)
-            isolate = page.button("Isolate", self._isolate)
+            hide = page.button("Hide", partial(self._cut, "Hiding", "Hid", "delete"))
+            isolate = page.button("Isolate", partial(self._cut, "Isolating", "Isolated", "extract"))
             self._has_handle = gui.add_checkbox("Move and turn", False)
             self._has_handle.on_update(page.later(self._explain_handle))
             duplicate = page.button("Duplicate", self._duplicate, lambda event: (page.camera_of(event.client),))
@@ -32,7 +32,8 @@ class EditControls:
             with gui.add_folder("Scale, crop and options", expand_by_default=False):
                 factor = gui.add_number("Factor", 1.25, min=0.01, max=100.0, step=0.05)
                 scale = page.button("Scale", self._scale, lambda _: (factor.value,))
-                crop = page.button("Crop", self._crop, hint="Keep all that is in a box about the selection")
+                hint = "Keep all that is in a box about the selection"
+                crop = page.button("Crop", partial(self._cut, "Cropping to", "Kept", "crop"), hint=hint)
                 self._fill = gui.add_checkbox("Fill", True, hint="Invent the surface that hiding or moving uncovers")
                 self._clean = gui.add_checkbox("Clean cuts", True, hint="Follow the outline, and take the floaters too")
                 for checkbox in (self._fill, self._clean):
@@ -52,24 +53,18 @@ class EditControls:
         self._undo.disabled, self._redo.disabled = not workspace.history.done, not workspace.history.undone
         self.handle.refresh(self._has_handle.value)
 
-    def _hide(self) -> None:
-        self._edit("Hiding", "Hid", self._page.workspace.hide)
-
-    def _isolate(self) -> None:
-        self._edit("Isolating", "Isolated", self._page.workspace.isolate)
-
-    def _crop(self) -> None:
-        self._edit("Cropping to", "Kept", self._page.workspace.crop)
+    def _cut(self, doing: str, did: str, operation: str) -> None:
+        self._edit(doing, did, partial(self._page.workspace.edit, operation))
 
     def _recolor(self, red: int, green: int, blue: int) -> None:
         color = red / 255, green / 255, blue / 255
-        self._edit("Recolouring", "Recoloured", partial(self._page.workspace.recolor, color))
+        self._edit("Recolouring", "Recoloured", partial(self._page.workspace.edit, "recolor", color=color))
 
     def _give_name(self, name: str) -> None:
-        self._page.say("\n".join(self._page.workspace.name(name).notes))
+        self._page.say("\n".join(self._page.workspace.edit("name", name=name).notes))
 
     def _dismiss(self) -> None:
-        self._page.say("\n".join(self._page.workspace.dismiss().notes))
+        self._page.say("\n".join(self._page.workspace.edit("dismiss").notes))
 
     def _move(self, motion: Motion) -> None:
         self._edit("Moving", "Moved", partial(self._page.workspace.move, motion))

@@ -148,9 +148,9 @@ def test_the_camera_turns_to_what_is_out_of_view_and_moves_for_what_is_hidden(ne
 def test_names_and_dismissals_are_undone_and_last_when_saved(nested_blobs, tmp_path):
     workspace = Workspace(nested_blobs)
     workspace.find("#3")
-    workspace.name("Gran's dish")
+    workspace.edit("name", name="Gran's dish")
     workspace.find("#1")
-    workspace.dismiss()
+    workspace.edit("dismiss")
     saved = Selector(open_run(workspace.save(tmp_path / "saved"), torch.device("cpu")))
     assert [thing.title for thing in saved.objects] == ["Gran's dish #3"]
     assert saved.find("gran's dish") and blobs_of(saved) == [0, 0, 0, 150]

@@ -21,7 +21,7 @@ def server():
 def edited_session(server, run, saved_runs):
     session = Session(server, run, saved_runs=saved_runs)
     session.page.workspace.find("teapot")
-    session.page.workspace.recolor((0, 0, 1))
+    session.page.workspace.edit("recolor", color=(0, 0, 1))
     return session
 
 

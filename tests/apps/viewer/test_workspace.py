@@ -37,7 +37,7 @@ def test_an_edit_is_the_commands_edit_and_spares_what_was_taken_away(blobs):
     workspace.find("teapot")
     taken = int(workspace.selected.rows.sum())
     workspace.find(box, TAKE_AWAY)
-    assert workspace.hide().count == workspace.history.last.given.rows.sum() < taken
+    assert workspace.edit("delete").count == workspace.history.last.given.rows.sum() < taken
     expected = edit_run(blobs, [f"delete teapot - {box}"])
     assert same(workspace.run.model, expected.model) and workspace.run.config == expected.config
 
@@ -47,11 +47,11 @@ def test_undo_and_redo_give_each_model_back_whether_it_was_kept_or_not(blobs, de
     workspace = Workspace(run := replace(blobs, model=blobs.model.to(torch.device(device))))
     workspace.history, models = History(run, most_bytes), [run.model]
     for phrase, edit in (
-        ("teapot", lambda: workspace.recolor((0, 0, 1))),
-        ("books", workspace.hide),
+        ("teapot", lambda: workspace.edit("recolor", color=(0, 0, 1))),
+        ("books", lambda: workspace.edit("delete")),
         ("plate", lambda: workspace.move(Motion((0.5, 0, 0)))),
         (None, lambda: workspace.move(Motion(degrees=30))),
-        ("teapot", workspace.isolate),
+        ("teapot", lambda: workspace.edit("extract")),
     ):
         if phrase:
             workspace.find(phrase)
@@ -64,7 +64,7 @@ def test_undo_and_redo_give_each_model_back_whether_it_was_kept_or_not(blobs, de
         workspace.redo()
         assert same(workspace.run.model, model) and len(workspace.run.config["edits"]) <= 4
     workspace.undo()
-    workspace.hide()
+    workspace.edit("delete")
     with pytest.raises(UserError, match="nothing to redo"):
         workspace.redo()
 
@@ -75,7 +75,7 @@ def test_earlier_models_are_not_kept_past_the_limit(nested_blobs):
     workspace.clean = False
     for step in range(4):
         workspace.find("teapot")
-        colors.append(weakref.ref(workspace.recolor((step / 6, 0, 1)).run.model.sh))
+        colors.append(weakref.ref(workspace.edit("recolor", color=(step / 6, 0, 1)).run.model.sh))
     workspace.undo()
     assert [color() is not None for color in colors] == [False, False, True, True]
 
@@ -84,7 +84,7 @@ def test_undo_selects_the_same_gaussians_whatever_the_threshold_is_now(blobs):
     workspace = Workspace(blobs)
     workspace.find("teapot")
     rows = workspace.selected.rows
-    workspace.hide()
+    workspace.edit("delete")
     workspace.selector.set_threshold(0.001)
     workspace.undo()
     assert workspace.selected.name == "teapot" and workspace.selected.rows.equal(rows)
@@ -93,12 +93,12 @@ def test_undo_selects_the_same_gaussians_whatever_the_threshold_is_now(blobs):
 def test_a_hidden_thing_is_told_from_an_absent_one_and_neither_dims_the_picture(nested_blobs):
     workspace = Workspace(nested_blobs)
     workspace.find("plate")
-    workspace.hide()
+    workspace.edit("delete")
     assert not workspace.find("plate") and workspace.find("apple")
     workspace.show()
     assert workspace.shown.rows is None and report(workspace.selector).startswith("apple: nothing matched")
     with pytest.raises(UserError, match="nothing is selected"):
-        workspace.isolate()
+        workspace.edit("extract")
 
 
 def test_the_download_of_what_was_invented_is_what_isolating_it_leaves(blobs):
@@ -109,7 +109,7 @@ def test_the_download_of_what_was_invented_is_what_isolating_it_leaves(blobs):
     workspace = Workspace(replace(blobs, model=model))
     workspace.find("invented")
     download = workspace.selected_model()
-    assert download.log_scales.equal(workspace.isolate().run.model.log_scales)
+    assert download.log_scales.equal(workspace.edit("extract").run.model.log_scales)
     assert download.log_scales.equal(log_scales[is_invented])
 
 
@@ -117,7 +117,7 @@ def test_what_is_isolated_stays_selected_without_an_outline(blobs):
     workspace = Workspace(blobs)
     workspace.find("teapot")
     download = workspace.selected_model()
-    workspace.isolate()
+    workspace.edit("extract")
     workspace.show()
     assert same(download, workspace.run.model) and same(download, workspace.selected_model())
     assert workspace.shown.rows is None
@@ -127,7 +127,7 @@ def test_a_click_and_a_pick_reach_what_a_hidden_thing_covered(nested_blobs, ring
     workspace, camera = Workspace(nested_blobs), ring_cameras(4, elevation=0.0)[1]
     workspace.selector.pick(camera, 14, 12)
     assert workspace.selector.thing.id == 1
-    workspace.hide()
+    workspace.edit("delete")
     workspace.selector.pick(camera, 14, 12)
     assert workspace.selector.thing.id == 0
     workspace.selector.select(click_question(camera, 14, 12))
@@ -139,11 +139,11 @@ def test_the_other_instances_stay_listed_after_an_edit_of_one(nested_blobs):
     workspace.find("teapot")
     first, second = workspace.selector.instances
     workspace.selector.select(object_question(first))
-    workspace.hide()
+    workspace.edit("delete")
     assert [thing.id for thing in workspace.selector.instances] == [second.id]
     workspace.find("teapot nearest to the plate")
     workspace.find("#3")
-    workspace.hide()
+    workspace.edit("delete")
     assert workspace.selector.instances == ()
 
 
@@ -195,7 +195,7 @@ def test_a_saved_run_has_cameras_phrases_and_objects_and_replaces_nothing(nested
     again.find("plate")
     assert middle(again) == pytest.approx([0.5, 0, 0.6], abs=0.03) and again.selector.instances[0].id == 3
     assert [named.name for named in again.run.cameras] == [named.name for named in nested_blobs.cameras]
-    workspace.hide()
+    workspace.edit("delete")
     assert workspace.history.unsaved == 1
     workspace.undo()
     assert workspace.history.unsaved == 0
@@ -205,5 +205,5 @@ def test_a_bare_model_file_is_edited_and_saved(blobs, tmp_path):
     write_ply(tmp_path / "scene.ply", blobs.model)
     workspace = Workspace(open_run(tmp_path / "scene.ply", CPU))
     workspace.selector.select(box_question(ABOUT_THE_TEAPOT))
-    assert workspace.hide().count == 150
+    assert workspace.edit("delete").count == 150
     assert open_run(workspace.save(tmp_path / "saved"), CPU).model.means.equal(workspace.run.model.means)
