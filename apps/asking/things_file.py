@@ -19,7 +19,7 @@ _RESOLUTION = 0.01  # of a usual thing's diagonal, or finer
 
 
 def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, str | None]) -> None:
-    """A box's length lies along `x_axis` turned by `yaw` about `up`, as in labelled boxes."""
+    """A box's length lies along `x_axis` rotated by `yaw` about `up`, as in labelled boxes."""
     up = normalize(search.catalog.table.up.cpu().double(), dim=0)
     x_axis, y_axis, _ = axes_about(up, torch.eye(3).double()[0 if abs(up[0]) < math.sqrt(0.5) else 1])
     level = torch.stack([y_axis, x_axis])

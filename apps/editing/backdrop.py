@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from apps.editing.hull import Hull
+from apps.editing.hull import RobustHull
 from apps.editing.neighbourhood import Neighbourhood, thinned
 from apps.editing.planes import LAYER
 from apps.editing.silhouettes import inside_silhouettes
@@ -52,7 +52,7 @@ def find_backdrop(model: GaussianModel, near: Neighbourhood) -> Backdrop:
         return Backdrop(torch.zeros_like(kept), torch.zeros_like(kept), False)
     is_stray = _strays(near, kept & ~is_sparse)
     crowd, means = near.means[kept & ~is_sparse & ~is_stray], near.means[near.selected]
-    hull = Hull.about(crowd)
+    hull = RobustHull.about(crowd)
     centers, bodies = torch.zeros(2, len(kept))
     centers[near.selected] = hull.beyond(means) / near.spacing
     bodies[near.selected] = hull.reach_beyond(means, BODY * near.axes(near.selected)) / near.spacing

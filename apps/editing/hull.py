@@ -13,18 +13,18 @@ _ROWS_PER_PASS = 2048
 
 
 @dataclass(frozen=True)
-class Hull:
+class RobustHull:
     normals: Tensor  # [F, 3]
     limits: Tensor  # [F]
 
     @staticmethod
-    def about(points: Tensor) -> "Hull":
+    def about(points: Tensor) -> "RobustHull":
         points = thinned(points, 8000)
         variances, axes = torch.linalg.eigh(points.double().T.cov(correction=0))
         drawn = torch.cat([torch.eye(3), torch.randn(100, 3, generator=torch.Generator().manual_seed(0))])
         stretched = drawn / (variances + 1e-4 * variances.max() + 1e-30).sqrt()  # to hug a flat thing
         normals = F.normalize(torch.cat([stretched, -stretched]) @ axes.T, dim=1).float()
-        return Hull(normals, (normals @ points.T).topk(len(points) // _STRAYS + 1, dim=1).values[:, -1])
+        return RobustHull(normals, (normals @ points.T).topk(len(points) // _STRAYS + 1, dim=1).values[:, -1])
 
     def beyond(self, points: Tensor) -> Tensor:
         """[m]: how far points [m, 3] lie outside; negative inside."""

@@ -21,7 +21,7 @@ _LEAST_TOGETHER = 0.5  # of the selected Gaussians' neighbours are selected too,
 
 
 @dataclass(frozen=True)
-class Thing:
+class OutlinedThing:
     near: Neighbourhood
     rows: Tensor  # bool [n], for `near`
     is_open: bool = False
@@ -31,7 +31,7 @@ class Thing:
 class Outline:
     rows: Tensor  # bool [N]: the things' Gaussians
     floaters: Tensor  # bool [N]: they vanish when the things leave
-    things: list[Thing]  # none if the selection is scattered
+    things: list[OutlinedThing]  # none if the selection is scattered
     upon: list[tuple[int, int | None]]  # what only they hold up: each one's count of Gaussians, and its object
 
     def trimmed(self, model: GaussianModel) -> GaussianModel:
@@ -66,10 +66,10 @@ def find_outline(
 
 def _outlined(
     model: GaussianModel, rows: Tensor, selected: Tensor, fixed: Tensor, seen: Survey, clean: bool
-) -> tuple[Thing, Tensor, list[tuple[int, int | None]]]:
+) -> tuple[OutlinedThing, Tensor, list[tuple[int, int | None]]]:
     near = Neighbourhood.of(model, rows, seen)
     if not clean or near.selected.sum() < FEWEST:
-        return Thing(near, near.selected), torch.zeros_like(near.selected), []
+        return OutlinedThing(near, near.selected), torch.zeros_like(near.selected), []
     backdrop, hazy, is_open = find_backdrop(model, near)
     held = near.selected & fixed[seen.near].cpu()
     own = (near.selected & ~backdrop & ~hazy) | held
@@ -81,7 +81,7 @@ def _outlined(
         parts, floaters = parts & ~theirs, floaters & ~theirs
     own |= parts
     halo = find_halo(near, own) & ~held if is_open else torch.zeros_like(own)
-    return Thing(near, own & ~halo, is_open), ((hazy | floaters) & ~own) | halo, ends.upon
+    return OutlinedThing(near, own & ~halo, is_open), ((hazy | floaters) & ~own) | halo, ends.upon
 
 
 def _is_together(model: GaussianModel, rows: Tensor) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from apps.editing.hull import Hull
+from apps.editing.hull import RobustHull
 from apps.editing.neighbourhood import Neighbourhood, thinned
 from gaussian_model.model import GaussianModel
 from rasterizer.geometry import rotation_matrices
@@ -30,7 +30,7 @@ def shorten_outward(model: GaussianModel, near: Neighbourhood, thing: Tensor, is
 
     def is_inside(points: Tensor, owners: Tensor) -> Tensor:
         is_close = (neighbours(own, points, [3])[0][:, 0] < leeway[owners]) & (near.clearance(points) > -1)
-        return is_close if is_open else is_close | (Hull.about(own).beyond(points) < 0)
+        return is_close if is_open else is_close | (RobustHull.about(own).beyond(points) < 0)
 
     return _shortened(model, near, rows, is_inside)
 

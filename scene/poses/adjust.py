@@ -129,8 +129,8 @@ def _misfit(error: float) -> UserError:
 
 def _as_panoramas(cameras: Cameras, given: Cameras, views: list[View], observations: Tensor) -> Cameras:
     """The faces of a panorama all take the mean of their moves, weighted by their observations."""
-    turns = (given.rotations.mT @ cameras.rotations).flatten(1)  # in the world's axes, which the faces share
-    moves = torch.cat([turns, cameras.centers - given.centers, torch.ones_like(turns[:, :1])], dim=1)
+    rotations = (given.rotations.mT @ cameras.rotations).flatten(1)  # in the world's axes, which the faces share
+    moves = torch.cat([rotations, cameras.centers - given.centers, torch.ones_like(rotations[:, :1])], dim=1)
     sums = torch.from_numpy(sums_by_photo(views, (moves * (observations[:, None] + 1e-3)).cpu().numpy()))
     left, _, right = torch.linalg.svd(sums[:, :9].reshape(-1, 3, 3))
     centers = given.centers + (sums[:, 9:12] / sums[:, 12:]).to(moves)

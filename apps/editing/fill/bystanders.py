@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from apps.editing.fill.bulk import Bulk
 from apps.editing.fill.chart import SIDE, Chart
+from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import distances_to
 from apps.editing.other_objects import separate_from, weights_in
 from apps.editing.planes import LAYER
@@ -17,13 +17,13 @@ LEAST_SUPPORT = 0.3  # of an object, for it to be more than a patch of the surfa
 SMALL = 0.15  # of the surface's object
 
 
-def find_bystanders(chart: Chart, rest: GaussianModel, bulk: Bulk) -> Tensor:
+def find_bystanders(chart: Chart, rest: GaussianModel, occluder: Occluder) -> Tensor:
     """int64: their rows. The surface is the object that most surrounds the thing's foot."""
     if (table := rest.objects) is None:
         return rest.means.new_zeros(0, dtype=torch.int64)
-    heights, foot = chart.plane.heights(bulk.means), torch.zeros(SIDE, SIDE, dtype=torch.bool)
+    heights, foot = chart.plane.heights(occluder.means), torch.zeros(SIDE, SIDE, dtype=torch.bool)
     top = max(LAYER * chart.plane.thickness, float(heights.kthvalue(int(LOWEST * len(heights)) + 1).values))
-    foot[chart.texels(bulk.means[heights <= top])] = True
+    foot[chart.texels(occluder.means[heights <= top])] = True
     distances = distances_to(foot).to(rest.means)[chart.texels(rest.means)]
     votes = weights_in(table, table.weights * chart.layer(rest.means) * (-distances / NEARNESS).exp())
     surface = table.members[(votes * table.support).argmax()][table.superpoints]

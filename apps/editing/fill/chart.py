@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from apps.editing.crops import cropped, pixel_rays
-from apps.editing.fill.bulk import Bulk
+from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import blurred, resized
 from apps.editing.planes import FOG, LAYER, Plane
 from apps.editing.survey import Survey
@@ -87,10 +87,10 @@ class Chart:
         depths = -self.plane.heights(eye) / (rays @ self.plane.normal)
         return sample(image, self.places(eye + rays * depths[..., None]).masked_fill(depths[..., None] <= 0, 2))
 
-    def shadows(self, bulk: Bulk, lamps: Tensor) -> Tensor:
+    def shadows(self, occluder: Occluder, lamps: Tensor) -> Tensor:
         """[K, SIDE / COARSE, SIDE / COARSE] in 0..1: how much of the light of each lamp, [K, 3], the thing blocks."""
-        side, lamps, counts = SIDE // COARSE, lamps.to(bulk.specks), []
-        places, heights = self.places(bulk.specks), self.plane.heights(bulk.specks).clamp_min(0)
+        side, lamps, counts = SIDE // COARSE, lamps.to(occluder.samples), []
+        places, heights = self.places(occluder.samples), self.plane.heights(occluder.samples).clamp_min(0)
         for some in lamps.split(16):
             above = self.plane.heights(some)[:, None]
             stretches = (heights / (above - heights).clamp_min(1e-9))[..., None]
@@ -100,11 +100,11 @@ class Chart:
             counts.append(numbers.flatten().bincount(minlength=len(some) * (side + 2) ** 2))
         sines = F.normalize(lamps - self.center.to(lamps), dim=1) @ self.plane.normal.to(lamps)
         depths = torch.cat(counts).view(-1, side + 2, side + 2)[:, 1:-1, 1:-1] / sines.clamp_min(0.05)[:, None, None]
-        return blurred((1 - (-depths * bulk.area / (COARSE * self.texel) ** 2).exp()).cpu(), 0.6)
+        return blurred((1 - (-depths * occluder.area / (COARSE * self.texel) ** 2).exp()).cpu(), 0.6)
 
 
 @dataclass(frozen=True)
-class Sight:
+class ChartView:
     """One camera's view of the scene without the thing."""
 
     camera: Camera
@@ -123,9 +123,9 @@ class Sight:
         return self.open & (self.hidden < 0.1)
 
 
-def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, bulk: Bulk) -> list[Sight]:
+def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, occluder: Occluder) -> list[ChartView]:
     """From each of the survey's cameras that is on the plane's seen side."""
-    plane, sights = chart.plane, []
+    plane, views = chart.plane, []
     paints, heights = chart.paints(rest.means), plane.heights(rest.means)
     kinds = torch.stack([paints, ~paints & (heights > 0), ~paints & (heights.abs() < LAYER * plane.thickness)], dim=1)
     marked = replace(chart.for_crops(rest), features=kinds.float())
@@ -142,7 +142,7 @@ def look_at(chart: Chart, rest: GaussianModel, thing: GaussianModel, bulk: Bulk)
         steepness = F.normalize(eye - chart.points, dim=-1) @ plane.normal
         is_open = (charted[4] > 0.75) & (steepness > _LEAST_STEEPNESS)
         opposite = 2 * (chart.center + height * plane.normal) - eye  # a reflection lies where that lamp's shadow would
-        mirrored = resized(chart.shadows(bulk, opposite[None]), SIDE)[0]
+        mirrored = resized(chart.shadows(occluder, opposite[None]), SIDE)[0]
         maps = charted[:3], is_open, charted[5], mirrored, charted[3], charted[6], steepness
-        sights.append(Sight(camera, image[:3], image[4] > 0.75, *maps))
-    return sights
+        views.append(ChartView(camera, image[:3], image[4] > 0.75, *maps))
+    return views

@@ -1,4 +1,4 @@
-"""From the sights of a plane to its maps: where there is surface, where the hole is, and how both should look."""
+"""From the views of a plane to its maps: where there is surface, where the hole is, and how both should look."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ import torch
 from scipy.ndimage import binary_fill_holes, label
 from torch import Tensor
 
-from apps.editing.fill.bulk import Bulk
-from apps.editing.fill.chart import SIDE, Chart, Sight
+from apps.editing.fill.chart import SIDE, Chart, ChartView
+from apps.editing.fill.occluder import Occluder
 from apps.editing.fill.patches import Quilt, quilt
 from apps.editing.fill.shadow import levelled, light_left
 from apps.editing.maps import dilate, distances_to, hull_of, smoothed
@@ -55,22 +55,24 @@ class Ground:
         return (chart.paints(means) & chart.holds(means) & whole[chart.texels(means)]).nonzero()[:, 0]
 
 
-def read_ground(chart: Chart, sights: Sequence[Sight], free: Tensor, rest: GaussianModel, bulk: Bulk) -> Ground | None:
+def read_ground(
+    chart: Chart, views: Sequence[ChartView], free: Tensor, rest: GaussianModel, occluder: Occluder
+) -> Ground | None:
     """`free` is the map of where the photos saw through the plane. None if too little of it is surface."""
-    seen = torch.stack([sight.clear & (sight.solid > 0.5) for sight in sights])
-    empty = sum(sight.clear & (sight.solid < 0.3) for sight in sights)
-    uncovered = sum(sight.open & (sight.hidden > 0.5) for sight in sights)
+    seen = torch.stack([view.clear & (view.solid > 0.5) for view in views])
+    empty = sum(view.clear & (view.solid < 0.3) for view in views)
+    uncovered = sum(view.open & (view.hidden > 0.5) for view in views)
     count = seen.sum(dim=0)
     is_solid = (empty <= count / 4) & ~free
     known = dilate(dilate(is_solid & (count > 0), -2), 2)
-    weights = seen * torch.stack([sight.steepness**2 * (1.02 - sight.mirrored) for sight in sights])
-    colors = sum(sight.colors * weight for sight, weight in zip(sights, weights, strict=True))
+    weights = seen * torch.stack([view.steepness**2 * (1.02 - view.mirrored) for view in views])
+    colors = sum(view.colors * weight for view, weight in zip(views, weights, strict=True))
     colors = colors / weights.sum(dim=0).clamp_min(1e-9)
 
-    taken = free | (sum(sight.clear & (sight.occupied > 0.5) for sight in sights) > count)
+    taken = free | (sum(view.clear & (view.occupied > 0.5) for view in views) > count)
     within = hull_of(known) & ~dilate(dilate(taken | (~is_solid & (empty > 1)), -3), 3)
     unseen = within & (count < FEW_VIEWS * (count + uncovered))
-    unseen = _tidied(unseen | (within & _footprint(chart, bulk)))
+    unseen = _tidied(unseen | (within & _footprint(chart, occluder)))
     if known.sum() < 10 * _LEAST_HOLE:
         return None
     known &= ~dilate(unseen, 1)
@@ -81,7 +83,7 @@ def read_ground(chart: Chart, sights: Sequence[Sight], free: Tensor, rest: Gauss
         return None
 
     alike = known & _like_the_rim(chart, rest, colors, known, unseen)
-    light = levelled(light_left(chart, bulk, colors, alike), colors, alike, distances_to(unseen))
+    light = levelled(light_left(chart, occluder, colors, alike), colors, alike, distances_to(unseen))
     if alike.any():  # the brightest part of the surface is all that says how bright it is without the thing
         light = (light / light.mean(dim=0)[alike].quantile(UNSHADED)).clamp(max=1)
     light = torch.maximum(light, _darkest(unseen, alike))
@@ -115,9 +117,9 @@ def _is_flat(chart: Chart, rest: GaussianModel, about: Tensor) -> bool:
     return bool(dilate(held, RIM)[about].float().mean() > least)
 
 
-def _footprint(chart: Chart, bulk: Bulk) -> Tensor:
+def _footprint(chart: Chart, occluder: Occluder) -> Tensor:
     """Where the thing touches the plane."""
-    means, touched = bulk.means, torch.zeros(SIDE, SIDE, dtype=torch.bool)
+    means, touched = occluder.means, torch.zeros(SIDE, SIDE, dtype=torch.bool)
     touched[chart.texels(means[chart.plane.heights(means).abs() < LAYER * chart.plane.thickness])] = True
     return dilate(dilate(touched, 3), -3.5)
 

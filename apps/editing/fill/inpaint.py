@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from apps.editing.fill.bulk import Bulk
 from apps.editing.fill.bystanders import find_bystanders
 from apps.editing.fill.chart import Chart, look_at
+from apps.editing.fill.color_fit import fit_colors, relit
 from apps.editing.fill.cover import cover
 from apps.editing.fill.free_space import FreeSpace
 from apps.editing.fill.ground import read_ground
-from apps.editing.fill.tone import relit, toned
+from apps.editing.fill.occluder import Occluder
 from apps.editing.planes import LAYER, Plane
 from apps.editing.survey import Survey
 from gaussian_model.model import GaussianModel
@@ -33,14 +33,14 @@ class Inpainted:
 
 def inpaint(rest: GaussianModel, thing: GaussianModel, trained: GaussianModel, survey: Survey) -> Inpainted:
     """`rest` is the `trained` scene without `thing`."""
-    sources, is_open, bulk = torch.arange(len(rest), device=rest.means.device), True, Bulk.of(thing)
+    sources, is_open, occluder = torch.arange(len(rest), device=rest.means.device), True, Occluder.of(thing)
     for plane in survey.planes:
         if any(_screens(other, plane, survey) for other in survey.planes):
             continue
         chart, space = Chart(plane, survey, sources[:0]), FreeSpace(trained, plane, survey)
-        chart = replace(chart, bystanders=find_bystanders(chart, rest, bulk))
-        sights = look_at(chart, rest, thing, bulk)
-        ground = read_ground(chart, sights, space.holds(chart.points), rest, bulk) if sights else None
+        chart = replace(chart, bystanders=find_bystanders(chart, rest, occluder))
+        views = look_at(chart, rest, thing, occluder)
+        ground = read_ground(chart, views, space.holds(chart.points), rest, occluder) if views else None
         stands_on_it = plane.heights(survey.points).quantile(0.02) < LAYER * plane.thickness + GAP * survey.diagonal
         if ground is None or not (ground.hole.any() or (is_open and stands_on_it)):
             continue
@@ -54,7 +54,7 @@ def inpaint(rest: GaussianModel, thing: GaussianModel, trained: GaussianModel, s
                 continue
             model, sources = model.joined(new.select(kept)), torch.cat([sources, sources[its_sources[kept]]])
             discs = int(kept[len(kept) - discs :].sum())
-        rest, is_open = toned(model, chart, ground, sights, discs), False
+        rest, is_open = fit_colors(model, chart, ground, views, discs), False
     return Inpainted(rest, sources, is_open)
 
 

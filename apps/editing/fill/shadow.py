@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from scipy.optimize import nnls
 from torch import Tensor
 
-from apps.editing.fill.bulk import Bulk
 from apps.editing.fill.chart import COARSE, SIDE, Chart
+from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import blurred, resized, smoothed
 from apps.editing.neighbourhood import thinned
 
@@ -28,7 +28,7 @@ _SLOPE = 0.01  # so that the light's own unevenness costs more than a shadow
 _OUTLIER = (0.12, 0.4)  # of the light, darker and brighter than the fit: other things' shadows are the usual ones
 
 
-def light_left(chart: Chart, bulk: Bulk, colors: Tensor, trust: Tensor) -> Tensor:
+def light_left(chart: Chart, occluder: Occluder, colors: Tensor, trust: Tensor) -> Tensor:
     """[3, SIDE, SIDE] in 0..1: the factor by which the thing darkened `colors`, judged where `trust` is true."""
     points = F.avg_pool2d(chart.points.permute(2, 0, 1), COARSE).permute(1, 2, 0)
     samples = thinned((F.avg_pool2d(trust[None].float(), COARSE).flatten() == 1).nonzero()[:, 0], _MOST_SAMPLES)
@@ -39,7 +39,7 @@ def light_left(chart: Chart, bulk: Bulk, colors: Tensor, trust: Tensor) -> Tenso
     places, far = chart.places(points).view(-1, 2)[samples], 1000 * chart.survey.diagonal
 
     def thrown(ways: Tensor) -> Tensor:
-        return chart.shadows(bulk, chart.center + far * ways @ chart.axes)
+        return chart.shadows(occluder, chart.center + far * ways @ chart.axes)
 
     shapes = thrown(_sky())
     amounts = _fitted(shapes.flatten(1)[:, samples].T, places, linear)

@@ -19,7 +19,7 @@ _LEAST_LEVEL, _MOST_ABOVE = 0.25, 0.1  # fractions of a part's points
 _LEAST_GAIN = 0.15  # of its box's volume, for a part to be split elsewhere than in the middle
 _LEAST_COVER, _BARE_GAP = 0.38, 10.0  # of a hull's area by surface; and the gap that a bare hull counts as
 _TOP, _MOSTLY_TOP = 0.6, 0.3  # a quantile of the heights that face up; and the fraction of all points about it
-_WAVES = 0.1  # their height, in standard deviations across the top
+_RIPPLES = 0.1  # their height, in standard deviations across the top
 _FLAT = 2e-4
 _SAMPLES = 128
 
@@ -81,7 +81,7 @@ class Hull:
 def convex_parts(points: np.ndarray, normals: np.ndarray, voxel: float, most: int) -> list[Hull]:
     """For a surface's points [P, 3] with z up, and their normals towards free space.
 
-    A table's top becomes a slab of its own, without waves and without the gaps where things hid it.
+    A table's top becomes a slab of its own, without ripples and without the gaps where things hid it.
     """
     if (top := _table_top(points, normals)) is None:
         return _split(points, normals, voxel, most)
@@ -103,10 +103,10 @@ def _table_top(points: np.ndarray, normals: np.ndarray) -> tuple[float, np.ndarr
         return None
     offsets = np.abs(level[:, 2] - (height := float(np.quantile(level[:, 2], _TOP))))
     spread = np.cov(level[offsets <= np.median(offsets), :2].T, bias=True)
-    waves = _WAVES * np.linalg.eigvalsh(spread)[0].clip(0) ** 0.5
-    if (offsets < waves).sum() <= _MOSTLY_TOP * len(points):
+    ripples = _RIPPLES * np.linalg.eigvalsh(spread)[0].clip(0) ** 0.5
+    if (offsets < ripples).sum() <= _MOSTLY_TOP * len(points):
         return None
-    return height, (normals[:, 2] > -0.5) & (np.abs(points[:, 2] - height) < 2 * waves)
+    return height, (normals[:, 2] > -0.5) & (np.abs(points[:, 2] - height) < 2 * ripples)
 
 
 def _split(points: np.ndarray, normals: np.ndarray, voxel: float, most: int) -> list[Hull]:

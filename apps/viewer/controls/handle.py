@@ -12,7 +12,7 @@ from apps.viewer.motions import motion_of
 from apps.viewer.selected import Selected
 
 _HANDLE_PX = 90
-_UNTURNED = np.array([1.0, 0.0, 0.0, 0.0])
+_NO_ROTATION = np.array([1.0, 0.0, 0.0, 0.0])
 
 
 def add_handle(page: Page, name: str) -> viser.TransformControlsHandle:
@@ -39,7 +39,7 @@ class MoveHandle:
             self._selected, self.preview = selected, None
             if selected is not None:
                 self._start = self._page.stage.in_browser(workspace.box.center.numpy())
-                self._handle.position, self._handle.wxyz = self._start, _UNTURNED
+                self._handle.position, self._handle.wxyz = self._start, _NO_ROTATION
         self._handle.visible = selected is not None
 
     def _read(self, event: viser.TransformControlsEvent) -> tuple[Selected | None, Motion, bool]:
