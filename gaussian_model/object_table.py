@@ -66,10 +66,8 @@ class ObjectTable:
 
     def joined(self, other: ObjectTable) -> ObjectTable:
         """For these Gaussians and then the other's, which lie in the same superpoints."""
-        superpoints, weights = (
-            torch.cat([self.superpoints, other.superpoints]),
-            torch.cat([self.weights, other.weights]),
-        )
+        superpoints = torch.cat([self.superpoints, other.superpoints])
+        weights = torch.cat([self.weights, other.weights])
         return replace(self, superpoints=superpoints, weights=weights)
 
     def only(self, ids: Tensor) -> ObjectTable:

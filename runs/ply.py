@@ -106,9 +106,8 @@ class _Vertices:
         from numpy.lib.recfunctions import structured_to_unstructured  # which would slow every start
 
         wide = np.float64 if dtype == torch.float64 else np.float32
-        return torch.from_numpy(np.array(structured_to_unstructured(self.rows[names]), wide, order="C")).to(
-            self._device
-        )
+        values = np.array(structured_to_unstructured(self.rows[names]), wide, order="C")
+        return torch.from_numpy(values).to(self._device)
 
 
 def _numbered(stem: str, count: int) -> list[str]:

@@ -140,10 +140,8 @@ class FeatureField:
         """By its looks alone: `select` reads a phrase's relation."""
         if self.objects is None:
             return self.match(self.embed_queries([phrase])[0], threshold)
-        strictness, embedding = (
-            _strictness(threshold),
-            None if self.is_name(phrase) else self.embed_queries([phrase])[0],
-        )
+        strictness = _strictness(threshold)
+        embedding = None if self.is_name(phrase) else self.embed_queries([phrase])[0]
         return self.objects.find(canonical(phrase, self._nouns), embedding, strictness)
 
     def thing_terms(self, phrase: str) -> dict[str, Tensor]:

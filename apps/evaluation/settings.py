@@ -18,9 +18,8 @@ _WITH_THRESHOLD = ("query", "selection")
 
 @dataclass
 class EvaluateSettings:
-    labels: str | None = (
-        None  # a folder of masks, boxes or a scan; teacher: its labelling of classes; none; by default the capture's
-    )
+    # a folder of masks, boxes or a scan; teacher: its labelling of classes; none; by default the capture's
+    labels: str | None = None
     classes: list[str] = field(default_factory=list)  # class names in the order of their ids, or a file of them
     protocol: str = "auto"  # for masks: query (auto), selection or langsplat; for classes: argmax (auto) or query
     threshold: float = THRESHOLD  # protocol=query or selection only; as in the query command

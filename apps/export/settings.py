@@ -17,6 +17,14 @@ FORMATS = (*VIEWER_FORMATS, "npy", *MAP_FORMATS, *FOLDER_FORMATS)
 _SUFFIXES = {"splats": ("glb",), "compressed.ply": ("compressed.ply", "ply")}  # where not just the format's name
 _SUFFIXES |= dict.fromkeys(MAP_FORMATS, ("ply", "glb"))
 _FILE_SUFFIXES = ("ply", "splat", "spz", "sog", "compressed.ply", "html", "npy", "glb")
+_FORMATS_OF_KEY = {  # for the keys that not every format takes
+    "object": MAP_FORMATS,
+    "voxel": (*MAP_FORMATS, "mjcf"),
+    **dict.fromkeys(["max_depth", "views", "invented"], (*MAP_FORMATS, *ROBOT_FORMATS)),
+    **dict.fromkeys(["scale", "floor"], ROBOT_FORMATS),
+    **dict.fromkeys(["heights", "resolution"], ("occupancy",)),
+    **dict.fromkeys(["phrases", "megabytes", "title", "start", "sh_degree"], ("html",)),
+}
 MAP_VIEWS = 150
 PAGE_MEGABYTES = 25.0  # what mail servers commonly take
 MOST_PHRASES = 2000
@@ -33,9 +41,8 @@ class ExportSettings:
     output: str | None = None  # a file or a folder; by default exports/ in the run
     spz_axes: str = "rdf"  # spz: rdf keeps a PLY's axes, as converters do; rub rotates them to right, up and back
     object: str | None = None  # points and mesh: only the object with this id, or what this phrase finds
-    voxel: float | None = (
-        None  # points, mesh and mjcf: the spacing, in the capture's unit; by default two pixels' width
-    )
+    # points, mesh and mjcf: the spacing, in the capture's unit; by default two pixels' width
+    voxel: float | None = None
     max_depth: float | None = None  # maps and mjcf: how far a camera counts; by default 4 times the median depth
     views: int = MAP_VIEWS  # maps and mjcf: fuse at most this many training views
     invented: bool = False  # maps and mjcf: true adds the surface that an edit filled in, which no photo saw
@@ -73,6 +80,7 @@ class ExportSettings:
             raise UserError("color=labels and labels=FILE.npy go together; give both or neither.")
         if checked_axes("spz_axes", self.spz_axes) != "RDF" and self.format != "spz":
             raise UserError(f"spz_axes is {self.spz_axes}, which needs format=spz. To read an .spz so, give run_axes.")
+        self._check_keys_fit_format()
         self._check_map_keys()
         self._check_robot_keys()
         self._check_page_keys()
@@ -107,20 +115,14 @@ class ExportSettings:
         name = Path(self.output or "").name.lower()
         return max((suffix for suffix in _FILE_SUFFIXES if name[1:].endswith(f".{suffix}")), key=len, default=None)
 
-    def _check_unset(self, keys: list[str], needed: str) -> None:
+    def _check_keys_fit_format(self) -> None:
         for each in fields(ExportSettings):
             default = each.default_factory() if callable(each.default_factory) else each.default
-            if each.name in keys and (value := getattr(self, each.name)) != default:
-                raise UserError(f"{each.name} is {value}, which needs {needed}.")
+            formats = _FORMATS_OF_KEY.get(each.name, FORMATS)
+            if self.format not in formats and (value := getattr(self, each.name)) != default:
+                raise UserError(f"{each.name} is {value}, which needs format={'|'.join(formats)}.")
 
     def _check_map_keys(self) -> None:
-        if self.format not in MAP_FORMATS:
-            unused = (
-                ["object"]
-                + ["voxel"] * (self.format != "mjcf")
-                + ([] if self.is_map else ["max_depth", "views", "invented"])
-            )
-            self._check_unset(unused, f"format={'|'.join(MAP_FORMATS)}")
         for key, length in ("voxel", self.voxel), ("max_depth", self.max_depth):
             if length is not None and not 0 < length < math.inf:
                 raise UserError(f"{key} is {length:g}; give a length above 0, in the capture's unit.")
@@ -128,12 +130,8 @@ class ExportSettings:
             raise UserError(f"views is {self.views}; give a whole number of 1 or more.")
 
     def _check_robot_keys(self) -> None:
-        if not self.is_for_robots:
-            self._check_unset(["scale", "floor"], f"format={'|'.join(ROBOT_FORMATS)}")
-        elif Path(self.output or "").suffix.lower() in (".yaml", ".yml", ".pgm", ".xml"):
+        if self.is_for_robots and Path(self.output or "").suffix.lower() in (".yaml", ".yml", ".pgm", ".xml"):
             raise UserError(f"output is '{self.output}', but format={self.format} writes several files; give a folder.")
-        if self.format != "occupancy":
-            self._check_unset(["heights", "resolution"], "format=occupancy")
         for key, metres in ("scale", self.scale), ("resolution", self.resolution):
             if metres is not None and not 1e-6 <= metres <= 1e6:
                 raise UserError(f"{key} is {metres:g}; give a length in metres, from 1e-6 to 1e6.")
@@ -143,10 +141,6 @@ class ExportSettings:
             raise UserError(f"heights is {self.heights}; give two above the floor, the lower first, such as [0.1,1.5].")
 
     def _check_page_keys(self) -> None:
-        if not self.is_page:
-            self._check_unset(
-                ["phrases", "megabytes", "title", "start", "sh_degree"], "format=html or output=NAME.html"
-            )
         if len(self.phrases) == 1:  # phrases=a,b arrives as one item
             self.phrases = self.phrases[0].split(",")
         if len(self.phrases) > MOST_PHRASES:

@@ -41,11 +41,9 @@ def depth_loss(
     opaque_weight: float,  # of the transmittance
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Partial sums of `weight` times the pixels' mean loss, and the gradients of depth and alpha."""
-    (height, width), (sensor_height, sensor_width), backend = (
-        depth.shape,
-        inverse_depth.shape,
-        backend_for(depth.device),
-    )
+    height, width = depth.shape
+    sensor_height, sensor_width = inverse_depth.shape
+    backend = backend_for(depth.device)
     _check("depth", depth, (height, width), torch.float32, depth)
     _check("alpha", alpha, (height, width), torch.float32, depth)
     _check("inverse_depth", inverse_depth, (sensor_height, sensor_width), torch.float32, depth)

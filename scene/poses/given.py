@@ -52,10 +52,8 @@ def misfit_px(views: list[View], device: torch.device) -> float | None:
     small = [views[index].shrunk_to(_CHECKED_SIDE_PX) for index in chosen]
     keypoints = find_keypoints(thread_map(picture_of, small), _CHECKED_KEYPOINTS, device)
     cameras = cameras_of(small, torch.device("cpu"))  # a GPU would take longer to load its kernels than to run them
-    matches, rays = (
-        match_pairs(keypoints, torch.tensor(pairs, device=device).view(-1, 2)),
-        cameras.to(device).rays(keypoints.pixels),
-    )
+    matches = match_pairs(keypoints, torch.tensor(pairs, device=device).view(-1, 2))
+    rays = cameras.to(device).rays(keypoints.pixels)
     inliers, own = verified(rays, matches, keypoints.tolerance_px)
     errors = torch.stack(
         [epipolar_errors(rays, inliers, each) for each in (cameras.relative_poses(inliers.pairs.cpu()).to(device), own)]

@@ -26,10 +26,8 @@ def pose_sigmas(model: SparseModel) -> Tensor:
     identity = torch.eye(3).to(arms)
     gauge = arms.new_zeros(count, POSE_TERMS, 7)  # each pose's change by a translation, a rotation and a scaling
     gauge[:, :3, :3], gauge[:, :3, 6] = identity, arms
-    gauge[:, :3, 3:6], gauge[:, 3:, 3:6] = (
-        -torch.linalg.cross(identity[None], arms[:, None]),
-        -cameras.rotations[is_placed],
-    )
+    gauge[:, :3, 3:6] = -torch.linalg.cross(identity[None], arms[:, None])
+    gauge[:, 3:, 3:6] = -cameras.rotations[is_placed]
     gauge, variances = gauge.flatten(0, 1), torch.ones_like(units)
     for _ in range(_GAUGE_ROUNDS):
         weighted = gauge.T / (variances + variances.median())

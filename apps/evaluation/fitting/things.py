@@ -131,10 +131,8 @@ def logistic(runs: Sequence[Sequence[Examples]], decay: float) -> dict[str, floa
     """Logistic regression by Newton's method. Each run counts alike, and the first term, the bias, does not decay."""
     names, examples = list(runs[0][0][0]), [each for run in runs for each in run]
     inputs = np.concatenate([np.stack([terms[name] for name in names], axis=1) for terms, _, _ in examples])
-    truths, by_run = (
-        np.concatenate([each[1] for each in examples]),
-        [np.concatenate([each[2] for each in run]) for run in runs],
-    )
+    truths = np.concatenate([each[1] for each in examples])
+    by_run = [np.concatenate([each[2] for each in run]) for run in runs]
     counts = np.concatenate([each / each.sum() / len(runs) for each in by_run])
     weights, ridge = np.zeros(len(names)), 2 * decay * np.diag([1e-3] + [1] * (len(names) - 1))
     for _ in range(10):

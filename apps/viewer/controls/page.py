@@ -81,14 +81,12 @@ class Page:
     def refresh(self) -> None:
         """The words lie over the picture, so that their length moves no button."""
         unsaved, name = self.workspace.history.unsaved, self.workspace.run.folder.resolve().name
-        warning = f"{counted(unsaved, 'unsaved edit')}. Press Save as run to keep the scene as it is now." * bool(
-            unsaved
-        )
+        warning = f"{counted(unsaved, 'unsaved edit')}. Press Save as run to keep the scene as it is now."
         said = "\n".join(shortened(line, _LONGEST_LINE) for line in self._said.splitlines())
         hint = MOVING_HINT if self.stage.walkway is None else WALKING_HINT
         words = (
             f'<div id="f3dgs-words"><style>{_STYLE}</style><div role="status">{html.escape(said)}</div>'
-            f'<div style="color: #ffb454">{warning}</div><div style="color: #aaa">{hint}</div></div>'
+            f'<div style="color: #ffb454">{warning * bool(unsaved)}</div><div style="color: #aaa">{hint}</div></div>'
         )
         title = html.escape(f"{'* ' * bool(unsaved)}{name} - feature3dgs")
         self._script.content = _SCRIPT.format(title=title, warn=unsaved or "", words=html.escape(words))

@@ -44,10 +44,8 @@ class PathControls:
         folder = edited or self._page.workspace.run.folder
         cameras = [RunCamera(f"{index:05d}", camera, held_out=False) for index, camera in enumerate(self._keyframes)]
         files = (folder / PATHS_FOLDER / f"path_{number}.json" for number in count(1))
-        file, outcome = (
-            next(file for file in files if not file.exists()),
-            "Saved, with the edits." if edited else "Saved.",
-        )
+        file = next(file for file in files if not file.exists())
+        outcome = "Saved, with the edits." if edited else "Saved."
         try:
             write_cameras(file, cameras)
         except UserError:
