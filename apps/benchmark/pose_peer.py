@@ -3,14 +3,15 @@
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+
 from scene.file_finder import list_photos, natural_order
 from scene.photo_file import read_size
+from scene.poses.matching import sequence_candidates
 from scene.prepare.solved_model import MODEL_FOLDER
 from utils.user_error import UserError
 
 _FEATURE_SIDE_PX = 1600
-_NEIGHBOUR_GAPS = (1, 2, 3, 4, 6, 8, 16, 32)
-_LOOP_PHOTOS = 40  # of a sequence are all matched with each other, which finds the places that it returns to
 _SEED = 0  # each stage that draws samples takes its own; the order in which threads finish still varies
 
 
@@ -44,9 +45,7 @@ def solve_with_pycolmap(capture: Path, *, is_sequence: bool) -> None:
     max(models.values(), key=lambda model: model.num_reg_images()).write(capture / MODEL_FOLDER)
 
 
-def _pairs(count: int, is_sequence: bool) -> list[tuple[int, int]]:
-    """In an order that keeps each batch of pairs among few photos."""
-    spread = range(0, count, (count - 1) // _LOOP_PHOTOS + 1 if is_sequence else 1)
-    pairs = {(first, second) for first in spread for second in spread if first < second}
-    pairs |= {(first, first + gap) for gap in _NEIGHBOUR_GAPS for first in range(count - gap)}
+def _pairs(count: int, is_sequence: bool) -> list[list[int]]:
+    """Our solver's candidates, in an order that keeps each batch of pairs among few photos."""
+    pairs = np.argwhere(np.triu(sequence_candidates(count) | (not is_sequence), 1)).tolist()
     return sorted(pairs, key=lambda pair: (pair[0] // 32, pair[1] // 32, pair))

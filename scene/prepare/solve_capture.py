@@ -10,6 +10,7 @@ from scene.formats.reconstruction import Reconstruction
 from scene.make_views import make_views
 from scene.panorama import has_panorama_shape, wraps_around
 from scene.photo_file import read_lens_identity
+from scene.poses.given import picture_of
 from scene.poses.keypoints import LONGEST_SIDE_PX, Picture
 from scene.poses.solve import PhotoLens, SolveOptions, solve_poses
 from scene.prepare.gather_masks import copy_masks, unposed_shot
@@ -58,8 +59,7 @@ def _refuse_panoramas(source: Source, views: list[View]) -> None:
 
 
 def _picture(view: View) -> Picture:
-    photo = view.shrunk_to(LONGEST_SIDE_PX).load_photo()
-    return Picture(photo.rgb.numpy(), None if photo.valid is None else photo.valid.numpy())
+    return picture_of(view.shrunk_to(LONGEST_SIDE_PX))
 
 
 def _photo_lenses(views: list[View]) -> list[PhotoLens]:
