@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from utils.json_file import read_json, whole_number
+from utils.polygons import read_points, read_polygons
 from utils.user_error import UserError
 
 MOST_PIXELS = 2**27
-_FARTHEST_PX = 2**20
 
 
 def read_polygon_file(file: Path) -> tuple[str, list[tuple[str, np.ndarray, np.ndarray]]]:
@@ -42,37 +42,10 @@ def _side(info: Any, key: str) -> int:
 
 
 def _draw(entry: Any, mask: np.ndarray, boxes: np.ndarray) -> None:
-    polygons = _polygons(entry["segmentation"])
-    vertices = np.concatenate(polygons)
-    if vertices.max() <= 1 and (vertices % 1).any():
-        raise ValueError("the vertices are fractions of the picture, not pixels")
+    polygons = read_polygons(entry["segmentation"])
     for polygon in polygons:  # one call for all would leave their overlaps empty
         cv2.fillPoly(mask, [polygon.astype(np.int32)], 1)
-    corners = vertices if entry.get("bbox") is None else _points(entry["bbox"]).reshape(2, 2)
+    corners = np.concatenate(polygons) if entry.get("bbox") is None else read_points(entry["bbox"]).reshape(2, 2)
     left, top = np.ceil(corners.min(axis=0).clip(0)).astype(int)
     right, bottom = corners.max(axis=0).clip(0).astype(int)
     boxes[top : bottom + 1, left : right + 1] = 1
-
-
-def _polygons(outline: Any) -> list[np.ndarray]:
-    """A polygon is [[x, y], ...], OpenCV's [[[x, y]], ...] or COCO's [x, y, ...]. An outline is one, or a list."""
-    if not (isinstance(outline, list) and outline):
-        raise ValueError("the segmentation is not a polygon or a list of polygons")
-    if all(map(_is_vertex, outline)) or not any(isinstance(item, list) for item in outline):
-        return [_points(outline)]
-    return [polygon for item in outline for polygon in _polygons(item)]
-
-
-def _is_vertex(item: Any) -> bool:
-    if not (isinstance(item, list) and item):
-        return False
-    return _is_vertex(item[0]) if len(item) == 1 else len(item) == 2 and not isinstance(item[0], list)
-
-
-def _points(numbers: Any) -> np.ndarray:
-    values = np.array(numbers, np.float64).ravel()
-    if len(values) % 2:
-        raise ValueError(f"{len(values)} numbers are not pairs of x and y")
-    if (wrong := values[~(np.abs(values) < _FARTHEST_PX)]).size:
-        raise ValueError(f"a coordinate is {wrong[0]:g}")
-    return values.reshape(-1, 2)

@@ -17,10 +17,10 @@ import torch
 from scene.limits import MAX_PHOTO_SIDE_PX
 from teachers.masks.named_masks import NamedMasks, Reader, check_count, sampled
 from utils.json_file import read_json, whole_number
+from utils.polygons import read_polygons
 from utils.user_error import UserError
 
 _SUBPIXELS = 5  # OpenCV fills every pixel that an edge touches, so polygons are drawn larger
-_FARTHEST_PX = 2**20
 
 
 def open_coco(file: Path) -> dict[str, Reader]:
@@ -98,16 +98,9 @@ def _decompressed(text: str) -> list[int]:
 
 
 def _polygons(outline: Any, size: tuple[int, int], shape: tuple[int, int]) -> np.ndarray:
-    """Each is [x, y, x, y, ...], with the picture's corner at 0."""
-    parts = outline if isinstance(outline[0], list) and len(outline[0]) != 2 else [outline]
-    polygons = [np.array(part, np.float64).reshape(-1, 2) for part in parts if part]
-    vertices = np.concatenate(polygons)
-    if not (np.abs(vertices) < _FARTHEST_PX).all():
-        raise ValueError(f"a coordinate is {np.abs(vertices).max():g}")
-    if vertices.max() <= 1 and (vertices % 1).any():
-        raise ValueError("the vertices are fractions of the picture, not pixels")
+    """The picture's corner is at 0."""
     canvas = np.zeros((_SUBPIXELS * shape[0], _SUBPIXELS * shape[1]), np.uint8)
-    for polygon in polygons:  # one call for all would leave their overlaps empty
+    for polygon in read_polygons(outline):  # one call for all would leave their overlaps empty
         cv2.fillPoly(canvas, [np.floor(polygon * canvas.shape[::-1] / size[::-1]).astype(np.int32)], 1)
     return canvas[_SUBPIXELS // 2 :: _SUBPIXELS, _SUBPIXELS // 2 :: _SUBPIXELS] > 0
 
