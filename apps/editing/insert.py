@@ -16,14 +16,16 @@ from apps.editing.standing import Place, standing_point
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable, Role
 from gaussian_model.transform import transformed
+from runs.palette import spread_rows
 from runs.run import Run, TeacherIdentity
-from semantics.field import FeatureField
+from semantics.field import NEGATIVES, FeatureField
 from semantics.up_direction import up_of
 from teachers.phrases import has_text_space
 from utils.upright_rotation import upright_rotation
 from utils.user_error import UserError
 
 _SURE_VIEWS = 100  # for an object that the user vouches for
+_NAMELESS = "inserted thing"
 
 
 def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | None = None) -> Edited:
@@ -37,14 +39,19 @@ def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | N
         name = name or (None if search.things else own_name)  # a part becomes a thing
     thing, size = _placed(run, other, place, scale)
     thing = replace(thing, objects=None if search is None else search.catalog.table.only(search.catalog.ids))
+    looks = None
     notes = [f"It is {' x '.join(f'{side:.3g}' for side in size)} in this scene's unit."]
     if run.model.features is None:
         thing = replace(thing, features=None, objects=None)
     elif _space_of(run.teacher, run.model) != _space_of(other.teacher, thing):
-        name = name or own_name
-        thing = replace(thing, features=_embedded(run, name).expand(len(thing), -1), decoder=None, objects=None)
-        meaning = f"those of the words '{name}'" if name and has_text_space(run.teacher) else "empty"
-        notes.append(f"It has no features of this scene's teacher, so its features are now {meaning}.")
+        name = name or own_name or _NAMELESS
+        thing = replace(thing, features=_stand_in(run, name).expand(len(thing), -1), decoder=None, objects=None)
+        finder = f"the name '{name}'" if run.model.objects is not None or _is_word(run, name) else "a click"
+        notes.append(f"It has no features of this scene's teacher, so {finder} finds it, and its looks do not.")
+    elif thing.features is not None and thing.objects is None:
+        looks = thing.decode(thing.features.nanmean(dim=0, keepdim=True))
+    if run.model.objects is not None and thing.objects is None:
+        thing = replace(thing, objects=_one_object(thing, run.model.objects, looks))
     model = _joined(run.model, thing)
     sources = torch.arange(len(model), device=model.means.device)
     rows = sources >= len(run.model)
@@ -73,17 +80,31 @@ def _space_of(teacher: TeacherIdentity | None, model: GaussianModel) -> tuple | 
     return keys.get("model") or keys.get("name"), keys.get("fingerprint"), model.channels
 
 
-def _embedded(run: Run, name: str | None) -> Tensor:
-    """[1, C], or zeros where words have no embedding."""
+def _is_word(run: Run, name: str) -> bool:
+    """Whether the features must carry the name, since no object can."""
+    return run.model.objects is None and name != _NAMELESS and has_text_space(run.teacher)
+
+
+def _stand_in(run: Run, name: str) -> Tensor:
+    """[1, C], as far from the scene's mean feature as its own are.
+
+    Any two phrases are far more alike than a phrase and a picture, so the name's own embedding would answer them all.
+    """
     field = FeatureField.of(run)
-    is_known = name and has_text_space(run.teacher)
-    return field.embed_queries([str(name)]) if is_known else field.features.new_zeros(1, run.model.channels)
+    usual = F.normalize(run.model.decode(field.features[spread_rows(len(run.model))]).nan_to_num(0, 0, 0), dim=1)
+    if _is_word(run, name):
+        direction = field.embed_queries([name]) - field.embed(NEGATIVES).mean(dim=0)
+    else:
+        direction = torch.randn(usual[:1].shape, generator=torch.Generator().manual_seed(len(run.model))).to(usual)
+    return usual.mean(dim=0) + (usual - usual.mean(dim=0)).norm(dim=1).median() * F.normalize(direction)
 
 
 def _joined(scene: GaussianModel, thing: GaussianModel) -> GaussianModel:
     """The scene's columns are zero for the thing, whose own are dropped."""
-    if scene.objects is not None:
-        own, theirs = scene.objects.beside(thing.objects or _one_object(thing, scene.objects))
+    if scene.objects is not None and thing.objects is not None:
+        unseen = thing.objects.unseen  # nothing lies below it now, since it stands on what was seen of it
+        unseen = None if unseen is None else unseen * unseen.new_tensor([1, 0])
+        own, theirs = scene.objects.beside(replace(thing.objects, unseen=unseen))
         scene, thing = replace(scene, objects=own), replace(thing, objects=theirs)
     if scene.features is not None:
         scene, thing = in_channels_of(scene, thing)
@@ -93,9 +114,8 @@ def _joined(scene: GaussianModel, thing: GaussianModel) -> GaussianModel:
     return scene.joined(replace(thing, columns=columns))
 
 
-def _one_object(thing: GaussianModel, like: ObjectTable) -> ObjectTable:
-    """For Gaussians that come without objects."""
-    assert thing.features is not None
+def _one_object(thing: GaussianModel, like: ObjectTable, looks: Tensor | None) -> ObjectTable:
+    """For Gaussians that come without objects. Without `looks`, [1, C], it suits any phrase as the usual one does."""
     weights = thing.opacity_logits.sigmoid().nan_to_num(0) * like.weights.mean()
     one = weights.new_ones(1)
     return ObjectTable(
@@ -103,7 +123,7 @@ def _one_object(thing: GaussianModel, like: ObjectTable) -> ObjectTable:
         weights=weights,
         members=one.bool()[None],
         whole_weights=weights.sum()[None],
-        pooled=F.normalize(thing.decode(thing.features.nanmean(dim=0, keepdim=True)), dim=1),
+        pooled=like.pooled.mean(dim=0, keepdim=True) if looks is None else F.normalize(looks),
         crops=one.new_zeros(1, 0),
         views=_SURE_VIEWS * one,
         support=one,

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 from apps.editing.edit_steps import edit_run
 from feature3dgs import TrainedScene, load
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import INVENTED
 from runs.open import open_run
+from teachers.phrases import embed_phrases
 from tests.apps.editing.conftest import APPLE, DONUT, TABLE
 from utils.user_error import UserError
 
@@ -109,12 +111,32 @@ def test_an_inserted_thing_stands_in_a_free_place(laid_table, donut, tmp_path, p
 def test_a_thing_of_another_teacher_or_of_none_is_found_by_its_name(laid_table, donut, tmp_path, capsys):
     foreign = replace(donut.name("donut", "donut")._run, teacher={"name": "dinov2"})
     scene = TrainedScene(laid_table()).insert(TrainedScene(foreign), [0.5, 0, 0])
-    assert "no features of this scene's teacher, so its features are now those of the words" in capsys.readouterr().out
+    assert "no features of this scene's teacher, so the name 'donut' finds it" in capsys.readouterr().out
     scene = scene.insert(donut.export(tmp_path / "plain.splat"), scene.query("table"), name="beach ball")
     assert scene.query("donut").center.tolist() == pytest.approx([0.5, 0, 0.12], abs=0.02)
     assert scene.query("beach ball").rows.sum() == len(donut.positions)
     plain = replace(laid_table(), model=laid_table().model.bare())
     assert TrainedScene(plain).insert(donut, (0, 0, 1)).positions[-1, 2] > 0.95
+
+
+@pytest.mark.parametrize(("name", "asked"), [("apple", "apple"), ("Gran's vase",) * 2, (None, "inserted thing")])
+def test_a_thing_of_no_teacher_changes_no_other_answer(laid_table, donut, tmp_path, name, asked):
+    run = laid_table()
+    words = embed_phrases(run.teacher, ["apple", "table", "teapot"])
+    pictures = F.normalize(0.1 * run.model.objects.pooled + torch.linalg.svd(words).Vh[-1])  # far from every phrase
+    run = replace(run, model=replace(run.model, objects=replace(run.model.objects, pooled=pictures)))
+    before, count = TrainedScene(run), len(run.model)
+    after = before.insert(donut.export(tmp_path / "plain.splat"), [0.5, 0, 0], name=name)
+    assert after.query(asked).rows[count:].all() and not after.query("table").rows[count:].any()
+    assert all(after.query(each).rows[:count].equal(before.query(each).rows) for each in ("apple", "table"))
+    assert (after._model.objects.pooled[-1] @ words.T <= (pictures @ words.T).amax(dim=0)).all()
+
+
+def test_without_objects_a_thing_of_no_teacher_is_found_by_its_features(laid_table, donut, tmp_path):
+    run = laid_table()
+    before = TrainedScene(replace(run, model=replace(run.model, objects=None)))
+    after = before.insert(donut.export(tmp_path / "plain.splat"), [0.5, 0, 0], name="cactus")
+    assert after.query("cactus").center.tolist() == pytest.approx([0.5, 0, 0.12], abs=0.02)
 
 
 @pytest.mark.parametrize(
