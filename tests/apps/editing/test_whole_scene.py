@@ -122,7 +122,7 @@ def test_a_thing_of_another_teacher_or_of_none_is_found_by_its_name(laid_table, 
 @pytest.mark.parametrize(("name", "asked"), [("apple", "apple"), ("Gran's vase",) * 2, (None, "inserted thing")])
 def test_a_thing_of_no_teacher_changes_no_other_answer(laid_table, donut, tmp_path, name, asked):
     run = laid_table()
-    words = embed_phrases(run.teacher, ["apple", "table", "teapot"])
+    words = embed_phrases(run.teacher, ["apple", "table"])
     pictures = F.normalize(0.1 * run.model.objects.pooled + torch.linalg.svd(words).Vh[-1])  # far from every phrase
     run = replace(run, model=replace(run.model, objects=replace(run.model.objects, pooled=pictures)))
     before, count = TrainedScene(run), len(run.model)
