@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-ROWS_PER_PASS = {"cuda": 16_384, "cpu": 2048}  # few on the CPU, so that the distances stay in its cache
+ROWS_PER_PASS = {"cuda": 16_384, "cpu": 256}  # few on the CPU, so that the distances stay in its cache
 _SEED_ROUNDS = 4
 _ROUNDS = 5
 _FIXED_POINT = 2.0**24
@@ -11,10 +11,13 @@ _FIXED_POINT = 2.0**24
 
 def fit_centers(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Up to `count` centres for points [M, E]. Seeds favour points far from earlier ones, so rare kinds get one."""
-    centers, chances = points[:0], torch.ones_like(points[:, 0])
-    for _ in range(_SEED_ROUNDS):
-        centers = torch.cat([centers, points[draw(chances, -(-count // _SEED_ROUNDS), generator)]])
-        chances = (points - centers[nearest(points, centers)]).square().sum(dim=1)
+    per_round, chances = -(-count // _SEED_ROUNDS), torch.full_like(points[:, 0], torch.inf)
+    centers = newest = points[draw(torch.ones_like(chances), per_round, generator)]
+    for _ in range(_SEED_ROUNDS - 1):
+        if len(newest):
+            chances = chances.minimum((points - newest[nearest(points, newest)]).square().sum(dim=1))
+        newest = points[draw(chances, per_round, generator)]
+        centers = torch.cat([centers, newest])
     for _ in range(_ROUNDS):
         sums = sum_by(nearest(points, centers), torch.nn.functional.pad(points, (0, 1), value=1), len(centers))
         sums = sums[sums[:, -1] > 0]
