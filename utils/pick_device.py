@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
@@ -13,6 +15,7 @@ from utils.user_error import UserError
 # The last releases whose usual build is for CUDA 12, and has kernels for a V100. setup.sh names it too.
 _INSTALL_CUDA_12_TORCH = "pip install --force-reinstall 'torch<2.11'"
 _OLDEST_CAPABILITY = (7, 0)  # of our own kernels
+_CPU_QUOTA_FILE = Path("/sys/fs/cgroup/cpu.max")
 
 
 def pick_device(name: str) -> torch.device:
@@ -23,7 +26,7 @@ def pick_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
         raise UserError(f"device is '{name}'; expected auto, cpu, cuda or cuda:K.")
     if name == "cpu":
-        return torch.device("cpu")
+        return _cpu()
     index = int(name.partition(":")[2] or 0)
     with warnings.catch_warnings():  # noqa: TID251
         warnings.filterwarnings("ignore", module=r"torch\.cuda")  # its own, longer account of the same problems
@@ -39,6 +42,15 @@ def pick_device(name: str) -> torch.device:
         raise UserError(f"device is '{name}', but {problem or cause}. Use device=cpu to run without a GPU.")
     if problem:
         print(f"warning: using the CPU, because {problem}. device=cpu hides this line.", file=sys.stderr)
+    return _cpu()
+
+
+def _cpu() -> torch.device:
+    """PyTorch counts the host's cores, and more threads than a container's quota spend it on waiting for each other."""
+    with suppress(OSError, ValueError):  # no quota reads "max"
+        quota, period = map(int, _CPU_QUOTA_FILE.read_text().split())
+        if "OMP_NUM_THREADS" not in os.environ and (cores := max(quota // period, 1)) < torch.get_num_threads():
+            torch.set_num_threads(cores)
     return torch.device("cpu")
 
 

@@ -84,3 +84,17 @@ def test_a_card_is_used_only_if_pytorch_has_kernels_for_it(monkeypatch, capsys, 
         assert_refused(capsys, words)
     else:
         assert pick_device("auto") == torch.device("cuda", 0)
+
+
+@pytest.mark.parametrize(
+    ("quota", "given", "expected"),
+    [("250000 100000", None, [2]), ("50000 100000", None, [1]), ("max 100000", None, []), ("250000 100000", "8", [])],
+)
+def test_a_containers_quota_limits_the_threads_unless_they_are_given(tmp_path, monkeypatch, quota, given, expected):
+    (tmp_path / "cpu.max").write_text(f"{quota}\n")
+    monkeypatch.setattr("utils.pick_device._CPU_QUOTA_FILE", tmp_path / "cpu.max")
+    monkeypatch.setenv("OMP_NUM_THREADS", given) if given else monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
+    monkeypatch.setattr(torch, "set_num_threads", (counts := []).append)
+    pick_device("cpu")
+    assert counts == expected
