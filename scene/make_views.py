@@ -70,7 +70,7 @@ def make_views(root: Path, reconstruction: Reconstruction, settings: SceneSettin
             reconstruction.notes.append(f"{count} photos {note}")
     pixels = max(view.camera.width * view.camera.height for view in views)
     if pixels > _LARGE_VIEW_PIXELS and settings.size is None and settings.resolution is None:
-        factor = math.ceil(settings.downscale * math.sqrt(pixels / _LARGE_VIEW_PIXELS))
+        factor = math.ceil((settings.downscale or 1) * math.sqrt(pixels / _LARGE_VIEW_PIXELS))
         reconstruction.notes.append(
             f"views of {pixels / 1e6:.0f} megapixels train slowly; scene.downscale={factor} makes them smaller"
         )
@@ -137,7 +137,7 @@ def _view_size(width: int, height: int, settings: SceneSettings) -> tuple[int, i
     if settings.size is not None:
         width, height = settings.size
     elif rule is None:
-        width, height = round(width / settings.downscale), round(height / settings.downscale)
+        width, height = (round(side / (settings.downscale or 1)) for side in (width, height))
     else:
         width, height = size_at_resolution(width, height, rule)
     if min(width, height) < 1 or max(width, height) > MAX_PHOTO_SIDE_PX or width * height > MAX_PHOTO_PIXELS:

@@ -13,7 +13,7 @@ class SceneSettings:
     url: str | None = None  # the zip archive that a named scene is downloaded from when data/<name> is absent
     images: str | None = None  # the photo folder inside the capture, such as images_4; null finds it
     masks: str = "auto"  # the mask folder inside the capture; auto: its own masks and its photos' border; none
-    downscale: float = 1  # divide each side of the photos by this
+    downscale: float | None = None  # divide each side of the photos by this; null is 1, or more in a light recipe
     resolution: int | None = None  # the original Feature 3DGS's -r: 1, 2, 4, 8, -1, -2 or a width
     size: list[int] | None = None  # stretch every view to [width, height]
     holdout_every: int = 8  # hold out every Nth photo unless the capture has its own split; 0 trains on all
@@ -28,7 +28,7 @@ class SceneSettings:
         for key in ("name", "path", "images", "masks"):
             if getattr(self, key) == "":
                 raise UserError(f"scene.{key} is empty; give it a value or leave it out.")
-        if not (math.isfinite(self.downscale) and self.downscale >= 1):
+        if self.downscale is not None and not (math.isfinite(self.downscale) and self.downscale >= 1):
             raise UserError(f"scene.downscale is {self.downscale:g}; use 1 for full size, 2 for half, and so on.")
         if self.resolution is not None and (self.resolution == 0 or self.resolution < -2):
             raise UserError(
@@ -37,7 +37,7 @@ class SceneSettings:
             )
         if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
             raise UserError(f"scene.size is {self.size}; use [WIDTH,HEIGHT] in pixels.")
-        if (self.downscale != 1) + (self.resolution is not None) + (self.size is not None) > 1:
+        if (self.downscale not in (None, 1)) + (self.resolution is not None) + (self.size is not None) > 1:
             raise UserError("scene.downscale, scene.resolution and scene.size each set the views' size; keep one.")
         if self.holdout_every < 0 or self.holdout_every == 1:
             raise UserError(f"scene.holdout_every is {self.holdout_every}; use 2 or more, or 0 to train on all photos.")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from feature3dgs.cli.command import run_command
 from scene.settings import SceneSettings
 from teachers.settings import TeacherSettings
+from training.settings import TrainSettings
 from utils.command_line import command_line
 from utils.user_error import UserError
 
@@ -19,6 +20,7 @@ from utils.user_error import UserError
 class ExtractConfig:
     scene: SceneSettings = field(default_factory=SceneSettings)
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
+    recipe: str = "auto"  # light: null keys choose work that suits a CPU; full; auto is light without a GPU
     device: str = "auto"  # auto, cuda, cuda:K or cpu
 
 
@@ -26,13 +28,17 @@ def main(config: ExtractConfig) -> None:
     from scene.open_scene import open_scene
     from teachers.custom import chosen_teacher, settings_for
     from teachers.target_set import prepare_targets
+    from training.recipe.choice import with_chosen_inputs
     from utils.pick_device import pick_device
 
     device, custom = pick_device(config.device), chosen_teacher(config.teacher)
-    settings = settings_for(custom, config.teacher)
-    capture = open_scene(config.scene, device)
+    given = TrainSettings(config.scene, settings_for(custom, config.teacher), recipe=config.recipe)
+    capture = open_scene(given.scene, device)
+    settings = with_chosen_inputs(given, capture, device)
+    if settings.scene.downscale != (given.scene.downscale or 1):
+        capture = open_scene(settings.scene, device)
     print(capture.summary())
-    targets = prepare_targets(capture, settings, device, custom)
+    targets = prepare_targets(capture, settings.teacher, device, custom)
     if targets is None:
         raise UserError("teacher=none has nothing to extract; choose another, such as teacher=regions.")
     print(targets.summary())

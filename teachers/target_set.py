@@ -14,6 +14,7 @@ from scene.tabletop import FEATURE_FOLDER
 from scene.upright import quarter_turns
 from teachers.background import BackgroundExtraction
 from teachers.cache import holds_masks, read_masks, read_target, target_files, teacher_folder
+from teachers.cost import core_seconds
 from teachers.custom import CustomTeacher, MissingTeacher, as_records, holding
 from teachers.extraction import Teacher, extract, load_teacher, model_identity, progress_bar
 from teachers.fingerprint import staying_itself
@@ -23,6 +24,7 @@ from teachers.targets import Loader, MaskLoader, Masks, RegionTarget, Target, va
 from teachers.user_files import open_files
 from teachers.view_choice import target_views
 from teachers.weights_stamp import check_weights
+from utils.duration import on_this_cpu
 
 Read = TypeVar("Read", bound=Target | Masks)
 
@@ -79,7 +81,7 @@ def prepare_targets(
 
     `custom` is the user's teacher, if the settings name one. Their `_target_` is never imported here.
     """
-    name = _name(capture, settings)
+    name = teacher_name(capture, settings)
     if name == "none":
         return None
     if name not in _CACHED:
@@ -108,7 +110,7 @@ def begin_targets(
     The function that is returned waits for the first targets, which show their kind and the memory that the teacher
     takes. Where the device `is_roomy`, it does not wait for those of regions.
     """
-    if (name := _name(capture, settings)) not in DEFAULT_MODELS:
+    if (name := teacher_name(capture, settings)) not in DEFAULT_MODELS:
         return partial(prepare_targets, capture, settings, device)
     wanted = _CachedTargets(capture, name, settings)
     if not (missing := wanted.missing()):
@@ -133,8 +135,16 @@ def extract_shard(
     capture: Capture, settings: TeacherSettings, device: torch.device, shard: slice, custom: CustomTeacher | None = None
 ) -> None:
     """Put that shard of the views' targets in the cache, while other processes see to the rest."""
-    if (name := _name(capture, settings)) in _CACHED:
+    if (name := teacher_name(capture, settings)) in _CACHED:
         _CachedTargets(capture, name, settings).fill(settings.batch_size, device, custom, shard)
+
+
+def missing_views(capture: Capture, settings: TeacherSettings) -> list[View]:
+    """Those whose target a built-in model has yet to compute. With the user's masks, which are not read here, all."""
+    name = teacher_name(capture, settings)
+    if settings.masks is not None:
+        return target_views(capture, name, settings)
+    return list(_CachedTargets(capture, name, settings).missing())
 
 
 class _CachedTargets:
@@ -160,8 +170,8 @@ class _CachedTargets:
         if missing := self.missing(shard):
             batches = self.batches(missing, batch_size, device, custom)
             name = self.identity["model" if self.identity["name"] == CUSTOM else "name"]
-            if self.identity["name"] == "regions" and device.type == "cpu":
-                print("teacher=regions is slow on a CPU. teacher=siglip2 is much quicker, but gives no objects.")
+            if self.identity["name"] != CUSTOM and device.type == "cpu":
+                print(f"The teacher takes roughly {on_this_cpu(core_seconds(self.identity, missing))} on this CPU")
             with staying_itself(custom), closing(batches), progress_bar(str(name), len(missing)) as progress:
                 for count in batches:
                     progress.update(count)
@@ -216,7 +226,7 @@ class _CachedTargets:
         return as_records(custom, None if cached is None else read_target(cached).channels)
 
 
-def _name(capture: Capture, settings: TeacherSettings) -> str:
+def teacher_name(capture: Capture, settings: TeacherSettings) -> str:
     return settings.resolved_name((capture.root / FEATURE_FOLDER).is_dir())
 
 

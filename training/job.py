@@ -33,6 +33,7 @@ from training.failures import explained_failures, resume_keys
 from training.health import Health, finite_part
 from training.monitor import Monitor
 from training.objects_stage import with_objects
+from training.recipe.choice import with_chosen_work
 from training.refinement.adjusted_capture import stored_cameras
 from training.resume import Manifest, with_its_recipe
 from training.run_folder import claimed_folder, describe_run, earlier_work, run_with_poses, tidy_checkpoints
@@ -87,10 +88,9 @@ def train_on(
         settings = replace(settings, output=begun, resume=True)
     with ranks.only_rank_zero_prints(), ExitStack() as stack:
         custom, early = extensions.teacher if extensions else None, EarlyTeacher(settings.teacher, ranks.device)
-        before_solving = early.begin if overlaps_teacher(ranks, custom) else None
-        capture = ranks.rank_zero_first(
-            lambda: open_scene(settings.scene, ranks.device, *run_with_poses(settings), before_solving)
-        )
+        before_solving = early.begin if overlaps_teacher(ranks, custom) and settings.recipe != "light" else None
+        with_poses, first_downscale = run_with_poses(settings), settings.scene.downscale or 1
+        capture = ranks.rank_zero_first(lambda: open_scene(settings.scene, ranks.device, *with_poses, before_solving))
         folder: Path = ranks.from_rank_zero(lambda: stack.enter_context(claimed_folder(settings, capture)))
         stack.enter_context(debug_mode(settings.debug, folder))
         stack.enter_context(explained_failures(folder, ranks.device))
@@ -99,6 +99,10 @@ def train_on(
         ranks.from_rank_zero(lambda: placement.begun_folder(folder))
         if metrics:
             return folder, metrics
+        if manifest is None:
+            settings = ranks.from_rank_zero(lambda: with_chosen_work(settings, capture, ranks.device))
+        if settings.scene.downscale != first_downscale:
+            capture = open_scene(settings.scene, ranks.device, *with_poses)
         clock.lap("capture")
         cameras = ranks.from_rank_zero(lambda: manifest and manifest.cameras_to_resume(capture, folder))
         data = open_data(settings, capture, ranks, custom, stack, cameras, early)

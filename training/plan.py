@@ -68,7 +68,7 @@ def make_plan(
     pixels = sum(view.camera.width * view.camera.height for view in views)
     feature_dim = _feature_dim(settings, teacher_channels)
 
-    usual = usual_amounts(pixels, len(views), detail, settings.effort, schedule)
+    usual = usual_amounts(pixels, len(views), detail, settings.effort or 1.0, schedule)
     feature_steps = max(schedule.feature_passes * len(views), schedule.min_feature_steps)
     if settings.init is not None:
         iterations, feature_start = _given(settings.iterations, schedule.feature_passes * target_count), 0

@@ -25,7 +25,7 @@ FREE_KEYS |= {"check_init", "objects", "features.half", "scene.url", "teacher.ba
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
 _KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None, "optimizer.follow_shape": False}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
-_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None}
+_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None, "recipe": "full"}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
@@ -89,11 +89,20 @@ def newest_run_of(scene_name: str) -> str | None:
 
 
 def with_its_recipe(settings: TrainSettings, folder: Path) -> TrainSettings:
-    """A resumed run keeps its teacher's recipe and its learning rates, whatever the defaults have become."""
+    """A resumed run keeps its recipe and its learning rates, whatever the machine and the defaults have become."""
     config = read_config(folder) if settings.resume and (folder / CONFIG_FILE).exists() else {}
     if isinstance(stored := config.get("teacher"), dict):
         settings = replace(settings, teacher=settings.teacher.following(stored))
     used = _KEYS_SINCE_ADDED | _flat(config) if config else {}
+    if used:
+        downscale = settings.scene.downscale or used.get("scene.downscale")
+        is_sized = settings.scene.resolution is not None or settings.scene.size is not None
+        settings = replace(
+            settings,
+            recipe=used["recipe"] if settings.recipe == "auto" else settings.recipe,
+            effort=settings.effort or used.get("effort"),
+            scene=replace(settings.scene, downscale=1.0 if is_sized else downscale),
+        )
     for group, former in _FORMER_DEFAULTS.items():
         given = getattr(settings, group)
         kept = {key: value for key, value in former.items() if used.get(f"{group}.{key}") == value}

@@ -124,7 +124,8 @@ class TrainSettings:
     teacher: TeacherSettings = field(default_factory=TeacherSettings)
     output: str | None = None  # the run folder; null is outputs/<scene>/<time>
     iterations: int | None = None  # null follows the capture's size and effort
-    effort: float = 1.0  # scales the steps and the budget of Gaussians that follow the capture's size
+    recipe: str = "auto"  # light: null keys choose work that suits a CPU; full; auto is light without a GPU
+    effort: float | None = None  # scales the steps and the budget of Gaussians; null is 1, or less in a light recipe
     speedup: bool = True  # store fewer channels than the teacher has, and decode them
     init: str | None = None  # a trained PLY or run; its Gaussians stay as they are, and only features are fitted
     check_init: bool = True  # stop if that model does not line up with the photos
@@ -154,6 +155,8 @@ class TrainSettings:
 
     def __post_init__(self) -> None:
         check_numbers("", self, positive=("iterations", "effort", "sh_every"))
+        if self.recipe not in ("auto", "light", "full"):
+            raise UserError(f"recipe is '{self.recipe}'; use auto, light or full.")
         if self.sh_degree > 3:
             raise UserError(f"sh_degree is {self.sh_degree}; use 0, 1, 2 or 3.")
         if self.precision not in PRECISIONS:

@@ -1,3 +1,3 @@
 # @package _global_
 # The defaults of training/settings.py: steps and Gaussians follow the capture's size, and features are lifted.
-effort: 1
+recipe: auto

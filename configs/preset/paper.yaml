@@ -1,5 +1,6 @@
 # @package _global_
 # The recipe of Feature 3DGS (Zhou et al., 2024). Its milestones stay where they are, whatever iterations is.
+recipe: full
 iterations: 30000
 sh_every: 1000
 coarse_steps: 0

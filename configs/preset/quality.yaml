@@ -1,5 +1,6 @@
 # @package _global_
 # As fast, with more steps and more Gaussians. In so long a run, fine texture gains less from trading one for the other.
+recipe: full
 effort: 3
 schedule:
   fine_steps: 0.46

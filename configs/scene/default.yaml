@@ -4,7 +4,7 @@ path: null
 url: null
 images: null
 masks: auto
-downscale: 1
+downscale: null
 resolution: null
 size: null
 holdout_every: 8
