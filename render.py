@@ -22,7 +22,8 @@ def main(config: RenderConfig) -> None:
     run = open_run(config.run, device, config.iteration, config.run_axes)
     print(f"{run.summary()}, on {device}")
     if config.edit:
-        run = edit_run(run, config.edit)
+        up, config.up = (config.up, [0.0, -1.0, 0.0]) if "upright" in config.edit else (None, config.up)
+        run = edit_run(run, config.edit, up=up)
         config.output = config.output or str(edited_frames_folder(run, config.path, config.edit))
     folder = render_sequence(staged(run, config) if is_asset(run) else run, config)
     if is_asset(run):

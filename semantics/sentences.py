@@ -1,6 +1,7 @@
 """The English of a phrase: what it asks for, how that lies to other things, and its article and number."""
 
 import re
+import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
 
@@ -198,7 +199,7 @@ def _ranks(number: str | None) -> range:
 
 def canonical(phrase: str, nouns: Container[str]) -> str:
     """One spelling for "chair", "the chair" and "Chairs". A plural that is itself a noun, as "glasses" is, stays."""
-    words = phrase.lower().split()
+    words = unicodedata.normalize("NFC", phrase).lower().split()
     words = words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words
     plain = " ".join(words)
     if not words or plain in nouns or words[-1] in nouns or {"of", "with", "in", "and", "for"} & set(words):

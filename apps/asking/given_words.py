@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def vocabulary_words(given: Sequence[str]) -> list[str]:
         given = given[0].split(",")  # vocabulary=a,b arrives as one item
     is_alone = len(given) == 1
     listed = (word for item in given for word in (_read(item) if _is_path(item, is_alone) else [item]))
-    words = list(dict.fromkeys(filter(None, (" ".join(word.split()) for word in listed))))
+    words = list(dict.fromkeys(filter(None, (" ".join(unicodedata.normalize("NFC", word).split()) for word in listed))))
     if len(words) > MOST_WORDS:
         raise UserError(f"the vocabulary has {len(words):,} words; give {MOST_WORDS:,} at most.")
     return words

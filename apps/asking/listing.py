@@ -16,6 +16,7 @@ from runs.run import Run
 from runs.save import write_json
 from semantics.field import FeatureField
 from semantics.objects.catalog import SceneObject
+from utils.listed import counted
 from utils.pictures import save_png
 from utils.result_folder import ResultFolder
 
@@ -53,11 +54,13 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
     for each, depth in depths.items():
         on = "" if depth or each.on is None else f"{names[each.on] or 'object'} #{each.on.id}"
         print(f"{each.id:>5}  {'  ' * depth + titles[each]:<27} {on:<23} {place_line(entries[each])}")
-    print(f"{len(search.things):,} things, and {len(search.structure):,} of floor, walls and ceiling.", end=" ")
+    print(
+        f"{counted(len(search.things), 'thing')}, and {len(search.structure):,} of floor, walls and ceiling.", end=" "
+    )
     print(f"The first {settings.most:,} are shown; raise `most` for more." if len(wholes) > settings.most else "")
     if any(title.endswith("?") for title in titles.values()):
         print('A name with ? is a guess. Correct one with edit="name object ID as NAME".')
-    if not settings.parts:
+    if not settings.parts and len(catalog) > len(wholes):
         print(f"parts=true gives their parts, among {len(catalog):,} objects.")
     return result.folder
 

@@ -88,7 +88,7 @@ def read_step(text: str) -> EditStep | Insertion | EditFile:
         parts = _NAMED_AS.fullmatch(found[2]) or (_RENAMED_TO.fullmatch(found[2]) if operation == "rename" else None)
         if parts is None:
             raise UserError(f"edit is '{text}'; end it as in \"name object 12 as printer\".")
-        return EditStep("name", parts[1], name=parts[2].strip("\"'"))
+        return EditStep("name", parts[1], name=_unquoted(parts[2]))
     if operation in _ENDINGS:
         parts = re.fullmatch(r"(.+)\s+by\s+(.+)", target, re.I)
         if parts is None or (motion := _motion(operation, parts[2])) is None:
@@ -108,7 +108,7 @@ def verb_of(text: str) -> str:
 
 def _insertion(words: str, text: str) -> Insertion:
     """The run's path may hold "at" or "on" itself, so the shortest that exists is taken."""
-    splits = [(words[: each.start()].strip("\"'"), words[each.end() :]) for each in _AT.finditer(words)]
+    splits = [(_unquoted(words[: each.start()]), words[each.end() :]) for each in _AT.finditer(words)]
     if not splits:
         raise UserError(f'edit is \'{text}\'; write "insert RUN at [X,Y,Z]" or "insert RUN on PHRASE".')
     run, place = next((each for each in splits if Path(each[0]).expanduser().exists()), splits[0])
@@ -116,7 +116,11 @@ def _insertion(words: str, text: str) -> Insertion:
     place, factor = scaled.groups() if (scaled := _SCALED.fullmatch(place)) else (place, "1")
     if (scale := _number(factor)) is None:
         raise UserError(f"edit is '{text}'; end it as in \"scaled by 0.5 as printer\".")
-    return Insertion(run, place, Motion(scale=scale).scale, name and name.strip("\"'"))
+    return Insertion(run, place, Motion(scale=scale).scale, name and _unquoted(name))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[:1] + text[-1:] in ('""', "''", "\u201c\u201d", "\u2018\u2019") else text
 
 
 def _motion(operation: str, amount: str) -> Motion | None:

@@ -16,7 +16,7 @@ def training_cameras(run: Run, most: int, what: str) -> list[Camera]:
     """Training cameras in the capture's frame: all of them, or the `most` that differ most in place and direction."""
     cameras = [named.camera for named in run.cameras if not named.held_out]
     if not cameras:
-        raise UserError(f"{what} needs training cameras, and '{run.folder}' has none. Give a run's folder, not a PLY.")
+        raise UserError(f"{what} needs training cameras, and this model has none. Give the run that it came from.")
     return [cameras[index] for index in spread_cameras(cameras, most)]
 
 

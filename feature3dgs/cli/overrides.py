@@ -44,6 +44,8 @@ def prepare_override(typed: str, keys: Mapping[str, Key], groups: Collection[str
     if name not in keys:
         return left + equals + _readable_scalars(value)
     kind = keys[name].kind
+    if kind in (list[int], list[float]) and equals and not (multirun or value.strip().startswith(("[", "${", "null"))):
+        raise UserError(f"{name} is '{value}'; give a list of numbers, in brackets: {keys[name].comment()}.")
     if kind not in (str, Any, list[str]) or not equals or value == "null":
         return typed
     if value.startswith(("'", '"')) and parse_override(typed):

@@ -119,7 +119,8 @@ class ObjectSearch:
             is_barred = is_barred | (is_other.float() @ catalog.members[answers.numbers] > 0)
             ranks[answers.numbers] = own.masked_fill(~taken | is_other | (choice.presence <= 0), -torch.inf)
         scores = logits.sigmoid() * ~is_barred * (choice.presence > 0 if is_judged else 1)
-        presence = choice.presence.sigmoid() if is_judged else None
+        is_ruled_out = (choice.presence > 0) & (scores.max() <= INSIDE)  # all that looks like it is something else
+        presence = choice.presence.sigmoid() * ~is_ruled_out if is_judged else None
         if named:
             scores, presence, ranks[named] = scores.masked_fill(catalog.members[named].any(dim=0), 1), 1.0, torch.inf
 

@@ -1,5 +1,6 @@
 """A room's labelled boxes, from boxes.json."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,7 @@ def read_boxes(file: Path) -> Room:
 def plain_name(name: Any) -> str:
     if not (isinstance(name, str) and name.strip()):
         raise ValueError(f"the name {name!r} is not a phrase")
-    return " ".join(name.lower().split())
+    return " ".join(unicodedata.normalize("NFC", name).lower().split())
 
 
 def _labelled_box(entry: Any, number: int, axes: np.ndarray) -> LabelledBox:

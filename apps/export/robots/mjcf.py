@@ -48,6 +48,8 @@ def write_mjcf(folder: Path, run: Run, settings: ExportSettings) -> str:
     indent(root := _model(bodies, folder, from_capture(run, frame)))
     ElementTree(root).write(folder / FILES[0], encoding="utf-8")
     present, free = {body.piece.id for body in bodies}, sum(body.center is not None for body in bodies)
+    if not things:
+        return f"The run has no things, so all of its surface is fixed, at a voxel of {surface.voxel:.2g} m"
     return (
         f"{sum(each.id in present for each in things)} of {len(things)} things have a surface at a voxel of "
         f"{surface.voxel:.2g} m, and {free} are free to move; {sum(len(body.hulls) for body in bodies):,} convex shapes"

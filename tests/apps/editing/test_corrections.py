@@ -2,7 +2,9 @@ import pytest
 import torch
 
 import feature3dgs
+from apps.asking.given_words import vocabulary_words
 from apps.editing.step_words import EditStep, read_step
+from apps.evaluation.rooms.box_file import plain_name
 from tests.made_objects import with_an_object_for_each_ball
 from utils.user_error import UserError
 
@@ -21,6 +23,23 @@ def names_of(scene):
 )
 def test_a_name_is_read_as_it_was_typed(text):
     assert read_step(text) == EditStep("name", "object 1", name="Bob's mug")
+
+
+@pytest.mark.parametrize("name", ["the kids'", 'pipe 12"', '"A" team'])
+def test_only_quotes_about_a_whole_name_are_dropped(name):
+    assert read_step(f"name object 1 as {name}").name == read_step(f"name object 1 as \u201c{name}\u201d").name == name
+
+
+def test_what_was_dismissed_or_renamed_is_not_said_to_be_there(folder):
+    scene = feature3dgs.load(folder, device="cpu").dismiss("apple").name("teapot", "donut")
+    assert [scene.query(each).confidence > 0.5 for each in ("apple", "teapot", "books")] == [False, False, True]
+
+
+def test_an_accent_is_the_same_however_it_was_typed(folder):
+    spellings = "caf\u00e9", "cafe\u0301"
+    for given, asked in spellings, spellings[::-1]:
+        assert feature3dgs.load(folder, device="cpu").name("teapot", given).query(asked).instances[0].id == 1
+    assert vocabulary_words(spellings) == [plain_name(spellings[1])] == [spellings[0]]
 
 
 def test_corrections_last_and_change_no_gaussian(folder, command, capsys):

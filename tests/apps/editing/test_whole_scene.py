@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from apps.editing.edit_steps import edit_run
 from feature3dgs import TrainedScene, load
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import INVENTED
+from runs.cameras_file import read_cameras
 from runs.open import open_run
 from teachers.phrases import embed_phrases
 from tests.apps.editing.conftest import APPLE, DONUT, TABLE
@@ -76,6 +78,13 @@ def test_upright_turns_the_scene_with_its_cameras_until_minus_y_is_up(laid_table
     assert after.query("apple").center.tolist() == pytest.approx(apple, abs=0.01)
     assert (after.render("3.png").rgb - before.render("3.png").rgb).abs().mean() < 1e-3
     assert after.query("apple").instances[0].box.rotation[:, 2].tolist() == pytest.approx([0, -1, 0])
+
+
+def test_a_render_stands_the_scene_upright_by_the_given_up(laid_table, command):
+    folder = TrainedScene(laid_table()).save("laid")
+    command("render", f"run={folder}", "edit=upright", "up=[1,0,0]", "path=train", "output=frames", "device=cpu")
+    expected = load(folder, device="cpu").upright([1, 0, 0]).cameras["0.png"]
+    assert torch.allclose(read_cameras(Path("frames/path.json"))[0].camera.center.float(), expected.center.float())
 
 
 @pytest.mark.parametrize("name", ["scene.ply", "scene.spz", "scene.splat"])
