@@ -1,5 +1,6 @@
 """Per-Gaussian numbers as images, and pixels as the Gaussians behind them."""
 
+import torch
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
@@ -22,6 +23,15 @@ def gather(model: GaussianModel, image: Tensor, camera: Camera) -> Tensor:
     frame = _frame(model, model.means, camera)
     frame.blend(with_depth=False, keep_weights=True)
     return frame.features_backward(image)
+
+
+def depth_and_weights(model: GaussianModel, camera: Camera) -> tuple[Tensor, Tensor]:
+    """Camera z [H, W], or 0 where the pixel is mostly empty; and the fraction of the view that each one fills, [N]."""
+    frame = _frame(model, model.means, camera)
+    _, depth, alpha = frame.blend(with_depth=True, keep_weights=True)
+    assert depth is not None and alpha is not None
+    weights = frame.features_backward(torch.full_like(depth[..., None], 1 / depth.numel()))[:, 0]
+    return (depth / alpha).where(alpha > 0.5, 0), weights
 
 
 def gather_visible(model: GaussianModel, table: Tensor, ids: Tensor, camera: Camera) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from apps.editing.assets import ASSET_KEY, stood_upright, with_up_along_minus_y
 from apps.editing.cut import Cut, Part
-from apps.editing.floaters import find_floaters
 from apps.editing.motion import Motion, box_of
 from apps.editing.paint import Color, recolored
 from apps.editing.regroup import with_copied_objects
@@ -22,6 +21,7 @@ from gaussian_model.model import INVENTED, GaussianModel
 from gaussian_model.transform import moved
 from runs.model_stamp import SAME_ROWS_KEY, digest_of
 from runs.run import Run
+from semantics.floaters import find_floaters
 from semantics.objects.boxes import Box, rows_inside
 from semantics.up_direction import up_of
 from utils.upright_rotation import upright_rotation
