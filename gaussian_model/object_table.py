@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -111,4 +112,5 @@ class ObjectTable:
         return replace(self, superpoints=superpoints, members=torch.cat([self.members, self.members[:, is_cut]], dim=1))
 
     def to(self, device: torch.device) -> ObjectTable:
-        return replace(self, **{name: column.to(device) for name, column in self.tensors.items()})
+        moved: dict[str, Any] = {name: column.to(device) for name, column in self.tensors.items()}
+        return replace(self, **moved)

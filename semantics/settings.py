@@ -98,6 +98,7 @@ class SelectSettings:
     most_overlap: float = 0.3  # of two fragments
     near_side: float = 0.1  # of a fragment: the gap to another is measured from so much of it
     widest_gap: float = 0.9  # between fragments of one instance, against their spreads
+    thing_gap: float = 0.5  # likewise between two things
     twin_cosine: float = 0.94  # fragments that look so alike are two things side by side,
     twin_areas: float = 0.4  # if the smaller has so much of the larger one's area
     twin_fit: float = 0.9  # and each fits the query so well

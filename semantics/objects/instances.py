@@ -32,7 +32,16 @@ def find_instances(
         is_thing & (catalog.confidences[numbers] > settings.sure_thing),
     ):
         is_like |= is_whole & is_whole[:, None]
-    groups = _connected(_lie_together(catalog, numbers, shown, settings) & ~(is_like & is_like.T))
+    groups = _connected(
+        _lie_together(
+            catalog,
+            numbers,
+            shown,
+            torch.where(is_thing & is_thing[:, None], settings.thing_gap, settings.widest_gap),
+            settings,
+        )
+        & ~(is_like & is_like.T)
+    )
 
     fits, areas, confidences = (part.cpu() for part in (fits, areas, catalog.confidences[numbers]))
     fits, confidences = (torch.stack([part[group].max() for group in groups]) for part in (fits, confidences))
@@ -58,14 +67,16 @@ def _fragments(catalog: Catalog, selected: Tensor, settings: SelectSettings) -> 
     ]
 
 
-def _lie_together(catalog: Catalog, numbers: Tensor, selected: Tensor, settings: SelectSettings) -> Tensor:
+def _lie_together(
+    catalog: Catalog, numbers: Tensor, selected: Tensor, gaps: Tensor, settings: SelectSettings
+) -> Tensor:
     """bool [K, K], judged on the fragments' selected superpoints."""
     centers, radii = (part[selected] for part in catalog.superpoint_shapes)
     members = catalog.members[numbers][:, selected]
     centers = centers - centers.median(dim=0).values
     weights = normalize(members * catalog.masses[selected].sqrt(), p=1, dim=1)
     spreads = (weights * torch.hypot(torch.cdist(weights @ centers, centers), radii)).sum(dim=1)
-    reaches = settings.widest_gap * (spreads[:, None] * spreads).sqrt()
+    reaches = gaps * (spreads[:, None] * spreads).sqrt()
     is_near = []
     for superpoints, reach in zip(members.bool(), reaches, strict=True):
         gaps = torch.cdist(centers, centers[superpoints]).amin(dim=1) if superpoints.any() else radii + torch.inf

@@ -15,7 +15,8 @@ from gaussian_model.object_table import ObjectTable
 
 BEST_NOUNS = 3
 WITHOUT_CROPS = 0.9  # an object without a crop takes this much of its pooled similarity for one
-COMMON_WORDS = 0.4  # of a word's usual cosine, taken off in naming: some words suit all that is dark or blurred
+NAMING_CROPS = 0.35  # the weight of an object's crops in naming it, against its pooled embedding
+COMMON_WORDS = 0.25  # of a word's usual cosine, taken off in naming: some words suit all that is dark or blurred
 PICTURE_MEDIAN = 2.0  # a query whose median similarity is above this is a picture: all pictures resemble each other
 WORDS_COSINE = 0.5  # unless it is this near to some noun, which no picture is
 PICTURE_SCALE = 2.0  # the similarity of a picture that is exactly an object's crop
@@ -68,7 +69,7 @@ class Likeness:
 
     def suitability(self, embeddings: Tensor) -> Tensor:
         """[O, V], for words [V, C] to compete by. Differences are in units of normalised similarity, given nouns."""
-        cosines = self._embeddings.mean(dim=1) @ embeddings.to(self._embeddings).T
+        cosines = self._embeddings[:, 0].lerp(self._embeddings[:, 1], NAMING_CROPS) @ embeddings.to(self._embeddings).T
         scale = self._scale[1].mean() if self.has_nouns else 1
         return scale * (cosines - COMMON_WORDS * cosines.median(dim=0).values)
 

@@ -40,18 +40,17 @@ class ObjectSearch:
     ) -> None:
         self.catalog = Catalog(model, table, self._name_of, settings, self._is_guess)
         self._load_vocabulary, self._weights, self._settings = vocabulary, weights, settings or SelectSettings()
-        self.thing_weights = shipped_weights()
 
     def match(self, embedding: Tensor, strictness: float) -> Selection:
         """From a unit-length embedding [C]. Nothing is read back to the host until the selection's facts are."""
-        return self._answer(embedding, embedding, strictness, [], self._is_dismissed)
+        return self._answer(embedding, embedding, strictness, [])
 
     def find(self, phrase: str, embedding: Tensor | None, strictness: float) -> Selection:
         """The things that were given that name, and with the canonical phrase's embedding all that look like it."""
         catalog, named = self.catalog, self.named(phrase)
         if embedding is None:
             return Selection.of_objects(catalog.model, [catalog.objects[number] for number in named], 1.0)
-        return self._answer(embedding, self._head_of(phrase, embedding), strictness, named, self._is_dismissed)
+        return self._answer(embedding, self._head_of(phrase, embedding), strictness, named)
 
     def named(self, phrase: str) -> list[int]:
         """The numbers of the things and the structure that masks or the user gave that name."""
@@ -99,11 +98,10 @@ class ObjectSearch:
         similarities = self._answers.off_structure(self._likeness.similarities(embedding), reading)
         return reading, similarities, self._chooser.choose(similarities, strictness)
 
-    def _answer(
-        self, embedding: Tensor, head: Tensor, strictness: float, named: list[int], is_barred: Tensor
-    ) -> Selection:
+    def _answer(self, embedding: Tensor, head: Tensor, strictness: float, named: list[int]) -> Selection:
         """Without nouns to compare with, absence is not judged, and a part is never taken for its thing."""
         catalog, answers, is_judged = self.catalog, self._answers, self._likeness.has_nouns
+        is_barred = self._is_dismissed
         ranks = torch.full_like(catalog.sizes, -torch.inf)  # of the whole things that answer
         if answers is None:
             choice = self._chooser.choose(self._likeness.similarities(embedding), strictness)
@@ -111,7 +109,7 @@ class ObjectSearch:
         else:
             reading, similarities, choice = self._choose(embedding, head, strictness)
             terms = answers.terms(reading, similarities, choice)
-            own = linear(self.thing_weights["answer"], terms) - 2 * math.log(strictness)
+            own = linear(shipped_weights()["answer"], terms) - 2 * math.log(strictness)
             taken = answers.taken(own, terms, reading, similarities.plainness)
             logits = answers.superpoint_logits(choice, reading, taken, own, terms)
             # The user has said what a corrected thing is, whatever it looks like.
@@ -120,7 +118,7 @@ class ObjectSearch:
             ranks[answers.numbers] = own.masked_fill(~taken | is_other | (choice.presence <= 0), -torch.inf)
         scores = logits.sigmoid() * ~is_barred * (choice.presence > 0 if is_judged else 1)
         is_ruled_out = (choice.presence > 0) & (scores.max() <= INSIDE)  # all that looks like it is something else
-        presence = choice.presence.sigmoid() * ~is_ruled_out if is_judged else None
+        presence: Tensor | float | None = choice.presence.sigmoid() * ~is_ruled_out if is_judged else None
         if named:
             scores, presence, ranks[named] = scores.masked_fill(catalog.members[named].any(dim=0), 1), 1.0, torch.inf
 

@@ -26,6 +26,7 @@ class Reading:
 
     named: Tensor  # [T]: the chance that each thing's name is the phrase, or a synonym
     head_named: Tensor  # [T]: likewise for the noun that ends the phrase
+    is_other_furniture: Tensor  # bool [T]: the thing is a seat, and the phrase is other furniture, such as its table
     is_furniture: Tensor  # bool []
     is_surface: Tensor  # bool []: it is one of structure's words
     is_part: Tensor  # bool []
@@ -40,8 +41,9 @@ class ThingAnswers:
         self.numbers = numbers = (catalog.roles == Role.THING).nonzero()[:, 0]
         words, self._nouns = nouns[0], nouns[1].to(masses)
         self._chances = chances[numbers]
-        kinds = FURNITURE, (*STRUCTURE_NAMES, "on floor"), ("part",)
+        kinds = FURNITURE, (*STRUCTURE_NAMES, "on floor"), ("part",), ("seat",)
         self._kinds = torch.stack([of_kind(words, *each) for each in kinds]).to(masses.device)
+        self._is_seat = self._chances @ self._kinds[-1].float() > 0.5
         self._members = catalog.members[numbers]
         self._holds = (self._members * masses) @ catalog.members.T > _HELD * catalog.sizes  # bool [T, O]
         self._stands = catalog.stands[numbers]
@@ -53,7 +55,12 @@ class ThingAnswers:
     def read(self, embedding: Tensor, head: Tensor) -> Reading:
         """From a phrase's unit-length embedding [C], and that of the noun that ends it; or else the same."""
         synonyms = synonymy(torch.stack([embedding, head]), self._nouns)
-        return Reading(*(synonyms @ self._chances.T), *(self._kinds * synonyms[1] == 1).any(dim=1))
+        is_furniture, is_surface, is_part, is_seat = (self._kinds * synonyms[1] == 1).any(dim=1)
+        named, head_named = synonyms @ self._chances.T
+        is_known = (self._nouns @ head).max() > self._settings.known_cosine  # "derailleur" is no word for a bicycle
+        is_furniture = is_furniture & is_known
+        is_other = is_furniture & self._is_seat & ~is_seat
+        return Reading(named, head_named * is_known, is_other, is_furniture, is_surface, is_part)
 
     def off_structure(self, similarities: Similarities, reading: Reading) -> Similarities:
         """Structure is made no more like the phrase than a usual object. A small mark on it may still answer."""
@@ -85,13 +92,14 @@ class ThingAnswers:
 
     def taken(self, logits: Tensor, terms: dict[str, Tensor], reading: Reading, plainness: Tensor) -> Tensor:
         """bool [T]: the things that answer whole. Only a bare noun takes one of which no part was chosen."""
-        limits, is_plain = self._settings, (plainness > self._settings.plain_cosine) & ~reading.is_part
+        limits, is_plain = self._settings, (plainness > self._settings.known_cosine) & ~reading.is_part
         is_covered, is_touched = terms["covered"] > limits.least_covered, terms["covered"] > limits.least_touched
         is_named = reading.head_named > limits.least_named
-        taken = (logits > limits.least_chosen) & (is_covered | (is_named & is_touched & ~reading.is_part))
+        taken = (logits > limits.least_chosen) & is_covered
+        taken |= (logits > limits.least_whole) & is_named & is_touched & ~reading.is_part
         taken |= (logits > limits.least_unchosen) & is_plain & is_named
         taken |= (logits > limits.least_furniture) & reading.is_furniture & self._stands & (is_plain | is_touched)
-        return taken & (is_covered | ~reading.is_surface)
+        return taken & ~reading.is_other_furniture & (is_covered | ~reading.is_surface)
 
     def superpoint_logits(
         self, choice: Choice, reading: Reading, taken: Tensor, logits: Tensor, terms: dict[str, Tensor]
@@ -101,7 +109,7 @@ class ThingAnswers:
         is_allowed = ~self._is_structure | reading.is_surface | (self._in_marks & ~reading.is_furniture)
         is_beaten = ~taken & (logits < logits.masked_fill(~taken, -torch.inf).max() - limits.lead)
         is_beaten &= (terms["part_fit"] < limits.best_fit) & ~reading.is_surface
-        is_allowed &= is_beaten.float() @ self._members == 0
+        is_allowed &= (is_beaten | reading.is_other_furniture).float() @ self._members == 0
         chosen = (choice.logits > 0) & is_allowed
         is_explained = masses @ (chosen & ~wholes).float() < limits.least_rest * (masses @ chosen.float())
         is_explained |= reading.is_furniture & (taken & self._stands).any()

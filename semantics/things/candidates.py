@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from semantics.objects.catalog import Catalog
 from semantics.objects.likeness import Likeness
 from semantics.things.nouns import Vocabulary, of_kind, thing_priors
+from semantics.things.rows import STRUCTURE_NAMES
 from semantics.things.settings import ThingSettings
 from semantics.things.surfaces import Surfaces
 
@@ -27,19 +28,24 @@ class Candidates:
     chances: np.ndarray  # [O, V]: of each noun. Without nouns, V is 0
     is_named: np.ndarray  # bool [O]: masks gave it a name, so it is a whole thing
     words: Sequence[str]  # [V]
+    parts: np.ndarray  # [O]: the chance of a part's noun, before a thing's priors
 
     @staticmethod
     def of(catalog: Catalog, surfaces: Surfaces, nouns: Vocabulary | None, settings: ThingSettings) -> Candidates:
         table, ids = catalog.table, catalog.ids
-        words, chances = [], torch.zeros(len(ids), 0)
+        words, chances = [] if nouns is None else nouns[0], torch.zeros(len(ids), 0)
         if nouns is not None:
-            words, suitability = nouns[0], Likeness(table, ids, nouns[1]).suitability(nouns[1])
-            chances = (suitability / settings.temperature).softmax(dim=1)
-        embeddings = F.normalize(table.pooled[ids] - table.pooled[ids].mean(dim=0), dim=1)
-        columns = table.members[ids][:, surfaces.superpoints], catalog.confidences, embeddings, chances
+            chances = (Likeness(table, ids, nouns[1]).suitability(nouns[1]) / settings.temperature).softmax(dim=1).cpu()
         names = [table.names.get(own_id, "").lower() for own_id in ids.tolist()]
-        is_named = np.array([bool(name) for name in names]) & ~of_kind(names, "floor", "wall", "ceiling").numpy()
-        return Candidates(*(column.cpu().numpy() for column in columns), is_named, words)
+        return Candidates(
+            members=table.members[ids][:, surfaces.superpoints].cpu().numpy(),
+            confidences=catalog.confidences.cpu().numpy(),
+            embeddings=F.normalize(table.pooled[ids] - table.pooled[ids].mean(dim=0), dim=1).cpu().numpy(),
+            chances=chances.numpy(),
+            is_named=np.array([bool(name) for name in names]) & ~of_kind(names, *STRUCTURE_NAMES).numpy(),
+            words=words,
+            parts=(chances @ of_kind(words, "part").float()).numpy(),
+        )
 
     @cached_property
     def looks(self) -> np.ndarray:

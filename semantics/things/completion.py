@@ -22,7 +22,7 @@ class Things:
 def completed(groups: Groups, structure: Structure, surfaces: Surfaces, settings: ThingSettings) -> Things:
     """The sure groups, with the loose superpoints that lie under furniture, or in a thing and touch it."""
     kept = np.flatnonzero(groups.is_left & (groups.confidences > settings.least_thing))
-    (low, high), (seat, furniture, part, _) = groups.ends[kept].swapaxes(0, 1), groups.traits(kept)
+    (low, high), (seat, furniture, part) = groups.ends[kept].swapaxes(0, 1), groups.kinds[kept].T
     stands, lengths = _stand(low, high, seat, furniture, structure, settings), (high - low)[:, :-1].max(axis=1)
     is_leg = (lengths < settings.widest_leg) & ((high - low)[:, -1] > 2 * lengths) | (part > 0.5)
     is_leg &= (_over(low, high, settings.margin) & stands & (high[:, None, -1] < high[:, -1] - settings.contact)).any(
@@ -36,7 +36,7 @@ def completed(groups: Groups, structure: Structure, surfaces: Surfaces, settings
     labels, is_seat = numbers[groups.labels], stands & (seat > settings.least_standing)
 
     # A seat may go on to either side of its back.
-    widening = (settings.seat_width - (high - low)[is_seat, :-1]).clip(0)
+    widening = (settings.least_width - (high - low)[is_seat, :-1]).clip(0)
     low[is_seat, :-1] -= widening
     high[is_seat, :-1] += widening
     low[stands, -1] = -np.inf
@@ -51,9 +51,12 @@ def completed(groups: Groups, structure: Structure, surfaces: Surfaces, settings
     labels[loose] = np.c_[np.full(len(loose), settings.least_touch), merits].argmax(axis=1) - 1
 
     floors = np.zeros(len(kept))
-    for number in np.flatnonzero(stands) if structure.floor else ():
-        floors[number] = structure.floor.heights(surfaces.centers[labels == number]).mean()
-    return Things(labels, floors, is_seat * settings.seat_width * structure.stature)
+    if structure.floor is not None:
+        for number in np.flatnonzero(stands):
+            floors[number] = structure.floor.heights(surfaces.centers[labels == number]).mean()
+    return Things(
+        labels, floors, np.where(is_seat, np.inf, lengths[is_thing]).clip(max=settings.least_width) * structure.stature
+    )
 
 
 def _stand(
@@ -70,8 +73,8 @@ def _stand(
     middles = (low + high) / 2
     clearances = structure.floor.heights(np.c_[middles[:, XYZ[:2]], low[:, -1]] * structure.stature) / structure.stature
     is_carried = (_over(low, high, 0) & (abs(low[:, None, -1] - high[:, -1]) < settings.contact)).any(axis=1)
-    is_furniture = (seat > settings.least_standing) | (~is_carried & (seat + furniture > settings.least_standing))
-    return is_furniture & (clearances < settings.highest_standing)
+    is_other = ~is_carried & (seat + furniture > settings.least_standing) & (clearances < settings.highest_standing)
+    return np.where(seat > settings.least_standing, clearances < settings.highest_seat, is_other)
 
 
 def _over(low: np.ndarray, high: np.ndarray, margin: float) -> np.ndarray:

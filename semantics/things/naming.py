@@ -17,12 +17,15 @@ class Naming:
 
     def __init__(self, catalog: Catalog, likeness: Likeness, nouns: Vocabulary | None, settings: ThingSettings) -> None:
         self._catalog, self._likeness, self._settings = catalog, likeness, settings
-        self._words, self._nouns = ([], None) if nouns is None else (nouns[0], nouns[1].to(catalog.masses))
+        self._words = [] if nouns is None else nouns[0]
+        self._nouns = None if nouns is None else nouns[1].to(catalog.masses)
 
     @cached_property
     def chances(self) -> Tensor:
-        """[O, V]. It needs nouns."""
-        return (self._suitability / self._settings.temperature).softmax(dim=1)
+        """[O, V]. It needs nouns. Among many chairs, a doubtful thing is likely to be one too."""
+        logits, is_thing = self._suitability / self._settings.temperature, self._catalog.roles[:, None] == Role.THING
+        alone = logits.softmax(dim=1) * is_thing
+        return (logits + is_thing * self._settings.scene_prior * (alone.sum(dim=0) - alone + 0.2).log()).softmax(dim=1)
 
     @cached_property
     def names(self) -> list[str | None]:
@@ -57,7 +60,8 @@ class Naming:
 
     @cached_property
     def _sureness(self) -> Tensor:
-        """[O]: the chance of each one's name and its synonyms."""
+        """[O]: the chance of each one's name and its synonyms, by its own looks alone."""
         if self._nouns is None:
             return torch.zeros_like(self._catalog.sizes)
-        return (synonymy(self._nouns[self.chances.argmax(dim=1)], self._nouns) * self.chances).sum(dim=1)
+        alone = (self._suitability / self._settings.temperature).softmax(dim=1)
+        return (synonymy(self._nouns[self.chances.argmax(dim=1)], self._nouns) * alone).sum(dim=1)

@@ -11,7 +11,7 @@ from gaussian_model.object_table import ObjectTable, Role
 from semantics.kmeans import sum_by
 
 STRUCTURE_NAMES = ("floor", "wall", "ceiling")
-_IOU_POWER = 4  # an object's weight in the description of a set that it resembles
+_IOU_POWERS = (4, 1.5)  # an object's weight in the traits of a set that it resembles, and in its embeddings
 
 
 def masses_of(table: ObjectTable) -> Tensor:
@@ -33,21 +33,22 @@ def entered(
     sizes, counts = sets.float() @ masses, (sets & is_occupied).float() @ members.T
     is_same = (counts == (sets & is_occupied).sum(dim=1)[:, None]) & (counts == members @ is_occupied.float())
     is_new = ~is_same.any(dim=1)
-    ids = torch.where(is_new, len(table) - 1 + is_new.cumsum(dim=0), (is_same * (1 + table.roles)).argmax(dim=1))
+    ids = torch.where(is_new, len(table) - 1 + is_new.cumsum(dim=0), (is_same * (1 + roles_of(table))).argmax(dim=1))
 
     shared = (sets[is_new] * masses) @ members.T
     ious = shared / (sizes[is_new, None] + members @ masses - shared).clamp_min(1e-12)
-    weights = F.normalize(F.normalize(ious, p=torch.inf, dim=1) ** _IOU_POWER * table.support, p=1, dim=1)
+    best = ious.amax(dim=1).clamp_min(1e-6)
+    weights, wider = (F.normalize((ious / best[:, None]) ** power * table.support, p=1, dim=1) for power in _IOU_POWERS)
     new = replace(
         table,
         members=sets[is_new],
         whole_weights=sizes[is_new],
-        pooled=F.normalize(weights @ table.pooled, dim=1),
-        crops=F.normalize(weights @ table.crops, dim=1),
+        pooled=F.normalize(wider @ table.pooled, dim=1),
+        crops=F.normalize(wider @ table.crops, dim=1),
         views=(weights @ table.views).clamp_min(1),
-        support=weights @ table.support,
+        support=weights @ table.support * best**0.25,
         areas=weights @ (table.areas / table.whole_weights.clamp_min(1e-12)) * sizes[is_new],
-        roles=table.roles.new_zeros(len(weights)),
+        roles=None,
         names={},
         unseen=None,
         is_corrected=None,

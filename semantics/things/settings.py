@@ -40,8 +40,18 @@ class StructureSettings:
     least_fitting: float = 0.3  # the confidence of a fitting, such as a picture, a door or a rug
     least_chance: float = 0.45  # of nouns that such a thing can have
     largest_fitting: float = 0.9  # a larger one must have a noun of the kind that is found on its plane
-    stands_out: float = 0.8  # a fragment so far before a wall may have any thing's noun
+    stands_out: float = 0.6  # a fragment so far before a wall may have any thing's noun
     foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
+
+
+@dataclass(frozen=True)
+class MergePriors:
+    """Added to the learned logit that two groups are of one thing, for cases of which the labels have too few."""
+
+    part: float = 1.2  # one has a part's name, such as "leg", and touches the other
+    one_seat: float = 3.5  # both are of a seat, and together no longer than one
+    namesakes: float = 4.0  # they have one name and reach into each other, as a bicycle's wheel and frame do
+    twins: float = -6.0  # they are alike in looks and in size, as pictures in a row are
 
 
 @dataclass(frozen=True)
@@ -50,34 +60,37 @@ class AnswerSettings:
 
     least_structure: float = 0.5  # of an object, for it to answer only to structure's words
     largest_mark: float = 0.01  # of a picture; a smaller object on structure answers to all but furniture's words
-    plain_cosine: float = 0.96  # of a phrase to some noun, for it to mean every such thing
-    least_covered: float = 0.8  # of a thing was chosen, for it to be taken whatever its name
-    least_touched: float = 0.02  # or else so much,
-    least_named: float = 0.35  # and its name is the phrase's noun with this chance
-    least_chosen: float = -0.5  # the logit of such a thing
-    least_unchosen: float = 0.0  # of one that only has the name
-    least_furniture: float = -0.3  # of one that stands on the floor, when furniture is asked for
+    known_cosine: float = 0.955  # of some words to an everyday noun, for them to be its synonym
+    least_covered: float = 0.8  # of a thing was chosen,
+    least_chosen: float = 0.0  # and its logit is above this, for it to be taken whatever its name
+    least_named: float = 0.5  # the chance that a thing's name is the phrase's noun, for it to be taken
+    least_touched: float = 0.02  # if so much of it was chosen
+    least_whole: float = -1.2  # and its logit is above this,
+    least_unchosen: float = -0.8  # or, for a bare noun, if only its logit is above this
+    least_furniture: float = -1.0  # the logit of a thing that stands on the floor, when furniture is asked for
     lead: float = 0.5  # what was chosen of a thing whose logit is so far below the best is dropped,
-    best_fit: float = 0.95  # unless it fits so well
-    least_rest: float = 0.1  # of the choice lies outside the things that are taken, or else that is dropped
+    best_fit: float = 0.86  # unless it fits so well
+    least_rest: float = 0.05  # of the choice lies outside the things that are taken, or else that is dropped
 
 
 @dataclass(frozen=True)
 class ThingSettings:
     planes: PlaneSettings = PlaneSettings()
     structure: StructureSettings = StructureSettings()
+    priors: MergePriors = MergePriors()
     answers: AnswerSettings = AnswerSettings()
 
     # Names
-    temperature: float = 0.08  # of the softmax over the nouns, in normalised similarity
-    part_prior: float = 0.3  # of a part's noun, such as "armrest", as the name of a whole thing
-    word_lead: float = 0.25  # a word of one's own names an object if it is at most so far below the best noun
+    temperature: float = 0.06  # of the softmax over the nouns, in normalised similarity
+    part_prior: float = 0.002  # of a part's noun, such as "armrest", as the name of a whole thing
+    scene_prior: float = 0.5  # a noun's prior is the count of other things with it, and a fifth, to this power
+    word_lead: float = 0.2  # a word of one's own names an object if it is at most so far below the best noun
     least_sure: float = 0.5  # the chance of a name and its synonyms, below which it is a guess
 
     # Fragments
     least_confidence: float = 0.1  # of an object
     most_taken: float = 0.3  # of an object, by surer ones
-    least_nested: float = 0.4  # the confidence of one that is cut out of another,
+    least_nested: float = 0.3  # the confidence of one that is cut out of another,
     nested_size: float = 0.5  # if it is so much smaller
     most_alike: float = 0.6  # and looks no more like it than this
     link_radii: float = 2.0  # superpoints touch within so many times the sum of their radii,
@@ -87,13 +100,14 @@ class ThingSettings:
     # Things, in statures
     near: float = 0.12  # groups of fragments with a wider gap are never merged
     longest_seat: float = 0.5
-    least_merge: float = 0.0  # the logit that two groups are of one thing
-    part_pull: float = 1.5  # added to that logit for a group that is surely named as a part
-    least_thing: float = 0.15  # the confidence of a thing's best fragment
-    least_standing: float = 0.4  # the chance of a noun of furniture, for a thing to reach the floor
-    highest_standing: float = 0.55  # unless it begins above this,
+    least_merge: float = 0.4  # the logit that two groups are of one thing
+    least_thing: float = 0.12  # the confidence of a thing's best fragment,
+    least_fraction: float = 0.1  # which is so much of its object, and no stray of it
+    least_standing: float = 0.25  # the chance of a noun of furniture, for a thing to reach the floor
+    highest_standing: float = 0.65  # unless it begins above this,
+    highest_seat: float = 0.5  # or a seat above this,
     contact: float = 0.05  # or so near to the top of a wider thing
-    seat_width: float = 0.3  # at least; often only a chair's back shows
+    least_width: float = 0.3  # of furniture, of which often only a chair's back or a cupboard's front shows
     widest_leg: float = 0.2  # what is so slim and under furniture is no thing of its own
     farthest: float = 8.0  # what is both further and longer is the backdrop, such as the sky or a hill
     under: float = 0.08  # what is loose and so far below furniture's top is its legs

@@ -33,8 +33,8 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
     planes = _planes(fragments, candidates, surfaces, settings)
     names = np.array([*(plane.name for plane in planes), *STRUCTURE_NAMES])
     heights, is_wall = np.full((len(names), len(surfaces)), np.inf), names == "wall"
-    for row, plane in zip(heights, planes, strict=False):
-        row[plane.reaches] = (plane.heights(surfaces.centers) / tolerances(surfaces, settings.planes))[plane.reaches]
+    for row, found in zip(heights, planes, strict=False):
+        row[found.reaches] = (found.heights(surfaces.centers) / tolerances(surfaces, settings.planes))[found.reaches]
     before, behind = np.where(is_wall[:, None], limits.wall_slab, limits.level_slab).T[:, :, None]
     distances = np.maximum(heights / before, -heights / behind)
     labels = np.where(distances.min(axis=0) < 1, distances.argmin(axis=0), -1)
@@ -60,9 +60,10 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
     for each in fragments:
         rows, name = each.rows, max(own, key=lambda name: own[name][each.source])
         votes = np.bincount(labels[rows] + 1, areas[rows], len(names) + 1)[1:] / areas[rows].sum()
+        plane = int(votes.argmax())
         if candidates.is_named[each.source]:
             labels[rows] = -1
-        elif votes.sum() > limits.least_in_plane and is_fitting(each, plane := votes.argmax()):
+        elif votes.sum() > limits.least_in_plane and is_fitting(each, plane):
             labels[rows[is_wall[labels[rows]] == is_wall[plane]]] = -1
         elif votes.sum() > limits.least_in_plane:
             labels[rows[(labels[rows] < 0) & (heights[plane, rows] < limits.thickest)]] = plane

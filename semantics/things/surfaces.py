@@ -49,9 +49,11 @@ class Surfaces:
 
         masses, neighbours = catalog.masses[shown].cpu().double().numpy(), found.cpu().numpy()
         unit = max(float(quantile(ranges.cpu().numpy(), masses, 0.5)), 1e-12)
-        places = [part.cpu().double().numpy() / unit for part in (centers, radii[shown], eyes[nearest], ranges)]
-        links = _links(places[0], places[1], places[3], neighbours, settings)
-        return Surfaces(shown.cpu().numpy(), *places, masses, neighbours, links, unit)
+        places, sizes, viewpoints, distances = (
+            part.cpu().double().numpy() / unit for part in (centers, radii[shown], eyes[nearest], ranges)
+        )
+        links = _links(places, sizes, distances, neighbours, settings)
+        return Surfaces(shown.cpu().numpy(), places, sizes, viewpoints, distances, masses, neighbours, links, unit)
 
     def __len__(self) -> int:
         return len(self.masses)

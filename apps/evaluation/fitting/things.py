@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,6 +29,7 @@ from semantics.kmeans import sum_by
 from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import Catalog
 from semantics.things.find import Survey
+from semantics.things.settings import MergePriors
 from semantics.things.weights import ThingWeights
 from utils.user_error import UserError
 
@@ -44,12 +46,14 @@ NO_LABEL, UNKNOWN = -1, -2
 class LabelledRun:
     def __init__(self, run: Run, labels: Path) -> None:
         field, scene = FeatureField.of(run), scene_name(run, None) or run.folder.name
-        table = field.needs_objects("fitting").catalog.table
-        # Things that were no objects before are the last rows.
-        table = table.only(torch.arange(int((table.roles == Role.PART).nonzero().max()) + 1))
+        if (table := run.model.objects) is None:
+            raise UserError(f"run '{run.folder}' has no objects; give runs of a teacher with masks.")
+        if table.roles is not None:  # things that were no objects before are the last rows
+            table = table.only(torch.arange(int((table.roles == Role.PART).nonzero().max()) + 1))
         catalog = Catalog(run.model, replace(table, roles=None, unseen=None, names={}), lambda _: None)
         cameras, boxes = [named.camera for named in run.layout_cameras()], labels / "rooms" / scene / BOXES_FILE
-        self._run, self._survey = run, Survey(catalog, cameras, field.vocabulary, field.settings.things)
+        self.scene, self._run = scene, run
+        self._survey = Survey(catalog, cameras, field.vocabulary, field.settings.things)
         self._room, self._folder = read_boxes(boxes) if boxes.is_file() else None, labels / scene
 
     @cached_property
@@ -58,8 +62,10 @@ class LabelledRun:
         groups, labels, found = self._survey.groups(), self._labels_of_fragments(), []
 
         def logits_of(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-            terms, (low, high) = groups.terms(ones, others), np.sort(labels[[ones, others],], axis=0)
-            is_same, weights = (low == high) & (low >= 0), groups.confidences[[ones, others],].min(axis=0) + 0.1
+            terms = {name: term for name, term in groups.terms(ones, others).items() if name not in vars(MergePriors())}
+            low, high = np.sort([labels[ones], labels[others]], axis=0)
+            is_same = (low == high) & (low >= 0)
+            weights = np.minimum(groups.confidences[ones], groups.confidences[others]) + 0.1
             found.append((terms, is_same, weights * (low > UNKNOWN) * (high >= 0) * (1 + ((low >= 0) & ~is_same))))
             return np.where(is_same, 1 + terms["contact"] + terms["whole"], -1)
 
@@ -73,7 +79,7 @@ class LabelledRun:
         search = field.needs_objects("fitting")
         things = search.catalog.with_role(Role.THING)
         if (room := self._room) is not None:
-            fits, truths = ious_in(room, things) > LEAST_IOU, {}
+            fits, truths = ious_in(room, things) > LEAST_IOU, dict[str, tuple[Any, Any]]()
             for name in dict.fromkeys(each.name for each in room.boxes):
                 is_named = fits[:, [name in (each.name, *each.other_names) for each in room.boxes]].any(axis=1)
                 truths[name] = is_named, fits.any(axis=1) | (name not in room.not_all_boxed)
@@ -123,17 +129,19 @@ class LabelledRun:
 
 
 def fit_things(runs: Sequence[LabelledRun]) -> ThingWeights:
-    weights = {"merge": logistic([run.merges for run in runs], DECAY["merge"])}
-    return weights | {"answer": logistic([list(run.answers(weights)) for run in runs], DECAY["answer"])}
+    scenes = [[run for run in runs if run.scene == scene] for scene in dict.fromkeys(run.scene for run in runs)]
+    weights = {"merge": logistic([[each for run in own for each in run.merges] for own in scenes], DECAY["merge"])}
+    answers = [[each for run in own for each in run.answers(weights)] for own in scenes]
+    return weights | {"answer": logistic(answers, DECAY["answer"])}
 
 
-def logistic(runs: Sequence[Sequence[Examples]], decay: float) -> dict[str, float]:
-    """Logistic regression by Newton's method. Each run counts alike, and the first term, the bias, does not decay."""
-    names, examples = list(runs[0][0][0]), [each for run in runs for each in run]
+def logistic(scenes: Sequence[Sequence[Examples]], decay: float) -> dict[str, float]:
+    """Logistic regression by Newton's method. Each scene counts alike, and the first term, the bias, hardly decays."""
+    names, examples = list(scenes[0][0][0]), [each for scene in scenes for each in scene]
     inputs = np.concatenate([np.stack([terms[name] for name in names], axis=1) for terms, _, _ in examples])
-    truths = np.concatenate([each[1] for each in examples])
-    by_run = [np.concatenate([each[2] for each in run]) for run in runs]
-    counts = np.concatenate([each / each.sum() / len(runs) for each in by_run])
+    truths = np.concatenate([truth for _, truth, _ in examples])
+    by_scene = [np.concatenate([counts for _, _, counts in scene]) for scene in scenes]
+    counts = np.concatenate([each / each.sum() / len(scenes) for each in by_scene])
     weights, ridge = np.zeros(len(names)), 2 * decay * np.diag([1e-3] + [1] * (len(names) - 1))
     for _ in range(10):
         chances = 1 / (1 + np.exp(-inputs @ weights))

@@ -140,3 +140,9 @@ def test_a_run_without_objects_still_answers_and_says_how_to_add_them(saved_run,
     for need in needs:
         with pytest.raises(UserError, match=r"this run has none.*init=RUN teacher=regions"):
             need()
+
+
+def test_each_thing_is_listed_once_and_the_table_is_no_structure(scene):
+    props = [thing for thing in scene.things if thing.name != "table"]
+    assert sorted(map(prop_at, props)) == sorted((phrase, place) for phrase in PLACES for place in PLACES[phrase])
+    assert len(scene.things) == len(props) + 1

@@ -66,3 +66,17 @@ def test_the_things_of_another_model_join_with_their_names(model):
     own, theirs = model.objects.beside(named(model.objects, rows, "plate").select(rows))
     both = replace(model, objects=own).joined(replace(model.select(rows), objects=theirs))
     assert things_of(both, both.objects) == things_of(model, model.objects) | {4: ("plate", 60)}
+
+
+def test_a_given_name_needs_no_text_encoder(model):
+    rows = model.objects.superpoints == 1
+    assert field_of(model, named(model.objects, rows, "The Freds")).find("the freds").rows.equal(rows)
+
+
+def test_a_corrected_thing_joins_its_namesakes_and_leaves_those_it_looks_like(model):
+    field = field_of(model, named(model.objects, model.objects.superpoints == 1, "apples"))
+    assert sorted(each.id for each in field.find("apple").instances) == [0, 1] and not field.find("teapot").matched
+
+
+def test_a_dismissed_thing_answers_no_phrase(model):
+    assert not field_of(model, dismissed(model.objects, model.objects.superpoints == 0)).find("apple").matched

@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from semantics.field import FeatureField
+from tests.semantics.things.room import PIECES, TEACHER, room
+
+
+@pytest.fixture
+def opened(ring_cameras):
+    def make(model, unit=1.0, device="cpu"):
+        cameras = ring_cameras(12, radius=0.8 * unit, elevation=1.5 * unit)
+        return FeatureField(model.to(torch.device(device)), TEACHER, cameras=cameras)
+
+    return make
+
+
+def rows_of(pieces, *starts):
+    return torch.stack([rows for name, rows in pieces.items() if name.startswith(starts)]).any(dim=0)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1000.0])
+def test_a_room_has_its_structure_and_each_thing_once_in_any_unit(opened, unit, device):
+    model, pieces = room(unit)
+    search = opened(model, unit, device).objects
+    assert sorted(each.name for each in search.things) == ["chair", "chair", "desk", "mug", "painting"]
+    assert sorted(each.name for each in search.structure) == ["floor", "wall", "wall"]
+    covers = torch.stack([each.rows.cpu() for each in (*search.things, *search.structure)])
+    assert (covers.sum(dim=0) == 1).all()
+    assert covers[len(search.things) :].any(dim=0).equal(rows_of(pieces, "floor", "wall", "echo", "over"))
+
+
+def test_chairs_are_whole_with_their_legs_and_furniture_reaches_the_floor(opened, device):
+    model, pieces = room()
+    field = opened(model, device=device)
+    chairs = sorted(field.find("chairs").instances, key=lambda each: float(each.center[0]))
+    for chair, x in zip(chairs, (-1, -0.4), strict=True):
+        assert chair in field.objects.things and chair.rows.cpu().equal(
+            rows_of(pieces, f"leg {x} ", f"seat {x}", f"back {x}")
+        )
+    bottoms = {each.name: float(each.box.center[2] - each.box.size[2] / 2) for each in field.objects.things}
+    assert bottoms == pytest.approx({"chair": 0, "desk": 0, "mug": 0.77, "painting": 1.27}, abs=0.04)
+
+
+def test_structure_answers_only_to_its_own_words(opened):
+    model, pieces = room()
+    field = opened(model)
+    assert field.find("desk").rows.equal(pieces["top"])
+    assert field.find("the walls").rows.equal(rows_of(pieces, "wall", "echo", "over"))
+    assert field.find("wooden floor").rows.equal(pieces["floor"]) and field.find("picture").rows.equal(
+        pieces["picture"]
+    )
+
+
+def test_structure_needs_no_mask(opened):
+    bare = {name: (low, high, None) for name, (low, high, _) in list(PIECES.items())[:4]}
+    search = opened(room(pieces=PIECES | bare)[0]).objects
+    assert sorted(each.name for each in search.structure) == ["floor", "wall", "wall"] and len(search.things) == 5
+
+
+def test_a_table_top_with_no_floor_in_sight_is_no_structure(opened):
+    search = opened(room(pieces={"top": ((-2, -2, 0.7), (2, 2, 0.7), "table"), "mug": PIECES["mug"]})[0]).objects
+    assert not search.structure and sorted(each.name for each in search.things) == ["mug", "table"]
+
+
+def test_a_click_on_a_part_gives_its_thing(opened, ring_cameras):
+    field, camera = opened(room()[0]), ring_cameras(1, width=200, height=200, radius=1.0, elevation=4.0)[0]
+    x, y, z = camera.world_to_camera[:3] @ torch.tensor([-0.2, -0.8, 0.45, 1], dtype=torch.float64)
+    (chair,) = field.pick(camera, int(camera.fx * x / z + camera.cx), int(camera.fy * y / z + camera.cy)).instances
+    assert chair in field.objects.things and [part.id for part in chair.children] == [9, 10]
+
+
+def test_a_vocabulary_names_only_what_it_suits(opened):
+    field = opened(room()[0])
+    words = ["chair", "desk"]
+    names = dict(
+        zip(field.objects.catalog.objects, field.objects.names((words, field.embed_queries(words))), strict=True)
+    )
+    assert {each.name: names[each] for each in field.objects.things} == dict(
+        chair="chair", desk="desk", mug=None, painting=None
+    )
+
+
+def test_a_name_that_other_nouns_suit_as_well_is_a_guess(opened):
+    model = room()[0]
+    mixed, mug = opened(model).embed_queries(["banana", "hammer", "shoe", "owl"]), 6
+    model.objects.pooled[mug] = torch.nn.functional.normalize(
+        (mixed - opened(model).vocabulary[1].mean(0)).sum(0), dim=0
+    )
+    assert {each.id: each.is_guess for each in opened(model).objects.things}.items() > {(5, False), (mug, True)}
+
+
+def test_masks_names_are_kept_and_keep_two_things_apart(opened):
+    model = room()[0]
+    field = opened(replace(model, objects=replace(model.objects, names={7: "Gran's footstool", 8: "easel"})))
+    assert [each.name for each in field.find("gran's footstool").instances] == ["Gran's footstool"]
+    assert {"easel", "chair"} < {each.name for each in field.objects.things}
+
+
+@pytest.mark.parametrize("names", [["floor"], ["floor", "wall"], ["mug"]])
+def test_a_scene_may_have_no_thing_or_no_structure(opened, names):
+    field = opened(room(pieces={name: PIECES[name] for name in names})[0])
+    assert sorted(each.name for each in (*field.objects.things, *field.objects.structure)) == names
+    assert not field.find("chair").matched
