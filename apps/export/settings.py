@@ -45,7 +45,7 @@ class ExportSettings:
     voxel: float | None = None
     max_depth: float | None = None  # maps and mjcf: how far a camera counts; by default 4 times the median depth
     views: int = MAP_VIEWS  # maps and mjcf: fuse at most this many training views
-    invented: bool = False  # maps and mjcf: true adds the surface that an edit filled in, which no photo saw
+    invented: bool | None = None  # maps and mjcf: keep what an edit filled in; by default only occupancy and mjcf do
     scale: float | None = None  # occupancy and mjcf: metres to the capture's unit; an RGB-D log needs none
     floor: float | None = None  # occupancy and mjcf: its height along up, in the capture's unit; by default it is found
     heights: list[float] = field(default_factory=lambda: [0.1, 1.5])  # occupancy: the robot's, in metres from the floor

@@ -39,6 +39,8 @@ def score_room(
     questions = read_relations(file, room) if (file := folder / RELATIONS_FILE).is_file() else []
     structure = read_labels(masks, index.run.cameras)[1] if (masks := folder / STRUCTURE_FOLDER).is_dir() else []
     objects, asked = index.field.needs_objects("scoring boxes"), Verdicts(index, settings.threshold, notes)
+    if "upright" in index.run.config.get("edits", ()):
+        notes.append("edit=upright rotated this run, so boxes in the capture's frame miss it. Score the run before it.")
     names = list(dict.fromkeys(each.name for each in room.boxes))
     others = read_questions(file, names) if (file := folder / QUESTIONS_FILE).is_file() else None
     phrases = [

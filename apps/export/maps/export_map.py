@@ -48,8 +48,12 @@ def export_map(
 
 
 def as_seen(run: Run, settings: ExportSettings) -> Run:
-    """With a fill's Gaussians made transparent, so that rows keep their meaning."""
-    if settings.invented or not run.model.invented.any():
+    """With a fill's Gaussians made transparent, so that rows keep their meaning.
+
+    Robots keep a fill by default: rays through the hole would show a table as free space, and things would fall in.
+    """
+    is_kept = settings.is_for_robots if settings.invented is None else settings.invented
+    if is_kept or not run.model.invented.any():
         return run
     print("Left out the surface that an edit filled in, which no photo saw; invented=true adds it.")
     logits = run.model.opacity_logits.masked_fill(run.model.invented, -100)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from apps.export.export_run import export_run
 from apps.export.settings import ExportSettings
+from gaussian_model.model import INVENTED
 from utils.user_error import UserError
 
 TABLE_EDGE, CUBE_EDGE, OPEN_FLOOR = (-0.3, -0.25, 0), (0.8, 0.5, 0), (0.5, -0.6, 0)
@@ -47,6 +48,16 @@ def test_a_low_robot_passes_under_the_table_and_the_inside_of_a_box_is_never_fre
     state, to_map = load_map(export_run(run, ExportSettings("occupancy", output=str(tmp_path), **keys)), to_capture)
     assert [state(TABLE_EDGE), state(CUBE_EDGE), state(OPEN_FLOOR)] == ["free", "unknown", "free"]
     assert (to_map == np.eye(4)).all()
+
+
+def test_a_table_that_a_fill_has_mended_is_not_free_space(room_run):
+    run, to_capture = room_run(objects=False)
+    run = replace(run, model=replace(run.model, columns={INVENTED: run.model.means[:, 2] > 0.6}))
+    states = [
+        load_map(export_run(run, ExportSettings(format="occupancy", **keys)), to_capture)[0](TABLE_EDGE)
+        for keys in ({}, {"invented": False})
+    ]
+    assert states == ["occupied", "free"]
 
 
 @pytest.mark.parametrize(
