@@ -1,5 +1,7 @@
 """Where an inserted thing stands."""
 
+import re
+
 import torch
 from torch import Tensor
 
@@ -20,13 +22,14 @@ from utils.user_error import UserError
 Place = Vector | Tensor  # a point of the capture's frame, or the Gaussians to stand on, bool [N]
 LAYER = 0.02  # a level surface's thickness, as a fraction of its thing's diagonal
 LEAST_AREA = 0.7  # of the thing's largest level surface
+_POINT = re.compile(r"[\[(]|[-+\N{MINUS SIGN}\d.e]+(?:[\s,]+[-+\N{MINUS SIGN}\d.e]+)+$")  # with brackets or without
 _CROWD = 4  # Gaussians that make an obstacle; fewer are floaters
 _OFF_CENTRE = 0.1  # of clearance that a step from the surface's middle must gain
 
 
 def read_place(run: Run, words: str, threshold: float) -> Place:
     """[X,Y,Z], the surface under a click, or what any other selection holds."""
-    if words.startswith("["):
+    if _POINT.match(words):
         return Motion(read_vector(words)).translation
     question, index = parse(words), index_of(run)
     if isinstance(question, Pixel) and not question.is_pick:

@@ -22,7 +22,7 @@ _ANGLE = re.compile(r"(\S+?)\s*(?:degrees|degree|deg|°)?(?:\s+(?:about|around)\
 _NAMED_AS = re.compile(r"(.+?)\s+as\s+(?!seen from|viewed from)(.+)", re.I)
 _RENAMED_TO = re.compile(r"(.+)\s+to\s+(.+)", re.I)
 _AT = re.compile(r"\s+(?:at|on top of|onto|on)\s+", re.I)
-_SCALED = re.compile(r"(.+?),?\s+scaled by\s+(.+)", re.I)
+_SCALED = re.compile(r"(.+?),?\s+scaled by\s+(.+?)(\s+as\s.+|)", re.I)
 _AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0), "up": None}
 _ENDINGS = {"move": "[0.3,0,0]", "duplicate": "[0.3,0,0]", "rotate": "90 about [0,0,1]", "scale": "1.5"}
 
@@ -112,8 +112,8 @@ def _insertion(words: str, text: str) -> Insertion:
     if not splits:
         raise UserError(f'edit is \'{text}\'; write "insert RUN at [X,Y,Z]" or "insert RUN on PHRASE".')
     run, place = next((each for each in splits if Path(each[0]).expanduser().exists()), splits[0])
+    place, factor = (scaled[1] + scaled[3], scaled[2]) if (scaled := _SCALED.fullmatch(place)) else (place, "1")
     place, name = named.groups() if (named := _NAMED_AS.fullmatch(place)) else (place, None)
-    place, factor = scaled.groups() if (scaled := _SCALED.fullmatch(place)) else (place, "1")
     if (scale := _number(factor)) is None:
         raise UserError(f"edit is '{text}'; end it as in \"scaled by 0.5 as printer\".")
     return Insertion(run, place, Motion(scale=scale).scale, name and _unquoted(name))

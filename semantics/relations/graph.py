@@ -59,11 +59,14 @@ class SceneGraph:
             return True
         if not hangs and not self._is_wall(support) and stands_on(own, support, settings):
             return True
+        top, thickness = support.top, support.height
+        if any(support.fraction_in(self.shape(each)) > MOSTLY for each in self.structure):  # strays thicken a floor
+            top, thickness = float((support.distinct @ support.up).median()), 0
         while below is not None:
             between = self.shape(below)
             if between.fraction_in(support) > MOSTLY:
                 return True
-            is_low = between.top - support.top < max(support.height, settings.flat * between.width)
+            is_low = between.top - top < max(thickness, settings.flat * between.width)
             below = below.on if is_low and below.on not in self._walls else None
         return False
 

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from apps.editing.edit_steps import edit_run
+from apps.editing.step_words import Insertion, read_step
 from feature3dgs import TrainedScene, load
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import INVENTED
@@ -108,13 +109,18 @@ def test_an_inserted_thing_keeps_its_features_under_another_decoder_and_is_found
     assert "donut" in [each.name for each in scene.things]
 
 
-@pytest.mark.parametrize("place", ["on table", "at [0.5, 0.5, 0]", "at 0.png@20,36"])
+@pytest.mark.parametrize("place", ["on table", "at [0.5, 0.5, 0]", "at -0.5,0.5,0", "at (0.5 0.5 0)", "at 0.png@20,36"])
 def test_an_inserted_thing_stands_in_a_free_place(laid_table, donut, tmp_path, place):
     folder = donut.save(tmp_path / "things on sale")
     scene = TrainedScene(laid_table()).edit(f"insert {folder} {place} as cactus")
     points = scene.positions[scene.query("cactus").rows]
     assert points[:, 2].min() == pytest.approx(0, abs=0.04) and points[:, :2].abs().max() < 0.9
     assert torch.cdist(points, scene.positions[scene.columns["kind"] == APPLE]).min() > 0.01
+
+
+@pytest.mark.parametrize("ending", ["scaled by 0.5 as tea pot", "as tea pot, scaled by 0.5"])
+def test_an_inserted_things_scale_and_name_come_in_either_order(ending):
+    assert read_step(f"insert pot on table {ending}") == Insertion("pot", "table", 0.5, "tea pot")
 
 
 def test_a_thing_of_another_teacher_or_of_none_is_found_by_its_name(laid_table, donut, tmp_path, capsys):

@@ -89,6 +89,13 @@ def test_each_thing_stands_or_hangs_on_its_support(scene):
     assert all((thing in other.carries) == (thing.on == other) for thing in wholes for other in wholes)
 
 
+def test_what_is_on_a_table_is_not_on_a_floor_that_floaters_thicken():
+    run = room()
+    run.model.means[:1500:10, 2] = torch.linspace(0, 0.8, 150)
+    found = TrainedScene(run).query("coffee mug on the floor").instances
+    assert [NAMES[each.id] for each in found] == ["far mug"]
+
+
 ANSWERS = {
     "what is on the table?": "left mug, right mug, plate, apple",
     "coffee mug on the table": "left mug, right mug",
