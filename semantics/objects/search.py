@@ -43,14 +43,15 @@ class ObjectSearch:
 
     def match(self, embedding: Tensor, strictness: float) -> Selection:
         """From a unit-length embedding [C]. Nothing is read back to the host until the selection's facts are."""
-        return self._answer(embedding, embedding, strictness, [])
+        return self._answer(embedding, embedding, strictness, [], [])
 
     def find(self, phrase: str, embedding: Tensor | None, strictness: float) -> Selection:
         """The things that were given that name, and with the canonical phrase's embedding all that look like it."""
         catalog, named = self.catalog, self.named(phrase)
         if embedding is None:
             return Selection.of_objects(catalog.model, [catalog.objects[number] for number in named], 1.0)
-        return self._answer(embedding, self._head_of(phrase, embedding), strictness, named)
+        kin = [each for name, own in self._given.items() if name.split()[-1:] == phrase.split()[-1:] for each in own]
+        return self._answer(embedding, self._head_of(phrase, embedding), strictness, named, kin)
 
     def named(self, phrase: str) -> list[int]:
         """The numbers of the things and the structure that masks or the user gave that name."""
@@ -98,7 +99,9 @@ class ObjectSearch:
         similarities = self._answers.off_structure(self._likeness.similarities(embedding), reading)
         return reading, similarities, self._chooser.choose(similarities, strictness)
 
-    def _answer(self, embedding: Tensor, head: Tensor, strictness: float, named: list[int]) -> Selection:
+    def _answer(
+        self, embedding: Tensor, head: Tensor, strictness: float, named: list[int], kin: list[int]
+    ) -> Selection:
         """Without nouns to compare with, absence is not judged, and a part is never taken for its thing."""
         catalog, answers, is_judged = self.catalog, self._answers, self._likeness.has_nouns
         is_barred = self._is_dismissed
@@ -112,8 +115,10 @@ class ObjectSearch:
             own = linear(shipped_weights()["answer"], terms) - 2 * math.log(strictness)
             taken = answers.taken(own, terms, reading, similarities.plainness)
             logits = answers.superpoint_logits(choice, reading, taken, own, terms)
-            # The user has said what a corrected thing is, whatever it looks like.
+            # The user has said what a corrected thing is, whatever it looks like. But "Bob's chair" is a chair's kin.
             is_other = taken & self._is_corrected[answers.numbers]
+            if kin:
+                is_other &= ~torch.isin(answers.numbers, answers.numbers.new_tensor(kin))
             is_barred = is_barred | (is_other.float() @ catalog.members[answers.numbers] > 0)
             ranks[answers.numbers] = own.masked_fill(~taken | is_other | (choice.presence <= 0), -torch.inf)
         scores = logits.sigmoid() * ~is_barred * (choice.presence > 0 if is_judged else 1)

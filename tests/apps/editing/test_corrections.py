@@ -35,6 +35,12 @@ def test_what_was_dismissed_or_renamed_is_not_said_to_be_there(folder):
     assert [scene.query(each).confidence > 0.5 for each in ("apple", "teapot", "books")] == [False, False, True]
 
 
+def test_a_name_that_ends_in_its_kind_still_answers_to_that(folder):
+    scene = feature3dgs.load(folder, device="cpu").name("teapot", "Bob's teapot").name("apple", "apple corer")
+    assert [each.name for each in scene.query("teapots").instances] == ["Bob's teapot"]
+    assert not scene.query("apple").matched
+
+
 def test_an_accent_is_the_same_however_it_was_typed(folder):
     spellings = "caf\u00e9", "cafe\u0301"
     for given, asked in spellings, spellings[::-1]:
