@@ -40,7 +40,7 @@ def completed(groups: Groups, structure: Structure, surfaces: Surfaces, settings
     low[is_seat, :-1] -= widening
     high[is_seat, :-1] += widening
     low[stands, -1] = -np.inf
-    loose = np.flatnonzero((labels < 0) & (structure.labels < 0))
+    loose = np.flatnonzero((labels < 0) & ((structure.labels < 0) | structure.is_doubtful))
     places = surfaces.centers[loose, None] @ DIRECTIONS.T / structure.stature
     outside = np.maximum(low - places, places - high).max(axis=2)  # [loose, T]
     links = np.zeros((len(labels), len(kept) + 1))
@@ -48,6 +48,7 @@ def completed(groups: Groups, structure: Structure, surfaces: Surfaces, settings
     is_under = stands & (places[:, :, -1] < high[:, -1] - settings.under)
     merits = links[loose, :-1] / links[loose].sum(axis=1, keepdims=True).clip(1) + is_under * (1 + is_seat) / 2
     merits = np.where(outside < settings.margin, merits - outside.clip(0), 0)
+    merits *= is_seat | ~structure.is_doubtful[loose, None]  # the back legs of a chair that stands against a wall
     labels[loose] = np.c_[np.full(len(loose), settings.least_touch), merits].argmax(axis=1) - 1
 
     floors = np.zeros(len(kept))

@@ -51,8 +51,9 @@ class Survey:
         groups, structure = self.groups(), self.structure
         groups.merge(partial(groups.logits, weights["merge"]))
         things = completed(groups, structure, self.surfaces, self._settings)
-        pieces, count = np.unique(structure.labels[structure.labels >= 0]), len(things.floors)
-        sets = torch.cat([self._sets(things.labels, np.arange(count)), self._sets(structure.labels, pieces)])
+        labels = np.where(things.labels < 0, structure.labels, -1)
+        pieces, count = np.unique(labels[labels >= 0]), len(things.floors)
+        sets = torch.cat([self._sets(things.labels, np.arange(count)), self._sets(labels, pieces)])
         roles = [Role.THING] * count + [Role.STRUCTURE] * len(pieces)
         table, ids = entered(self.catalog.table, sets, roles, [None] * count + [structure.names[n] for n in pieces])
         unseen = table.support.new_zeros(len(table), 2).index_put((ids[:count],), self._unseen(things, sets))

@@ -33,6 +33,7 @@ class StructureSettings:
 
     least_wall_chance: float = 0.08  # of a wall's own nouns, or those of what is found on walls, over all its area
     least_level_chance: float = 0.25  # likewise for a floor or a ceiling
+    furniture_depths: tuple[float, float] = (0.12, 0.8)  # a plane of furniture so far before a wall is none itself
     wall_slab: tuple[float, float] = (1.5, 4)  # how far before a wall and behind it a superpoint is of it
     level_slab: tuple[float, float] = (1, 8)
     thickest: float = 4  # the rest of a fragment that is structure goes with it, up to this height

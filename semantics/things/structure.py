@@ -13,6 +13,7 @@ from semantics.things.settings import ThingSettings
 from semantics.things.surfaces import Surfaces
 
 _UPRIGHT = 0.25  # the mean square of the normals' z, at most
+_PARALLEL = 0.95  # of cosine
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Structure:
     labels: np.ndarray  # int64 [Q]: a number into `names`, or -1
     names: list[str]  # those of the planes, and then one of each for what lies in no plane, such as a curved wall
     floor: Plane | None
+    is_doubtful: np.ndarray  # bool [Q]: it stands a little out from its plane, and no mask of structure holds it
 
     @property
     def stature(self) -> float:
@@ -73,7 +75,10 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
         else:  # a thing keeps its foot and its back
             rows = rows[labels[rows] >= 0]
             labels[rows[heights[labels[rows], rows] > np.where(is_wall[labels[rows]], -1, limits.foot)]] = -1
-    return Structure(labels, names.tolist(), next((plane for plane in planes if plane.name == "floor"), None))
+    is_surface = (sum(own.values()) > 0.5) & (candidates.confidences > limits.least_fitting)
+    stands_out = heights[labels, np.arange(len(labels))] > limits.foot
+    is_doubtful = (labels >= 0) & stands_out & ~candidates.members[is_surface].any(axis=0)
+    return Structure(labels, names.tolist(), next((each for each in planes if each.name == "floor"), None), is_doubtful)
 
 
 def _planes(
@@ -84,14 +89,28 @@ def _planes(
     for each in fragments:
         sources[each.rows] = each.source
 
+    def rows_of(plane: Plane) -> np.ndarray:
+        return plane.reaches & (abs(plane.heights(surfaces.centers)) < tolerances(surfaces, settings.planes))
+
+    def mean_over(plane: Plane, chances: np.ndarray, unmasked: float) -> float:
+        areas = surfaces.areas * rows_of(plane)
+        return np.r_[chances, unmasked][sources] @ areas / max(areas.sum(), 1e-12)
+
     def is_plausible(plane: Plane, least: float, *kinds: str) -> bool:
-        rows = plane.reaches & (abs(plane.heights(surfaces.centers)) < tolerances(surfaces, settings.planes))
         chances = (
             candidates.chance(plane.name, f"on {plane.name}", *kinds) if candidates.words else ~candidates.is_named
         )
-        return np.r_[chances, 0.5][sources[rows]] @ surfaces.areas[rows] > least * surfaces.areas[rows].sum()
+        return mean_over(plane, chances, 0.5) > least
+
+    def is_front(plane: Plane, wall: Plane) -> bool:
+        """Of furniture that hides the stretch of that wall behind it."""
+        if plane.normal @ wall.normal < _PARALLEL or mean_over(plane, candidates.chance(*FURNITURE), 0) < 0.5:
+            return False
+        depth = np.median(wall.heights(surfaces.centers[rows_of(plane)]))
+        return limits.furniture_depths[0] < depth < limits.furniture_depths[1] and (plane.reaches & wall.reaches).any()
 
     found = (find_level(surfaces, name, settings.planes) for name in ("floor", "ceiling"))
     levels = [plane for plane in found if plane and is_plausible(plane, limits.least_level_chance)]
     walls = find_walls(surfaces, levels, settings.planes)
-    return levels + [plane for plane in walls if is_plausible(plane, limits.least_wall_chance, "by wall")]
+    walls = [plane for plane in walls if is_plausible(plane, limits.least_wall_chance, "by wall")]
+    return levels + [plane for plane in walls if not any(is_front(plane, wall) for wall in walls)]

@@ -103,3 +103,13 @@ def test_a_scene_may_have_no_thing_or_no_structure(opened, names):
     field = opened(room(pieces={name: PIECES[name] for name in names})[0])
     assert sorted(each.name for each in (*field.objects.things, *field.objects.structure)) == names
     assert not field.find("chair").matched
+
+
+def test_the_front_of_a_tall_cupboard_that_hides_its_wall_is_no_wall(opened):
+    walls = {"wall": ((-2, 2, 0.1), (-0.8, 2, 2.4), "wall"), "more": ((0.8, 2, 0.1), (2, 2, 2.4), "wall")}
+    front = {
+        "doors": ((-0.7, 1.4, 0.1), (0.7, 1.4, 1.9), "cupboard"),
+        "top": ((-0.7, 1.4, 2), (0.7, 1.4, 2.3), "panel"),
+    }
+    model, pieces = room(pieces={name: PIECES[name] for name in ("floor", "mug")} | walls | front)
+    assert opened(model).find("cupboard").rows[pieces["doors"]].all()
