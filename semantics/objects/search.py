@@ -124,12 +124,20 @@ class ObjectSearch:
         scores = logits.sigmoid() * ~is_barred * (choice.presence > 0 if is_judged else 1)
         is_ruled_out = (choice.presence > 0) & (scores.max() <= INSIDE)  # all that looks like it is something else
         presence: Tensor | float | None = choice.presence.sigmoid() * ~is_ruled_out if is_judged else None
+        by_looks = scores > INSIDE
         if named:
-            scores, presence, ranks[named] = scores.masked_fill(catalog.members[named].any(dim=0), 1), 1.0, torch.inf
+            is_named = catalog.members[named].any(dim=0)
+            scores, by_looks, presence, ranks[named] = (
+                scores.masked_fill(is_named, 1),
+                by_looks & ~is_named,
+                1.0,
+                -torch.inf,
+            )
 
         def split() -> tuple[SceneObject, ...]:
             things = ranks.argsort(descending=True, stable=True)[: int((ranks > -torch.inf).sum())]
-            return find_instances(catalog, scores > INSIDE, choice.fits, things, self._settings)
+            others = find_instances(catalog, by_looks, choice.fits, things, self._settings)
+            return *(catalog.objects[number] for number in named), *others
 
         return Selection(catalog.model, scores[catalog.table.superpoints], presence, cache(split))
 

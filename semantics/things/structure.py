@@ -109,8 +109,9 @@ def _planes(
         depth = np.median(wall.heights(surfaces.centers[rows_of(plane)]))
         return limits.furniture_depths[0] < depth < limits.furniture_depths[1] and (plane.reaches & wall.reaches).any()
 
+    alike = {"floor": ["wall"], "ceiling": []}  # one mask may hold a floor and its wall
     found = (find_level(surfaces, name, settings.planes) for name in ("floor", "ceiling"))
-    levels = [plane for plane in found if plane and is_plausible(plane, limits.least_level_chance)]
+    levels = [plane for plane in found if plane and is_plausible(plane, limits.least_level_chance, *alike[plane.name])]
     walls = find_walls(surfaces, levels, settings.planes)
     walls = [plane for plane in walls if is_plausible(plane, limits.least_wall_chance, "by wall")]
     return levels + [plane for plane in walls if not any(is_front(plane, wall) for wall in walls)]
