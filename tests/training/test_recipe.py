@@ -74,7 +74,7 @@ def test_a_large_capture_gets_less_of_everything_and_more_cores_get_more(choose,
     assert two.scene.downscale == 3 and 32 <= two.teacher.views < 128 and two.effort < 1
     assert two.densify.max_gaussians < 500_000
     many = choose(threads=32, **large)
-    assert many.scene.downscale < 3 and many.teacher.views is None and (many.teacher.crops or 64) > two.teacher.crops
+    assert many.scene.downscale < 3 and many.teacher.views is None
 
 
 def test_one_thread_chooses_as_two_do_and_extraction_as_training_does(choose):

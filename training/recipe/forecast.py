@@ -18,7 +18,7 @@ from training.plan import Plan, make_plan, usable_memory
 from training.settings import TrainSettings
 from utils.duration import on_this_cpu
 
-_OBJECTS_SECONDS = 0.5  # for each view with masks
+_OBJECTS_SECONDS = (30.0, 0.5)  # fixed, and for each view with masks
 _CHANNELS, _USUAL_CHANNELS = {"none": 0, "dinov2": 384, "sam": 256}, 768
 _CPU = torch.device("cpu")
 
@@ -33,7 +33,7 @@ class Forecast:
     def line(self, settings: TrainSettings) -> str:
         seconds = {"the teacher": self.teacher_seconds, "the steps": self.steps_seconds(self.plan(settings))}
         if self._name == "regions" and settings.objects:
-            seconds["the objects"] = _OBJECTS_SECONDS * self._target_count
+            seconds["the objects"] = _OBJECTS_SECONDS[0] + _OBJECTS_SECONDS[1] * self._target_count
         parts = ", ".join(f"{name} {on_this_cpu(each)}" for name, each in seconds.items() if each)
         unknown = ", besides your own teacher" if self._name == CUSTOM else ""
         return f"Roughly {on_this_cpu(sum(seconds.values()))} on this CPU{unknown}: {parts}"

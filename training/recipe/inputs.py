@@ -17,10 +17,7 @@ from training.recipe.keys import STEPS_SECONDS, TEACHER_SECONDS, Keys, allowed_c
 from training.settings import TrainSettings
 
 PIXELS = 205_000  # of a view, times the root of the machine's speed
-LIGHTER_REGIONS = (  # the first that is quick enough on all views, or else the last on fewer
-    {"long_side": 768, "tiles": 7, "crops": 16, "overlap": 0},
-    {"long_side": 640, "tiles": 5, "scales": 2, "crops": 8, "overlap": 0},
-)
+LIGHT_REGIONS = {"long_side": 640, "tiles": 5, "scales": 2, "crops": 8, "overlap": 0}  # prompts are worth their time
 FEWEST_TARGETS = 32  # objects lose more by few views than by a light teacher
 
 
@@ -50,17 +47,14 @@ def _teacher_keys(teacher: TeacherSettings, capture: Capture) -> Keys:
     def identity(keys: Keys) -> Identity:
         return model_identity(name, with_keys(teacher, keys))
 
-    def is_open(key: str, value: int) -> bool:
-        return getattr(teacher, key) is None and identity({key: value}) != identity({})
-
     views, allowed = target_views(capture, name, teacher), allowed_core_seconds(TEACHER_SECONDS, capture)
-    levels: list[Keys] = [{}, *LIGHTER_REGIONS] if name == "regions" else [{}]
-    for level in levels:
-        keys = {key: value for key, value in level.items() if is_open(key, value)}
-        if (fraction := allowed / core_seconds(identity(keys), views)) >= 1:
-            break
+    if core_seconds(identity({}), views) <= allowed:
+        return {}
+    light = {key: value for key, value in LIGHT_REGIONS.items() if name == "regions" and getattr(teacher, key) is None}
+    keys = {key: value for key, value in light.items() if identity({key: value}) != identity({})}
+    affordable = int(len(views) * allowed / core_seconds(identity(keys), views))
     held_out = sum(view.held_out for view in views)
-    count = max(int(fraction * len(views)) - min(held_out, SCORED_VIEWS), FEWEST_TARGETS)
-    if fraction < 1 and teacher.views is None and teacher.every == 1 and count < len(views) - held_out:
+    count = max(affordable - min(held_out, SCORED_VIEWS), FEWEST_TARGETS)
+    if teacher.views is None and teacher.every == 1 and count < len(views) - held_out:
         keys["views"] = count
     return {f"teacher.{key}": value for key, value in keys.items()}
