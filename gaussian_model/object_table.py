@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from utils.sum_by import sum_by
+
 _PER_OBJECT = (
     "members",
     "whole_weights",
@@ -60,6 +62,18 @@ class ObjectTable:
     @property
     def tensors(self) -> dict[str, Tensor]:
         return {name: column for name, column in vars(self).items() if isinstance(column, Tensor)}
+
+    def sum_by_superpoint(self, values: Tensor) -> Tensor:
+        """[P, E]: each superpoint's sum of its Gaussians' values [N, E]."""
+        return sum_by(self.superpoints, values, self.members.shape[1])
+
+    def masses(self) -> Tensor:
+        """[P]: the sum of each superpoint's blend weights."""
+        return self.sum_by_superpoint(self.weights[:, None])[:, 0]
+
+    def sum_by_object(self, weights: Tensor) -> Tensor:
+        """[O]: each object's sum of its Gaussians' weights [N]."""
+        return self.members.float() @ self.sum_by_superpoint(weights[:, None])[:, 0]
 
     def select(self, rows: Tensor) -> ObjectTable:
         """For the Gaussians at `rows`. The objects keep their ids."""

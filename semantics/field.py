@@ -15,7 +15,6 @@ from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, weights_in_pixel
-from semantics.kmeans import sum_by
 from semantics.objects.search import ObjectSearch
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
@@ -30,6 +29,7 @@ from teachers.phrases import embed_phrases
 from teachers.pictures import Picture, embed_picture
 from teachers.vocabulary import is_at_hand, vocabulary_of, words_of
 from utils.command_line import as_installed
+from utils.sum_by import sum_by
 from utils.user_error import UserError
 
 NEGATIVES = ("object", "things", "stuff", "texture")  # LERF's

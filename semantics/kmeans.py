@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
+from utils.sum_by import sum_by
+
 ROWS_PER_PASS = {"cuda": 16_384, "cpu": 256}  # few on the CPU, so that the distances stay in its cache
 _SEED_ROUNDS = 4
 _ROUNDS = 5
-_FIXED_POINT = 2.0**24
 
 
 def fit_centers(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
@@ -36,9 +37,3 @@ def draw(chances: Tensor, count: int, generator: torch.Generator) -> Tensor:
     """Up to `count` distinct rows, drawn by their chances [M]; never one whose chance is 0."""
     waits = torch.empty(len(chances)).exponential_(generator=generator).to(chances.device) / chances
     return waits.argsort(stable=True)[: min(count, int((chances > 0).sum()))]
-
-
-def sum_by(groups: Tensor, values: Tensor, count: int) -> Tensor:
-    """[count, E] sums of values [M, E] of about unit size. They are added as integers, whose order does not matter."""
-    sums = values.new_zeros((count, values.shape[1]), dtype=torch.int64)
-    return sums.index_add_(0, groups, (values * _FIXED_POINT).round().long()).float() / _FIXED_POINT

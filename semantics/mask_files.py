@@ -13,7 +13,6 @@ from runs.model_stamp import check_stamp
 from runs.run import Run
 from semantics.blend import gather
 from semantics.image_lookup import look_up
-from semantics.kmeans import sum_by
 from utils.mask_file import read_mask
 from utils.npy_file import map_npy
 from utils.user_error import UserError
@@ -53,7 +52,7 @@ def rows_under_mask(model: GaussianModel, camera: Camera, file: Path) -> Tensor:
     rows = front | ((total <= _SHOWN) & (covered[0] > 0.5) & (depths > middle - width / 2) & (depths < middle + width))
     if (table := model.objects) is None:
         return rows
-    counts = sum_by(table.superpoints, torch.stack([rows, ~rows], dim=1).float(), table.members.shape[1])
+    counts = table.sum_by_superpoint(torch.stack([rows, ~rows], dim=1).float())
     return (counts[:, 0] > counts[:, 1])[table.superpoints] | (
         front & (inside > 0.9 * total) & (depths < middle + width)
     )

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from gaussian_model.decoder import Decoder
 from gaussian_model.model import GaussianModel
-from semantics.kmeans import draw, sum_by
+from semantics.kmeans import draw
 from semantics.neighbours import contracted, curve_orders, neighbour_pairs
 from semantics.settings import SuperpointSettings
 from semantics.superpoints import Superpoints, row_chunks, superpoints_by_features
+from utils.sum_by import sum_by
 from utils.user_error import UserError
 
 VERSION = 2  # raise it with any change here or to the over-segmentation by features, since runs keep the result

@@ -14,8 +14,8 @@ from apps.editing.silhouettes import inside_silhouettes
 from apps.editing.survey import REACH
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
-from semantics.kmeans import sum_by
 from utils.nearest_neighbours import neighbours
+from utils.sum_by import sum_by
 
 # Lengths are in spacings.
 SURROUNDED = 0.7  # of a floater's neighbours are the thing's

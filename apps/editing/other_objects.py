@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from gaussian_model.object_table import ObjectTable
-from semantics.kmeans import sum_by
 from utils.nearest_neighbours import neighbours
 
 MOST_SHARED = 0.2  # of the smaller of two things, for them to be separate
@@ -12,15 +11,10 @@ TORN = (0.02, 0.9)  # of an object: less is strays with its label, and more is a
 TOUCHED = 4  # of a Gaussian's nearest, one is of its object, or it only bears that object's label
 
 
-def weights_in(table: ObjectTable, weights: Tensor) -> Tensor:
-    """[O]: each object's sum of the weights [N]."""
-    return table.members.float() @ sum_by(table.superpoints, weights[:, None], table.members.shape[1])[:, 0]
-
-
 def separate_from(table: ObjectTable, rows: Tensor) -> Tensor:
     """bool [O]: the objects that neither lie in the rows, bool [N], nor hold them."""
     weights = table.weights * rows
-    return weights_in(table, weights) < MOST_SHARED * table.whole_weights.clamp(max=weights.sum())
+    return table.sum_by_object(weights) < MOST_SHARED * table.whole_weights.clamp(max=weights.sum())
 
 
 def of_other_objects(table: ObjectTable, means: Tensor, thing: Tensor, asked: Tensor) -> Tensor:
@@ -34,7 +28,7 @@ def of_other_objects(table: ObjectTable, means: Tensor, thing: Tensor, asked: Te
     settled = (~asked).nonzero()[:, 0]
     nearest = settled[neighbours(means[settled], means[asked], TOUCHED)[1]]
     nearest, thing, asked = (part.to(table.weights.device) for part in (nearest, thing, asked))
-    is_separate, taken = separate_from(table, thing), weights_in(table, table.weights * asked) / table.whole_weights
+    is_separate, taken = separate_from(table, thing), table.sum_by_object(table.weights * asked) / table.whole_weights
     of_torn = table.members[is_separate & (taken > TORN[0]) & (taken < TORN[1])].any(dim=0)[table.superpoints]
     members = table.members[is_separate]
     is_shared = (members[:, table.superpoints[asked], None] & members[:, table.superpoints[nearest]]).any(dim=0)

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor
 
 from apps.editing.neighbourhood import thinned
-from apps.editing.other_objects import weights_in
 from gaussian_model.model import GaussianModel
-from semantics.kmeans import sum_by
 from semantics.objects.catalog import LEAST_LEFT
 from utils.nearest_neighbours import neighbours
+from utils.sum_by import sum_by
 
 
 def along_outline(model: GaussianModel, selected: Tensor, rows: Tensor) -> GaussianModel:
@@ -30,7 +29,7 @@ def along_outline(model: GaussianModel, selected: Tensor, rows: Tensor) -> Gauss
     count, weights = table.members.shape[1], table.weights[strays, None]
     gains = sum_by(superpoints[strays], weights, count) - sum_by(table.superpoints[strays], weights, count)
     whole_weights = table.whole_weights + table.members.float() @ gains[:, 0]
-    sizes = weights_in(table, table.weights)
+    sizes = table.sum_by_object(table.weights)
     # An object that was mostly strays, such as the wall within a wheel, has ended.
     whole_weights = torch.where(whole_weights < table.whole_weights - 0.8 * sizes, table.whole_weights, whole_weights)
     return replace(model, objects=replace(table, superpoints=superpoints, whole_weights=whole_weights))
@@ -40,7 +39,7 @@ def without_lost_objects(model: GaussianModel) -> GaussianModel:
     """An object that edits have ended keeps its row, for the others' ids, but not its name or its embeddings."""
     if (table := model.objects) is None:
         return model
-    is_left = (weights_in(table, table.weights) >= LEAST_LEFT * table.whole_weights)[:, None]
+    is_left = (table.sum_by_object(table.weights) >= LEAST_LEFT * table.whole_weights)[:, None]
     names = {own_id: name for own_id, name in table.names.items() if is_left[own_id]}
     pooled, crops = table.pooled.where(is_left, 0), table.crops.where(is_left, 0)
     return replace(model, objects=replace(table, pooled=pooled, crops=crops, names=names))

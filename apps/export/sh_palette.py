@@ -10,8 +10,9 @@ from torch import Tensor
 from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer import Camera
 from scene.spread_cameras import spread_cameras
-from semantics.kmeans import draw, fit_centers, nearest, sum_by
+from semantics.kmeans import draw, fit_centers, nearest
 from utils.robust_extent import median_and_radii
+from utils.sum_by import sum_by
 
 _CELLS = 256  # a Gaussian is compared only with the entries of its own cell
 _CELL_SAMPLES = 32_768

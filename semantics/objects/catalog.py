@@ -14,12 +14,11 @@ from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable, Role
 from rasterizer import Camera
 from semantics.blend import weights_in_pixel
-from semantics.kmeans import sum_by
 from semantics.objects.boxes import Box, surface_points, upright_box
 from semantics.objects.overlaps import Overlaps
 from semantics.relations.graph import SceneGraph
 from semantics.settings import SelectSettings
-from semantics.things.rows import masses_of, roles_of
+from semantics.things.rows import roles_of
 from utils.without_autocast import methods_without_autocast
 
 LEAST_LEFT = 0.65  # of an object, for it to outlive an edit
@@ -39,7 +38,7 @@ class Catalog:
     ) -> None:
         self._settings = settings or SelectSettings()
         self.model, self.table, self.name_of, self.is_guess = model, table, name_of, is_guess
-        self.masses = masses_of(table)
+        self.masses = table.masses()
         sizes = table.members.float() @ self.masses
         self.ids = ((sizes >= LEAST_LEFT * table.whole_weights) & (sizes > 0)).nonzero()[:, 0]
         self.members, self.sizes = table.members[self.ids].float(), sizes[self.ids]
@@ -169,7 +168,7 @@ class Catalog:
     def pick(self, camera: Camera, x: int, y: int) -> SceneObject | None:
         """Of the objects that fill most of that pixel, the one with the most merit."""
         weights = weights_in_pixel(self.model, camera, x, y)
-        fills = self.members @ sum_by(self.table.superpoints, weights[:, None], len(self.masses))[:, 0]
+        fills = self.members @ self.table.sum_by_superpoint(weights[:, None])[:, 0]
         merits = self.pick_merits * fills * (fills > 0.5)
         return self.objects[int(merits.argmax())] if merits.any() else None
 

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
-from semantics.kmeans import sum_by
 from semantics.objects.agreement import Agreed, agree
 from semantics.objects.observation import PICTURE_WEIGHT, Evidence, Observation
 from semantics.settings import SelectSettings
 from semantics.superpoints import superpoints_by_masks
+from utils.sum_by import sum_by
 
 _UNNAMED_VOTE = 0.25  # a detector misses a thing more often than it invents one
 

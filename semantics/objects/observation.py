@@ -11,9 +11,9 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.blend import gather_visible
-from semantics.kmeans import sum_by
 from teachers.models.pretrained import fitted_size
 from teachers.targets import Masks
+from utils.sum_by import sum_by
 
 MOST_SIDE_PX = 512
 PICTURE_WEIGHT = 1000  # of a whole view, whatever its size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from semantics.kmeans import sum_by
+from utils.sum_by import sum_by
 
 
 @dataclass(frozen=True)

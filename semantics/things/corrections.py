@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gaussian_model.object_table import ObjectTable, Role
-from semantics.things.rows import STRUCTURE_NAMES, entered, masses_of, roles_of
+from semantics.things.rows import STRUCTURE_NAMES, entered, roles_of
 from utils.user_error import UserError
 
 _LEAST_KEPT = 0.1  # of a thing, for the rest of it to stay one when a correction takes some
@@ -21,7 +21,7 @@ def named(table: ObjectTable, rows: Tensor, name: str) -> ObjectTable:
     if not (name := " ".join(name.split())):
         raise UserError("the name is empty; give some words, such as 'printer'.")
     table = table.split(rows)
-    inside, masses = _superpoints_of(table, rows), masses_of(table)
+    inside, masses = _superpoints_of(table, rows), table.masses()
     roles, rests = roles_of(table), table.members & ~inside
     is_touched = (roles != Role.PART) & (table.members & inside).any(dim=1)
     goes_on = is_touched & (rests.float() @ masses > _LEAST_KEPT * (table.members.float() @ masses))
@@ -47,8 +47,8 @@ def named(table: ObjectTable, rows: Tensor, name: str) -> ObjectTable:
 def dismissed(table: ObjectTable, rows: Tensor) -> ObjectTable:
     """The things and structure that lie mostly in the Gaussians, bool [N], are none any more, and answer no phrase."""
     roles, members = roles_of(table), table.members.float()
-    inside = members @ masses_of(replace(table, weights=table.weights * rows))
-    is_meant = ((roles == Role.THING) | (roles == Role.STRUCTURE)) & (inside > _MOSTLY * (members @ masses_of(table)))
+    inside = table.sum_by_object(table.weights * rows)
+    is_meant = ((roles == Role.THING) | (roles == Role.STRUCTURE)) & (inside > _MOSTLY * (members @ table.masses()))
     if not is_meant.any():
         raise UserError("no thing lies mostly in that selection, so none can be dismissed. Give a whole thing's id.")
     names = _without(table, is_meant.nonzero()[:, 0])

@@ -8,15 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gaussian_model.object_table import ObjectTable, Role
-from semantics.kmeans import sum_by
 
 STRUCTURE_NAMES = ("floor", "wall", "ceiling")
 _IOU_POWERS = (4, 1.5)  # an object's weight in the traits of a set that it resembles, and in its embeddings
-
-
-def masses_of(table: ObjectTable) -> Tensor:
-    """[P]: the sum of each superpoint's blend weights."""
-    return sum_by(table.superpoints, table.weights[:, None], table.members.shape[1])[:, 0]
 
 
 def roles_of(table: ObjectTable) -> Tensor:
@@ -28,7 +22,7 @@ def entered(
     table: ObjectTable, sets: Tensor, roles: Sequence[Role], names: Sequence[str | None]
 ) -> tuple[ObjectTable, Tensor]:
     """The table with those sets, bool [K, P], and their ids. A set that is an object already keeps that object's id."""
-    table, masses = replace(table, roles=roles_of(table)), masses_of(table)
+    table, masses = replace(table, roles=roles_of(table)), table.masses()
     members, is_occupied = table.members.float(), table.superpoints.bincount(minlength=len(masses)) > 0
     sizes, counts = sets.float() @ masses, (sets & is_occupied).float() @ members.T
     is_same = (counts == (sets & is_occupied).sum(dim=1)[:, None]) & (counts == members @ is_occupied.float())

@@ -6,7 +6,7 @@ from torch import Tensor
 from apps.editing.fill.chart import SIDE, Chart
 from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import distances_to
-from apps.editing.other_objects import separate_from, weights_in
+from apps.editing.other_objects import separate_from
 from apps.editing.planes import LAYER
 from gaussian_model.model import GaussianModel
 from semantics.objects.catalog import LEAST_LEFT
@@ -25,14 +25,14 @@ def find_bystanders(chart: Chart, rest: GaussianModel, occluder: Occluder) -> Te
     top = max(LAYER * chart.plane.thickness, float(heights.kthvalue(int(LOWEST * len(heights)) + 1).values))
     foot[chart.texels(occluder.means[heights <= top])] = True
     distances = distances_to(foot).to(rest.means)[chart.texels(rest.means)]
-    votes = weights_in(table, table.weights * chart.layer(rest.means) * (-distances / NEARNESS).exp())
+    votes = table.sum_by_object(table.weights * chart.layer(rest.means) * (-distances / NEARNESS).exp())
     surface = table.members[(votes * table.support).argmax()][table.superpoints]
-    sizes, is_raised = weights_in(table, table.weights), chart.plane.heights(rest.means) > chart.plane.thickness
+    sizes, is_raised = table.sum_by_object(table.weights), chart.plane.heights(rest.means) > chart.plane.thickness
     is_sound = (sizes >= LEAST_LEFT * table.whole_weights) & (table.support >= LEAST_SUPPORT)
     apart = table.members[is_sound & separate_from(table, surface)].any(dim=0)[table.superpoints]
     # A table's masks often take in the small things on it.
     is_small = sizes < SMALL * table.weights[surface].sum()
-    stands = weights_in(table, table.weights * is_raised) > sizes / 2
+    stands = table.sum_by_object(table.weights * is_raised) > sizes / 2
     upon = table.members[is_sound & is_small & stands].any(dim=0)[table.superpoints]
     others = ((apart | is_raised) & ~surface) | upon
     return (others & (table.weights > 0)).nonzero()[:, 0]

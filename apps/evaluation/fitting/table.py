@@ -23,13 +23,13 @@ from runs.run import Run
 from scene.capture import View
 from semantics.blend import gather
 from semantics.field import FeatureField
-from semantics.kmeans import sum_by
 from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import Catalog
 from semantics.objects.choice import Choice, Chooser
 from semantics.objects.likeness import Likeness, Similarities
 from semantics.objects.weights import Weights, weights_of
 from utils.atomic_write import write_bytes
+from utils.sum_by import sum_by
 from utils.user_error import UserError
 
 SUFFIX = ".safetensors.xz"

@@ -25,7 +25,6 @@ from gaussian_model.object_table import Role
 from runs.open import open_run
 from runs.run import Run
 from semantics.field import FeatureField
-from semantics.kmeans import sum_by
 from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import Catalog
 from semantics.things.find import Survey
@@ -125,7 +124,7 @@ class LabelledRun:
     def _by_superpoint(self, values: Tensor) -> np.ndarray:
         """[K, P], from [N, K]."""
         table = self._survey.catalog.table
-        return sum_by(table.superpoints, values, table.members.shape[1]).T.cpu().numpy()
+        return table.sum_by_superpoint(values).T.cpu().numpy()
 
 
 def fit_things(runs: Sequence[LabelledRun]) -> ThingWeights:

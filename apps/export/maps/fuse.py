@@ -16,7 +16,7 @@ from apps.export.maps.volume import MOST_BLOCKS, Volume, blocks_near
 from apps.export.settings import ExportSettings
 from apps.rendering.surfaces import training_cameras
 from runs.run import Run
-from semantics.kmeans import sum_by
+from utils.sum_by import sum_by
 from utils.user_error import UserError
 
 _SCENE_SIDE_PX, _OBJECT_SIDE_PX = 480, 960  # at most
