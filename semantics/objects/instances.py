@@ -6,6 +6,7 @@ from torch.nn.functional import normalize
 
 from semantics.objects.catalog import Catalog, SceneObject
 from semantics.settings import SelectSettings
+from utils.connected_components import connected_components
 from utils.first_of_each import first_of_each
 
 
@@ -15,9 +16,8 @@ def find_instances(
     """The things among the selected superpoints, bool [P], best first. `fits` [O] are the objects' own scores.
 
     `things` are the numbers of the whole things in it, best first. The rest is tiled with objects, largest first.
-    Those that lie together are one thing, as a bicycle's
-    wheels and frame are, unless they are twins, or
-    furniture or sure things both. What is left over joins the nearest, so that they add up.
+    Those that lie together are one thing, as a bicycle's wheels and frame are, unless they are twins, or both are
+    furniture or sure things. What is left over joins the nearest, so that they add up.
     """
     if not (shown := selected & (catalog.masses > 0)).any():
         return ()
@@ -32,16 +32,10 @@ def find_instances(
         is_thing & (catalog.confidences[numbers] > settings.sure_thing),
     ):
         is_like |= is_whole & is_whole[:, None]
-    groups = _connected(
-        _lie_together(
-            catalog,
-            numbers,
-            shown,
-            torch.where(is_thing & is_thing[:, None], settings.thing_gap, settings.widest_gap),
-            settings,
-        )
-        & ~(is_like & is_like.T)
-    )
+    gaps = torch.where(is_thing & is_thing[:, None], settings.thing_gap, settings.widest_gap)
+    is_linked = _lie_together(catalog, numbers, shown, gaps, settings) & ~(is_like & is_like.T)
+    labels = connected_components(is_linked.cpu().nonzero(), len(numbers))
+    groups = [(labels == label).nonzero()[:, 0].tolist() for label in labels.unique()]
 
     fits, areas, confidences = (part.cpu() for part in (fits, areas, catalog.confidences[numbers]))
     fits, confidences = (torch.stack([part[group].max() for group in groups]) for part in (fits, confidences))
@@ -82,15 +76,6 @@ def _lie_together(
         gaps = torch.cdist(centers, centers[superpoints]).amin(dim=1) if superpoints.any() else radii + torch.inf
         is_near.append((weights * (gaps < reach[:, None])).sum(dim=1) >= settings.near_side)
     return torch.stack(is_near) | torch.stack(is_near).T
-
-
-def _connected(links: Tensor) -> list[list[int]]:
-    """The components of a symmetric bool [K, K]. K is so small that importing SciPy would take longer."""
-    reach = links.cpu().float().fill_diagonal_(1)
-    for _ in range(len(links).bit_length()):
-        reach = (reach @ reach).clamp(max=1)
-    firsts = reach.argmax(dim=1)
-    return [(firsts == first).nonzero()[:, 0].tolist() for first in firsts.unique()]
 
 
 def _owners(catalog: Catalog, fragments: list[Tensor], selected: Tensor) -> Tensor:

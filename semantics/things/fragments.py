@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from semantics.things.candidates import Candidates
 from semantics.things.settings import ThingSettings
-from semantics.things.surfaces import Surfaces, components
+from semantics.things.surfaces import Surfaces
+from utils.connected_components import connected_components
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,9 @@ def tile(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings) ->
         owners[rows[owners[rows] < 0]] = number
 
     ones, others = surfaces.links
-    is_joined = owners[ones] == owners[others]
-    labels, fragments = components(len(owners), ones[is_joined], others[is_joined]), []
+    edges = np.column_stack([ones, others])[owners[ones] == owners[others]]
+    labels = connected_components(torch.from_numpy(edges).long(), len(owners)).numpy()
+    fragments = []
     for rows in rows_by_label(np.where(owners < 0, -1, labels)):
         source = owners[rows[0]]
         fraction = min(1, masses[rows].sum() / max(sizes[source] - cut_out[source], 1e-9))

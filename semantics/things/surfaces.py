@@ -92,14 +92,3 @@ def quantile(values: np.ndarray, weights: np.ndarray, fractions: float | Sequenc
     ranks = (sums < np.multiply.outer(np.atleast_1d(fractions), sums[-1:])).sum(axis=1).clip(max=len(values) - 1)
     found = np.take_along_axis(values, np.take_along_axis(order, ranks, axis=0), axis=0)
     return found if np.ndim(fractions) else found[0]
-
-
-def components(count: int, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """int64 [count]: the lowest node that each is linked to by those edges. Importing SciPy would take longer."""
-    labels = np.arange(count)
-    while (labels[ones] != labels[others]).any():
-        lowest = np.minimum(labels[ones], labels[others])
-        np.minimum.at(labels, np.r_[labels[ones], labels[others]], np.r_[lowest, lowest])
-        while (labels[labels] != labels).any():
-            labels = labels[labels]
-    return labels
