@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from gaussian_model.columns import BASE_COLOR, moments_of
+from gaussian_model.columns import BASE_COLOR, GEOMETRY, moments_of
 from gaussian_model.table import GaussianTable
 from gaussian_model.table_pass import Gradients, check_generation
 from rasterizer.fused.adam import AdamColumn, Shapes, adam_step
@@ -35,8 +35,8 @@ class TableAdam:
         if views > 1:
             learning_rates = {name: views**0.5 * each for name, each in learning_rates.items()}
         check_generation(self.table, gradients)
-        table, columns = self.table, []
-        for name, gradient in gradients.columns.items():
+        table, columns, frame = self.table, [], gradients.frame
+        for name, gradient in (dict.fromkeys(GEOMETRY if frame else ()) | gradients.columns).items():
             self.steps[name] += views
             own = table[name], table[moments_of(name)], gradient, self.steps[name], learning_rates[name]
             if name == "means" and self._usual_log_scale is not None:
@@ -47,7 +47,15 @@ class TableAdam:
         if columns:
             visible_index = None if self.sparse else gradients.visible_index
             rows, loss, dropped = gradients.touched_rows, gradients.loss, self.dropped
-            adam_step(columns, touched_rows=rows, visible_index=visible_index, loss=loss, dropped=dropped, views=views)
+            adam_step(
+                columns,
+                touched_rows=rows,
+                visible_index=visible_index,
+                loss=loss,
+                dropped=dropped,
+                views=views,
+                frame=frame,
+            )
 
 
 class TensorAdam:

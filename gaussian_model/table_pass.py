@@ -26,6 +26,7 @@ class Gradients:
     visible_index: Tensor  # int32 [N]: the inverse, -1 where not visible
     generation: int
     loss: Tensor | None = None  # they count only if its first value is finite
+    frame: Frame | None = None  # if its splats still hold the geometry's, for sparse Adam to finish
 
 
 class TablePass:
@@ -93,12 +94,16 @@ class TablePass:
         d_pose: Tensor | None = None,  # float32 [4, 4], added to
         loss: Tensor | None = None,  # the view counts only if its first value is finite
         views: int = 1,  # in the update
+        for_sparse_adam: bool = False,  # nothing else will read the geometry's
     ) -> Gradients:
         """Those of the trained columns."""
         self._finish()
         columns, is_trained = self.gradients.columns, _MEANS_MOMENTS in self.table
-        if is_trained or d_pose is not None:
-            statistics = self.table[STATISTICS] if with_statistics else None
+        statistics = self.table[STATISTICS] if with_statistics else None
+        if is_trained and for_sparse_adam and self.frame.fuses_with_adam and d_pose is None and not self._row_gradients:
+            self.frame.splats_backward(*d_images, statistics=statistics)
+            self.gradients.frame = self.frame
+        elif is_trained or d_pose is not None:
             geometry = self.frame.backward(*d_images, statistics=statistics, d_pose=d_pose)
             if is_trained:
                 columns.update(zip(GEOMETRY, geometry, strict=True))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 import torch
@@ -31,7 +32,8 @@ COUNT_PAIRS_FROM_SLOTS = 3_000_000  # the wait for that count is then a small pa
 GEOMETRY = ("means", "quats", "scales", "opacities", "colors")
 _VIEW = packer(STRUCTS["Frame"], last="usual_depth")
 _NO_TAPS = STRUCTS["Taps"]()
-_BACKWARD_FIELDS = (*(f"d_{name}" for name in GEOMETRY), "d_rgb", "d_depth", "d_alpha", "statistics", "d_centers")
+_GRADIENT_FIELDS = (*(f"d_{name}" for name in GEOMETRY), "d_centers")
+_INCOMING_FIELDS = ("d_rgb", "d_depth", "d_alpha", "statistics")
 
 
 class Gaussians(NamedTuple):
@@ -99,6 +101,13 @@ class Frame:
     def product_dtype(self) -> torch.dtype:
         """The narrowest type that the feature stages read and write."""
         return torch.bfloat16 if self._native.tensor_cores else torch.float32
+
+    @property
+    def fuses_with_adam(self) -> bool:
+        """A GPU then keeps the geometry's gradients out of memory, and reads each value once."""
+        return (
+            self.backend.is_cuda and self._native.sh_stored == 16 and not (self._native.dense or self.backend.checked)
+        )
 
     def blend(self, *, with_depth: bool = True, keep_weights: bool = False) -> tuple[Tensor, ...]:
         """Once: RGB [3, H, W], and depth and alpha [H, W]. With the weights kept, any values can be blended after."""
@@ -191,12 +200,8 @@ class Frame:
         buffers, empty, rows = self.buffers, self.backend.empty, self._gradient_rows()
         d_colors = self.new_color_gradient() if d_colors is None else d_colors
         gradients = [empty((rows, 3)), empty((rows, 4)), empty((rows, 3)), empty((rows,))]
-        d_images = self._laid_out(d_rgb, (3, *self.size)), self._laid_out(d_depth), self._laid_out(d_alpha)
-        buffers.point_all(_BACKWARD_FIELDS, (*gradients, None, *d_images, statistics, d_centers))
-        buffers.allocate(
-            "sums", partials=SPLAT_GRADIENT_WORDS * self._capacity, d_splats=SPLAT_GRADIENT_WORDS * self._visible_room
-        )
-        self._blend_backward()
+        buffers.point_all(_GRADIENT_FIELDS, (*gradients, None, d_centers))
+        self.splats_backward(d_rgb, d_depth, d_alpha, statistics=statistics)
         buffers.point("d_colors", d_colors)  # only now, or it would be cleared again
         if self.camera_sums is not None:
             buffers.point("camera_sums", self.camera_sums)
@@ -204,6 +209,16 @@ class Frame:
         self._project_backward(d_pose)
         buffers.release("sums", "weight gradients")
         return [*gradients, d_colors]
+
+    def splats_backward(self, *d_images: Tensor | None, statistics: Tensor | None = None) -> None:
+        """The first half of `backward`. If `fuses_with_adam`, `adam_step` can take the frame and do the rest."""
+        shapes = (3, *self.size), self.size, self.size
+        laid_out = [self._laid_out(gradient, shape) for gradient, shape in zip_longest(d_images, shapes)]
+        self.buffers.point_all(_INCOMING_FIELDS, (*laid_out, statistics))
+        self.buffers.allocate(
+            "sums", partials=SPLAT_GRADIENT_WORDS * self._capacity, d_splats=SPLAT_GRADIENT_WORDS * self._visible_room
+        )
+        self._blend_backward()
 
     def new_color_gradient(self) -> Tensor:
         """Clearing a dense one is long work for the GPU, which can do it while the host prepares the rest."""
@@ -344,13 +359,12 @@ class Frame:
             self._run("pose_backward")
             d_pose[:3] += by_gaussian.sum(dim=0).sum(dim=0)
 
-    def _laid_out(self, gradient: Tensor | None, shape: tuple[int, ...] | None = None) -> Tensor | None:
+    def _laid_out(self, gradient: Tensor | None, shape: tuple[int, ...]) -> Tensor | None:
         if gradient is None:
             return None
-        if gradient.shape != (shape or self.size) or gradient.dtype != torch.float32:
+        if gradient.shape != shape or gradient.dtype != torch.float32:
             raise ValueError(
-                f"an image's gradient is {gradient.dtype} {list(gradient.shape)}; "
-                f"expected float32 {list(shape or self.size)}"
+                f"an image's gradient is {gradient.dtype} {list(gradient.shape)}; expected float32 {list(shape)}"
             )
         return gradient.contiguous()
 

@@ -60,10 +60,12 @@ class SplatFrame(Frame):
         gaussians = Gaussians(absent, absent, absent, absent, absent, features, background)
         super().__init__(gaussians, camera, replace(options, dense=False))
 
-    def splats_backward(self, *d_images: Tensor | None) -> Tensor:
+    def splat_gradients(self, *d_images: Tensor | None) -> Tensor:
         """Float32 [V, 12], set where touched."""
-        self.backward(*d_images)
-        return self._d_splats
+        self.splats_backward(*d_images)
+        d_splats = _splat_gradients(self).clone()
+        self.buffers.release("sums", "weight gradients")
+        return d_splats
 
     def by_splat(self, compact: Tensor) -> Tensor:
         """[M, ...] with zeros where not touched, from rows in the order of the visible list."""
@@ -78,10 +80,6 @@ class SplatFrame(Frame):
     def _project(self) -> None:
         self.buffers.bind("given_splats", self._splats)
         super()._project()
-
-    def _project_backward(self, d_pose: Tensor | None) -> None:
-        """The owners do."""
-        self._d_splats = _splat_gradients(self).clone()
 
 
 def _splat_gradients(frame: Frame) -> Tensor:

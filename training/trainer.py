@@ -193,7 +193,12 @@ class Trainer:
         losses = {name: loss for name, loss in given.items() if loss is not None}
         total = self.added.total(losses) if self.added else losses.get("photo")
         with_statistics, views = self.strategy.wants_statistics(self.batch[0]), len(self.batch)
-        gradients = rendering.backward(losses.values(), loss=total, with_statistics=with_statistics, views=views)
+        options = {
+            "with_statistics": with_statistics,
+            "views": views,
+            "for_sparse_adam": self.settings.optimizer.sparse,
+        }
+        gradients = rendering.backward(losses.values(), loss=total, **options)
         if self.added:
             losses = {name: loss.detach() for name, loss in losses.items()}
         report = StepReport(losses, rendering.table_pass.frame.visible, self.table.count, self.placement.dropped)

@@ -18,7 +18,7 @@ from rasterizer.frame import TILE_PIXELS, Frame, FrameOptions, Gaussians
 
 # A kernel belongs to the first stage that has a part of its name. The rest are the feature loss's.
 KERNELS = {
-    "project backward": ("project_backward_kernel",),
+    "project backward and Adam": ("project_backward_kernel", "adam_kernel"),
     "project": ("project_kernel", "shade_kernel", "Memset"),
     "bin and sort": ("count_kernel", "plan_kernel", "scatter_kernel", "sort_kernel"),
     "blend": ("blend_kernel",),
@@ -26,7 +26,6 @@ KERNELS = {
     "blend backward": ("blend_backward_kernel", "sum_partials_kernel"),
     "features": ("cull_features_kernel", "_forward_kernel"),
     "features backward": ("_backward_kernel", "sum_slots_kernel", "_parts_kernel"),
-    "Adam": ("adam_kernel",),
     "feature loss": ("",),
 }
 BLEND_FLOPS, BLEND_BACKWARD_FLOPS, PHOTO_LOSS_FLOPS = 20, 50, 1000  # per pixel of a hit; per pixel
@@ -116,8 +115,7 @@ def stage_floors(counts: ViewCounts, sh_values: int, channels: int, rates: CardR
         "blend": floor(64 * counts.visible + 20 * pixels, BLEND_FLOPS * weights),
         "photo loss": floor(27 * pixels, PHOTO_LOSS_FLOPS * pixels),
         "blend backward": floor(112 * touched + 20 * pixels, BLEND_BACKWARD_FLOPS * weights),
-        "project backward": floor((8 * row + 48) * touched),
-        "Adam": floor((20 * row + 18 * channels) * touched),
+        "project backward and Adam": floor((16 * row + 48 + 18 * channels) * touched),
     }
     if channels:
         cells, teacher_channels = TARGET_SHAPE[0] * TARGET_SHAPE[1], TARGET_SHAPE[2]

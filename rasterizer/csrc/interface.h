@@ -133,6 +133,9 @@ struct Adam {
   Span<float> quats, log_scales;  // optional: column `means_column` follows these shapes, see step_along_axes
   int means_column;
   float usual_log_scale;
+  // Optional, and CUDA only: a Frame with 16 coefficients, after blend_backward. Its five tensors are then the first
+  // columns, which have no gradient, and this stage does project_backward's work too.
+  void* frame;
 };
 
 struct PhotoLoss {

@@ -1,11 +1,13 @@
 """Adam (Kingma and Ba, 2015) over several columns at once. Both moments of a value share an int32, as two bfloat16."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..frame import GEOMETRY, Frame
 from ..native.backend import backend_for, span
 from ..native.buffers import roomy
 from ..native.structs import STRUCTS, packer
@@ -29,7 +31,7 @@ class AdamColumn(NamedTuple):
 
     values: Tensor  # float32 [N, ...]
     moments: Tensor  # int32, of the same shape
-    gradient: Tensor  # [rows, ...], float32, or bfloat16 on a GPU
+    gradient: Tensor | None  # [rows, ...], float32, or bfloat16 on a GPU; None for the five of a `frame`
     step: int  # of this column, from 1
     learning_rate: float
     head: int = 0  # so many values at the start of each row take `head_learning_rate`
@@ -46,11 +48,13 @@ def adam_step(
     dropped: Tensor | None = None,  # int64 [1]: counts the gradients that are not finite, which are taken as 0
     epsilon: float = 1e-15,
     views: int = 1,  # the moments age as in so many steps
+    frame: Frame
+    | None = None,  # after `splats_backward`; its tensors are the first five columns, and its rows are given
 ) -> None:
     if len(columns) > MOST_COLUMNS:
-        for part in (columns[:MOST_COLUMNS], columns[MOST_COLUMNS:]):
+        for part, own in ((columns[:MOST_COLUMNS], frame), (columns[MOST_COLUMNS:], None)):
             rows = {"touched_rows": touched_rows, "visible_index": visible_index}
-            adam_step(part, **rows, loss=loss, dropped=dropped, epsilon=epsilon, views=views)
+            adam_step(part, **rows, loss=loss, dropped=dropped, epsilon=epsilon, views=views, frame=own)
         return
     adam = STRUCTS["Adam"]()
     count = columns[0].values.shape[0]
@@ -59,13 +63,20 @@ def adam_step(
         return
     allowed_rows = given, roomy(given)  # a frame rounds its gradients' rows up
     for index, (values, moments, gradient, step, learning_rate, head, head_learning_rate, shapes) in enumerate(columns):
-        size, gradient_size = values.numel(), gradient.numel()
-        width, narrow = size // count, gradient.dtype == torch.bfloat16
-        fits = values.shape[0] == count and moments.numel() == size and gradient_size / width in allowed_rows
-        if not (fits and gradient.is_contiguous() and (gradient.is_cuda if narrow else gradient.dtype == _FLOAT)):
+        size = values.numel()
+        width, narrow = size // count, gradient is not None and gradient.dtype == torch.bfloat16
+        if gradient is None:
+            fits = (
+                frame is not None and index < len(GEOMETRY) and values.data_ptr() % 16 == moments.data_ptr() % 16 == 0
+            )
+        else:
+            fits = gradient.numel() / width in allowed_rows and gradient.is_contiguous()
+            fits &= gradient.is_cuda if narrow else gradient.dtype == _FLOAT
+        if not (fits and values.shape[0] == count and moments.numel() == size):
+            found = "no gradient" if gradient is None else f"a {gradient.dtype} gradient {list(gradient.shape)}"
             raise ValueError(
-                f"column {index} has values {list(values.shape)}, moments {list(moments.shape)} and a {gradient.dtype} "
-                f"gradient {list(gradient.shape)}; expected {count} rows, and {given} contiguous ones of gradient"
+                f"column {index} has values {list(values.shape)}, moments {list(moments.shape)} and {found}; "
+                f"expected {count} rows, and {given} contiguous ones of gradient"
             )
         if shapes is not None:
             if width != 3 or narrow or shapes.quats.shape != (count, 4) or shapes.log_scales.shape != (count, 3):
@@ -77,11 +88,14 @@ def adam_step(
             adam,
             index * _COLUMN.size,
             *(values.data_ptr(), 4 * size, moments.data_ptr(), 4 * size),
-            *(gradient.data_ptr(), (2 if narrow else 4) * gradient_size, narrow),
-            *(width, head, learning_rate / first, head_learning_rate / first, second**-0.5),
+            *((0, 0) if gradient is None else (gradient.data_ptr(), gradient.nbytes)),
+            *(narrow, width, head, learning_rate / first, head_learning_rate / first, second**-0.5),
         )
     adam.column_count, adam.rows = len(columns), given if visible_index is None else count
     adam.touched_rows, adam.visible_index, adam.loss = span(touched_rows), span(visible_index), span(loss)
     adam.dropped = span(dropped)
     adam.beta1, adam.beta2, adam.epsilon, adam.seed = BETAS[0] ** views, BETAS[1] ** views, epsilon, columns[0].step
+    adam.frame = frame and ctypes.addressof(frame.buffers.struct)
     backend_for(columns[0].values.device).run("adam", adam)
+    if frame:
+        frame.buffers.release("sums", "weight gradients")

@@ -43,6 +43,7 @@ class ShardedPass(TablePass):
         d_pose: Tensor | None = None,
         loss: Tensor | None = None,
         views: int = 1,
+        for_sparse_adam: bool = False,
     ) -> Gradients:
         """For this rank's rows, in float32: the sum over the views of the first `views` ranks, by their root.
 
@@ -65,7 +66,7 @@ class ShardedPass(TablePass):
 
         is_trained, any_pose = moments_of("means") in table, any(wanted for _, wanted in done)
         if is_trained or any_pose:
-            d_splats = exchange.to_owners(frame.by_splat(frame.splats_backward(*d_images)))
+            d_splats = exchange.to_owners(frame.by_splat(frame.splat_gradients(*d_images)))
             d_poses = torch.zeros(self._ranks.size, 4, 4, device=table.device) if any_pose else [None] * views
             statistics = table[STATISTICS] if with_statistics else None
             for view, projection in enumerate(projections):

@@ -1,5 +1,7 @@
-// Adam over the chosen rows of all columns, in one launch. Means that follow their shapes go before, in another.
+// Adam over the chosen rows of all columns, in one launch. Means that follow their shapes go before, in another; or
+// all five columns of a frame do, fused with the projection's backward.
 #include "../shared/adam.h"
+#include "../shared/gaussian_backward.h"
 #include "launch.cuh"
 #include "pieces.cuh"
 
@@ -8,12 +10,36 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kBlockPieces = 2 * kThreads;
 constexpr int kMaxColumns = sizeof(Adam::columns) / sizeof(AdamColumn);
+constexpr int kGeometryThreads = 128;
+constexpr int kCoefficients = 3 * kMaxHarmonics;
+enum GeometryColumn { kMeans, kQuats, kScales, kOpacities, kColors, kGeometryColumns };
 
 struct Plan {
   unsigned block_ends[kMaxColumns];
   int block_rows[kMaxColumns];
   bool in_fours[kMaxColumns];
 };
+
+INLINE void count_dropped(const Adam& a, unsigned dropped) {
+  if (dropped && a.dropped.data) atomicAdd(&a.dropped.as<unsigned long long>()[0], dropped);
+}
+
+// A row's kPer values from `index` on.
+template <int kPer>
+INLINE void update_piece(const Adam& a, const AdamColumn& column, int64_t row, int index, const float* gradient) {
+  const int64_t row_start = row * column.width, place = (row_start + index) / kPer;
+  auto values = column.values.as<Pack<float, kPer>>()[place];
+  auto moments = column.moments.as<Pack<uint32_t, kPer>>()[place];
+  unsigned dropped = 0;
+  UNROLL for (int i = 0; i < kPer; ++i) dropped += !is_usable(gradient[i]);
+  UNROLL for (int i = 0; i < kPer; ++i) {
+    adam_update(a, adam_rate(column, index + i), column.second_correction, uint32_t(row_start) + index + i, gradient[i],
+                values.values[i], moments.values[i]);
+  }
+  column.values.as<Pack<float, kPer>>()[place] = values;
+  column.moments.as<Pack<uint32_t, kPer>>()[place] = moments;
+  count_dropped(a, dropped);
+}
 
 template <int kPer>
 INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit, int visits) {
@@ -22,9 +48,6 @@ INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit
     const AdamVisit visit = adam_visit(a, first_visit + piece / pieces);
     if (visit.value_row < 0) continue;
     const int index = piece % pieces * kPer;
-    const int64_t row_start = visit.value_row * column.width, place = (row_start + index) / kPer;
-    auto values = column.values.as<Pack<float, kPer>>()[place];
-    auto moments = column.moments.as<Pack<uint32_t, kPer>>()[place];
     float gradient[kPer] = {};
     const int64_t gradient_place = (visit.gradient_row * column.width + index) / kPer;
     if (visit.gradient_row >= 0 && column.gradient_is_bfloat16) {
@@ -34,15 +57,7 @@ INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit
       const auto pack = column.gradient.as<Pack<float, kPer>>()[gradient_place];
       UNROLL for (int i = 0; i < kPer; ++i) gradient[i] = pack.values[i];
     }
-    unsigned dropped = 0;
-    UNROLL for (int i = 0; i < kPer; ++i) dropped += !is_usable(gradient[i]);
-    UNROLL for (int i = 0; i < kPer; ++i) {
-      adam_update(a, adam_rate(column, index + i), column.second_correction, uint32_t(row_start) + index + i,
-                  gradient[i], values.values[i], moments.values[i]);
-    }
-    column.values.as<Pack<float, kPer>>()[place] = values;
-    column.moments.as<Pack<uint32_t, kPer>>()[place] = moments;
-    if (dropped && a.dropped.data) atomicAdd(&a.dropped.as<unsigned long long>()[0], dropped);
+    update_piece<kPer>(a, column, visit.value_row, index, gradient);
   }
 }
 
@@ -61,8 +76,56 @@ __global__ void __launch_bounds__(kThreads)
 __global__ void __launch_bounds__(kThreads) means_adam_kernel(const __grid_constant__ Adam a) {
   const int index = blockIdx.x * kThreads + threadIdx.x;
   const AdamVisit visit = index < a.rows ? adam_visit(a, index) : AdamVisit{-1, -1};
-  const int dropped = visit.value_row < 0 ? 0 : step_along_axes(a, a.columns[a.means_column], visit);
-  if (dropped && a.dropped.data) atomicAdd(&a.dropped.as<unsigned long long>()[0], dropped);
+  if (visit.value_row >= 0) count_dropped(a, step_along_axes(a, a.columns[a.means_column], visit));
+}
+
+INLINE void update_vec3(const Adam& a, const AdamColumn& column, int row, Vec3 given) {
+  const float gradient[3] = {given.x, given.y, given.z};
+  UNROLL for (int i = 0; i < 3; ++i) update_piece<1>(a, column, row, i, gradient + i);
+}
+
+// The moments are wanted only after the gradient, which takes long enough for them to reach the cache.
+INLINE void prefetch_moments(const Adam& a, int64_t row) {
+  const auto prefetch = [&](const AdamColumn& column, int index) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(&column.moments[row * column.width + index]));
+  };
+  UNROLL for (int c = 0; c < kColors; ++c) prefetch(a.columns[c], 0);
+  UNROLL for (int index = 0; index < kCoefficients; index += 16) prefetch(a.columns[kColors], index);
+}
+
+// A thread owns a visible Gaussian, from its splat's gradient to its new shape. Shared memory holds the gradients of
+// the colours' coefficients, which a warp then applies together, so that neighbouring lanes move neighbouring values.
+__global__ void __launch_bounds__(kGeometryThreads, 5)
+    geometry_adam_kernel(const __grid_constant__ Frame f, const __grid_constant__ Adam a) {
+  __shared__ float d_colors[kGeometryThreads][kCoefficients + 1];
+  const int visible_index = blockIdx.x * kGeometryThreads + threadIdx.x, lane = threadIdx.x % 32;
+  const int row = visible_index < f.visible ? int(adam_visit(a, visible_index).value_row) : -1;
+  if (row >= 0) prefetch_moments(a, row);
+
+  const auto shade = [&](int own_row, Vec3 mean, Vec3 d_color) {
+    return harmonics_gradient(f, own_row, mean, d_color, [&](const float (&d)[kCoefficients]) {
+      UNROLL for (int i = 0; i < kCoefficients; ++i) d_colors[threadIdx.x][i] = d[i];
+    });
+  };
+  GeometryGradient d;
+  if (visible_index < f.visible && gaussian_gradient(f, visible_index, shade, d) && row >= 0) {
+    if (a.quats.data) {
+      count_dropped(a, step_along_axes(a, a.columns[kMeans], row, d.mean));
+    } else {
+      update_vec3(a, a.columns[kMeans], row, d.mean);
+    }
+    update_piece<4>(a, a.columns[kQuats], row, 0, d.quat);
+    update_vec3(a, a.columns[kScales], row, d.scales);
+    update_piece<1>(a, a.columns[kOpacities], row, 0, &d.opacity);
+  }
+  __syncwarp();
+#pragma unroll 2
+  for (int first = 4 * lane; first < 32 * kCoefficients; first += 4 * 32) {
+    const int owner = first / kCoefficients, index = first % kCoefficients;
+    const int owners_row = __shfl_sync(kAllLanes, row, owner);
+    const float* gradient = &d_colors[threadIdx.x - lane + owner][index];
+    if (owners_row >= 0) update_piece<4>(a, a.columns[kColors], owners_row, index, gradient);
+  }
 }
 
 }  // namespace
@@ -77,10 +140,14 @@ const char* adam(Adam* a, Launch* launch) {
                                   uintptr_t(column.gradient.data);
       plan.in_fours[c] = column.width % 4 == 0 && addresses % 16 == 0;
       plan.block_rows[c] = max(1, kBlockPieces / (column.width / (plan.in_fours[c] ? 4 : 1)));
-      const bool goes_before = a->quats.data && c == a->means_column;
+      const bool goes_before = a->frame ? c < kGeometryColumns : a->quats.data && c == a->means_column;
       plan.block_ends[c] = blocks += goes_before ? 0 : blocks_for(a->rows, plan.block_rows[c]);
     }
-    if (a->quats.data && a->rows) means_adam_kernel<<<blocks_for(a->rows, kThreads), kThreads, 0, stream>>>(*a);
+    if (const Frame* f = static_cast<const Frame*>(a->frame)) {
+      geometry_adam_kernel<<<blocks_for(f->visible, kGeometryThreads), kGeometryThreads, 0, stream>>>(*f, *a);
+    } else if (a->quats.data && a->rows) {
+      means_adam_kernel<<<blocks_for(a->rows, kThreads), kThreads, 0, stream>>>(*a);
+    }
     if (blocks) adam_kernel<<<blocks, kThreads, 0, stream>>>(*a, plan);
   });
 }

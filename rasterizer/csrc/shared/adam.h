@@ -48,11 +48,9 @@ INLINE void adam_update(const Adam& a, float rate, float second_correction, uint
 
 // Moves a mean by Adam along its Gaussian's own axes, in which its moments are kept. A larger Gaussian takes longer
 // steps, and they are shorter across a thin axis, where the loss is steep. Returns how many gradients were not usable.
-INLINE int step_along_axes(const Adam& a, const AdamColumn& column, AdamVisit visit) {
-  const int64_t row = visit.value_row;
+INLINE int step_along_axes(const Adam& a, const AdamColumn& column, int64_t row, Vec3 given) {
   const float* q = a.quats.at(4 * row, 4);
   const Vec3 logs = load_vec3(a.log_scales, row), v = vec3(q + 1);
-  const Vec3 given = visit.gradient_row < 0 ? Vec3{} : load_vec3(column.gradient.as<float>(), visit.gradient_row);
   const float scale = 2.0f / (q[0] * q[0] + dot(v, v)), longest = greater(greater(logs.x, logs.y), logs.z);
   if (!is_finite(scale) || !is_finite(v) || !is_finite(logs)) return 0;  // the rasterizer culls such a Gaussian
   const auto turned = [&](Vec3 u, float w) { return u + scale * (w * cross(v, u) + cross(v, cross(v, u))); };
@@ -69,4 +67,9 @@ INLINE int step_along_axes(const Adam& a, const AdamColumn& column, AdamVisit vi
   }
   store_vec3(column.values, row, load_vec3(column.values, row) + turned(vec3(steps), q[0]));
   return 3 - usable[0] - usable[1] - usable[2];
+}
+
+INLINE int step_along_axes(const Adam& a, const AdamColumn& column, AdamVisit visit) {
+  const Vec3 given = visit.gradient_row < 0 ? Vec3{} : load_vec3(column.gradient.as<float>(), visit.gradient_row);
+  return step_along_axes(a, column, visit.value_row, given);
 }
