@@ -35,7 +35,7 @@ def open_scene(
     A video or a folder of bare photos takes the poses of `run`, if that was trained on it. Otherwise its poses are
     solved on first use, on `device`; or it is refused, if a run is given and not `may_solve`.
     """
-    path, notes, source = _locate(settings), [], None
+    path, notes, source_path = _locate(settings), [], None
     with reading(path):
         if settings.name and settings.images in USUAL_PHOTO_FOLDERS and not (path / settings.images).exists():
             # The user's own copy of a named scene need not have the public archive's folders.
@@ -47,10 +47,11 @@ def open_scene(
             source = Source(path, settings.images, settings.masks)
             root, settings = _solved(source, settings, device, run, may_solve, before_solving)
             root, reconstruction = read_reconstruction(root, None)
+            source_path = source.path
             notes.append(f"poses were solved from {source.path}")
         reconstruction.notes[:0] = notes
         reconstruction.warnings += read_warnings(reconstruction.source)
-        return replace(_capture_of(root, reconstruction, settings), source=source and source.path)
+        return replace(_capture_of(root, reconstruction, settings), source=source_path)
 
 
 def _locate(settings: SceneSettings) -> Path:

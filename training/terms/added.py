@@ -32,7 +32,7 @@ class AddedTerms(torch.nn.Module):
         has_depth_term: bool,
     ) -> None:
         super().__init__()
-        self._placement, uses = placement, Counter(_TAKEN_NAMES, depth=has_depth_term)
+        self._placement, uses = placement, Counter(_TAKEN_NAMES + ("depth",) * has_depth_term)
         for term in terms:
             name = re.sub(r"\W", "_", term.name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(term).__name__).lower())
             uses[name] += 1
