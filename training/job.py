@@ -251,7 +251,9 @@ class Job:
         save_features(self._folder, self._trainer.step, whole, self._palette, self._data.teacher, storage)
 
     def _show(self, most_views: int, palette: FeaturePalette | None = None) -> dict[str, Any]:
-        model, targets = self._placement.renderable(self._trainer.model()), self._data.targets
+        own = self._trainer.model()
+        # Until features join, the teacher may not have written its targets.
+        model, targets = self._placement.renderable(own), None if own.features is None else self._data.targets
         views, gains_of, by_view = self._data.capture.test_views, self._trainer.refinement.gains, []
         for view, at_once in self._ranks.batched(views[:: len(views) // (most_views + 1) + 1]):
             scores = score_view(model, view, targets, gains=gains_of(view))

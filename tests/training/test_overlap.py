@@ -31,6 +31,7 @@ def teach(monkeypatch, tmp_path, device):
 
         monkeypatch.setattr("teachers.target_set.load_teacher", lambda *_: teacher)
         monkeypatch.setattr("training.training_data.OVERLAPPING_DEVICES", ("cpu", "cuda") if overlap else ())
+        monkeypatch.setattr("training.job.LEAST_PREVIEW_SECONDS", 0)  # as in a long run
         monkeypatch.setattr("teachers.cache.cache_folder", lambda: tmp_path / f"cache {overlap}")
         return f"{KEYS} teacher.batch_size=1 device={device}"
 
