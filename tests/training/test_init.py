@@ -66,7 +66,7 @@ def test_a_real_splatfacto_frame_is_undone(run, metrics_of, test_data):
         assert metrics_of(run(keys, name, path=case, short=False))["psnr"] == pytest.approx(19.19, abs=0.05)
 
 
-def test_views_without_the_model_or_without_a_mask_do_not_stop_the_run(run, trained, capture, metrics_of, tmp_path):
+def test_views_without_the_model_or_without_a_mask_do_not_stop_the_run(run, trained, capture, tmp_path):
     root = shutil.copytree(capture, tmp_path / "capture")
     images = root / "sparse/0/images.txt"
     images.write_text(re.sub(r"\S+( 1 0003\.png)", r"-3\1", images.read_text()))  # the model lies behind this camera
@@ -77,4 +77,4 @@ def test_views_without_the_model_or_without_a_mask_do_not_stop_the_run(run, trai
         np.save(root / f"language_features/{index:04}_f.npy", np.ones((ids.max() + 1, 8)))
     write_ply(tmp_path / "model.ply", trained[0])
     folder = run(f"init={tmp_path}/model.ply teacher=langsplat iterations=12", path=root)
-    assert metrics_of(folder)["objects"] == 1
+    assert open_run(folder, torch.device("cpu")).model.objects.members.all(dim=1).sum() == 1  # the one mask's
