@@ -13,7 +13,8 @@ class BudgetStrategy(Strategy):
       the count rises linearly to `budget` over the first `grow_until` of the rounds.
 
     `opacity_reg` fades out the Gaussians that the photos do not need, which frees their part of the budget. `scale_reg`
-    keeps the rest from covering more pixels than they need, which is what a step costs.
+    keeps the rest from covering more pixels than they need, which is what a step costs. It costs quality where each
+    photo comes up very often, so the plan weakens it there.
 
         python train.py -m densify.budget=500000 densify.opacity_reg=0.005,0.015
     """
