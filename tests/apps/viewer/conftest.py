@@ -118,13 +118,20 @@ class Tab:
     def choose(self, menu, entry):
         self.page.get_by_role("combobox", name=menu).click()
         self.page.get_by_role("option", name=entry).click()
+        self._let_messages_go()
 
     def ask(self, phrase):
         box = self.page.get_by_role("textbox").first
-        for _ in range(2):  # of its messages within 50 ms, viser sends only the first and the last
-            self.page.evaluate("new Promise((done) => setTimeout(done, 60))")
+        self._let_messages_go()
         box.fill(phrase)
+        self._let_messages_go()
         box.press("Enter")
+        self._let_messages_go()
+
+    def _let_messages_go(self):
+        """Of its messages within 50 ms, viser sends only the first and the last."""
+        for _ in range(2):
+            self.page.evaluate("new Promise((done) => setTimeout(done, 60))")
 
 
 @pytest.fixture(scope="module")  # while Playwright runs, no other test can start an event loop

@@ -31,6 +31,7 @@ def test_things_are_picked_combined_moved_saved_and_there_again(start, open_tab,
     drag_the_red_teapot_up(tab, red)
 
     tab.ask("#1")
+    tab.says("teapot #1: 150 Gaussians")
     tab.press("Hide")
     tab.says("2 unsaved edits")
     tab.page.get_by_text("Name", exact=True).locator("xpath=following::input[1]").fill("My scene")
