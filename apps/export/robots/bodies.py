@@ -39,8 +39,8 @@ class Body:
 def bodies_of(pieces: Sequence[Piece], floors: Collection[int], loose: Collection[int]) -> list[Body]:
     """`floors` and `loose` are ids: of what the floor's plane stands for, and of the things that do not hang."""
     bodies, small = {}, {}
-    for piece in pieces:
-        points, normals = _solid_part(piece)
+    # All of PyTorch's work first. Taken in turns, its threads and NumPy's spin on each other's cores.
+    for piece, (points, normals) in zip(pieces, list(map(_solid_part, pieces)), strict=True):
         most = round(len(points) ** 0.5 * _PARTS[piece.id < 0]) + 1
         hulls = [] if piece.id in floors else convex_parts(points, normals, piece.surface.voxel, most)
         bodies[piece.id] = Body(piece, hulls)
