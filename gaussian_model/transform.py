@@ -50,8 +50,8 @@ def moved(model: GaussianModel, rows: Tensor, similarity: Tensor) -> GaussianMod
     return replace(model, **columns)
 
 
-def _quaternion_rotation(rotation: Tensor) -> Tensor:
-    """[4, 4]: multiplies a quaternion from the left by the rotation's."""
+def quaternion_of(rotation: Tensor) -> list[float]:
+    """w, x, y and z, from a matrix [3, 3]."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
     products = [  # four times the quaternion's outer product with itself
         [1 + xx + yy + zz, zy - yz, xz - zx, yx - xy],
@@ -60,7 +60,12 @@ def _quaternion_rotation(rotation: Tensor) -> Tensor:
         [yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz],
     ]
     longest = max(products, key=lambda row: math.hypot(*row))
-    w, x, y, z = (part / math.hypot(*longest) for part in longest)
+    return [part / math.hypot(*longest) for part in longest]
+
+
+def _quaternion_rotation(rotation: Tensor) -> Tensor:
+    """[4, 4]: multiplies a quaternion from the left by the rotation's."""
+    w, x, y, z = quaternion_of(rotation)
     return rotation.new_tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
 
 

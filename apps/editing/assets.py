@@ -10,8 +10,7 @@ from torch import Tensor
 
 from apps.editing.crops import ring_about
 from apps.editing.motion import box_of
-from apps.rendering.sequence import PATH_FILE
-from apps.rendering.settings import RenderSettings
+from apps.rendering.settings import PATH_FILE, RenderSettings
 from apps.rendering.strips import render_strips
 from gaussian_model.transform import transformed
 from rasterizer import Camera

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from apps.editing.neighbourhood import Neighbourhood, thinned
@@ -14,6 +11,7 @@ from apps.editing.silhouettes import inside_silhouettes
 from apps.editing.survey import REACH
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
+from utils.connected_components import connected_components
 from utils.nearest_neighbours import neighbours
 from utils.sum_by import sum_by
 
@@ -92,11 +90,11 @@ def _groups(near: Neighbourhood, rows: Tensor) -> Tensor:
     nodes = thinned(torch.arange(len(rows)), _MOST_NODES)
     distances, nearest = neighbours(near.means[nodes], near.means[nodes], _NEIGHBOURS + 1)
     is_link = (distances <= distances[:, -1][nearest]) & rows[nodes][:, None] & rows[nodes][nearest]
-    ends = is_link.nonzero()[:, 0].numpy(), nearest[is_link].numpy()
-    groups = connected_components(coo_matrix((np.ones(len(ends[0])), ends), (len(nodes),) * 2), directed=False)[1]
+    links = torch.stack([is_link.nonzero()[:, 0], nearest[is_link]], dim=1)
+    groups = connected_components(links.to(near.survey.near.device), len(nodes)).cpu()
     if len(nodes) < len(rows) and (kept := rows[nodes]).any():
-        return torch.from_numpy(groups).long()[kept][neighbours(near.means[nodes[kept]], near.means, 1)[1][:, 0]]
-    return torch.from_numpy(groups).long() if len(nodes) == len(rows) else torch.zeros(len(rows), dtype=torch.int64)
+        return groups[kept][neighbours(near.means[nodes[kept]], near.means, 1)[1][:, 0]]
+    return groups if len(nodes) == len(rows) else torch.zeros(len(rows), dtype=torch.int64)
 
 
 def _identity(objects: ObjectTable, rows: Tensor, thing: Tensor) -> tuple[int | None, bool]:

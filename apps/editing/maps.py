@@ -33,6 +33,16 @@ def dilate(mask: Tensor, texels: float) -> Tensor:
     return distances_to(mask) <= texels if texels >= 0 else distances_to(~mask) > -texels
 
 
+def components(mask: Tensor) -> Tensor:
+    """int64 [H, W]: 0 outside it, and from 1 up for the parts that are joined by their sides."""
+    return torch.from_numpy(cv2.connectedComponents(mask.numpy().astype(np.uint8), connectivity=4)[1]).long()
+
+
+def without_holes(mask: Tensor) -> Tensor:
+    outside = components(F.pad(~mask, (1, 1, 1, 1), value=True))
+    return (outside != outside[0, 0])[1:-1, 1:-1]
+
+
 def hull_of(mask: Tensor) -> Tensor:
     hull = np.zeros(mask.shape, np.uint8)
     if mask.any():

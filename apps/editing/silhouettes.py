@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import torch
-from scipy.ndimage import binary_fill_holes
 from torch import Tensor
 
 from apps.editing.crops import cropped
-from apps.editing.maps import dilate
+from apps.editing.maps import dilate, without_holes
 from apps.editing.neighbourhood import Neighbourhood
 from gaussian_model.model import GaussianModel
 from semantics.blend import gather
@@ -34,7 +33,7 @@ def inside_silhouettes(
         crack_px = CRACK * near.spacing * camera.fx / float((camera.center - near.survey.center).norm())
         radius = min(max(crack_px, 1.5), 12)
         mask = dilate(dilate((own.render(camera).alpha > OPAQUE).cpu(), radius), -radius / 2)
-        mask = torch.from_numpy(binary_fill_holes(mask.numpy())) if solid else mask
+        mask = without_holes(mask) if solid else mask
         sums += gather(others, torch.stack([mask, torch.ones_like(mask)], dim=-1).to(sums), camera)
     fractions[asked] = (sums[:, 0] / sums[:, 1].clamp_min(1e-6)).cpu()
     return fractions

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from scipy.spatial import cKDTree
 from torch import Tensor
 
 from apps.editing.crops import cropped, facing, ring_about, spread_out
@@ -15,6 +13,7 @@ from rasterizer import Camera
 from semantics.blend import gather
 from semantics.objects.boxes import surface_points
 from utils.connected_components import connected_components
+from utils.nearest_neighbours import neighbours
 
 VIEWS = 12
 REACH = 1.1  # of the thing's diagonal, from its centre: its surroundings
@@ -53,20 +52,21 @@ class Survey:
 def separate_things(model: GaussianModel, rows: Tensor) -> list[Tensor]:
     """The selection as bool [N] for each group that stands apart, largest first. Strays go with the nearest."""
     indices = rows.nonzero()[:, 0]
-    means = model.means[indices].nan_to_num(0, 0, 0).cpu().numpy()
+    means = model.means[indices].nan_to_num(0, 0, 0).cpu()
     sample = means[:: len(means) // 1500 + 1]
-    low, high = np.quantile(sample, [0.02, 0.98], axis=0)
-    tree, gap = cKDTree(sample), APART * float(np.linalg.norm(high - low))
-    gap = max(gap, 2.5 * float(np.median(tree.query(sample, [4])[0])))
-    sample = sample[tree.query_ball_point(sample, gap / 2, return_length=True) >= len(sample) // 150]  # less the fog
-    pairs = cKDTree(sample).query_pairs(gap, output_type="ndarray")
-    groups = connected_components(torch.from_numpy(pairs), len(sample)).numpy()
-    sizes = np.bincount(groups)
-    large = np.argsort(-sizes, kind="stable")[: min(MOST_THINGS, (sizes >= LEAST_THING * len(sample)).sum())]
+    low, high = sample.quantile(torch.tensor([0.02, 0.98]), dim=0)
+    gap = max(APART * float((high - low).norm()), 2.5 * float(neighbours(sample, sample, [4])[0].median()))
+    distances = torch.cdist(sample.double(), sample.double())
+    is_dense = (distances <= gap / 2).sum(dim=1) >= len(sample) // 150  # less the fog
+    sample, pairs = sample[is_dense], (distances <= gap)[is_dense][:, is_dense].triu(1).nonzero()
+    groups = connected_components(pairs.to(rows.device), len(sample)).cpu()
+    sizes = groups.bincount()
+    large = sizes.argsort(descending=True, stable=True)[:MOST_THINGS]
+    large = large[sizes[large] >= LEAST_THING * len(sample)]
     if len(large) < 2:
         return [rows]
-    kept = np.isin(groups, large)
-    owners = torch.from_numpy(groups[kept][cKDTree(sample[kept]).query(means, workers=-1)[1]]).to(rows.device)
+    kept = torch.isin(groups, large)
+    owners = groups[kept][neighbours(sample[kept], means, 1)[1][:, 0]].to(rows.device)
     return [torch.zeros_like(rows).index_fill_(0, indices[owners == int(group)], True) for group in large]
 
 

@@ -22,7 +22,7 @@ def export_run(
 
         return export_for_robots(run, settings, inputs)
     if settings.is_map:
-        from apps.export.maps.export_map import export_map  # whose libraries take a second to import
+        from apps.export.maps.export_map import export_map
 
         return export_map(run, settings, inputs, chosen)
     if not settings.uses_device:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from apps.rendering.fast_png import png_rows, save_png_rows
 from apps.rendering.frame_writers import frame_writers, write_npy
 from apps.rendering.frames import FramePainter
-from apps.rendering.settings import PANELS, RenderSettings
+from apps.rendering.settings import PANELS, PATH_FILE, RenderSettings
 from apps.rendering.shots import SPLITS, plan_shots
 from apps.rendering.video import video_frame, video_size, write_video
 from runs.cameras_file import write_cameras
@@ -21,7 +21,6 @@ from utils.user_error import UserError
 
 RENDERS_FOLDER = "renders"
 VIDEO_FILE = "video.mp4"
-PATH_FILE = "path.json"
 _PATH_FPS = 30
 _SPLIT_FPS = 4
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from utils.user_error import UserError
 
+PATH_FILE = "path.json"
 PANELS = ("rgb", "features", "depth")
 RAW_MAPS = ("features", "depth", "alpha")
 

@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from apps.editing.fill.chart import SIDE, Chart
 from apps.editing.fill.ground import Ground
 from apps.editing.maps import dilate
 from gaussian_model.model import SH_DC, GaussianModel
+from gaussian_model.transform import quaternion_of
 from utils.nearest_neighbours import neighbours
 
 MOST_DISCS = 12_000
@@ -54,7 +54,7 @@ def cover(chart: Chart, ground: Ground, model: GaussianModel) -> tuple[GaussianM
     new.log_scales[:count].clamp_(max=math.log(LONGEST_COPY * side * chart.texel))
     width = DISC_WIDTH * step * chart.texel
     new.means[count:] = (chart.points[v, u] - min(plane.thickness, 2 * chart.texel) * plane.normal).to(new.means)
-    new.quats[count:] = new.quats.new_tensor(Rotation.from_matrix(chart.axes.T.numpy()).as_quat()[[3, 0, 1, 2]])
+    new.quats[count:] = new.quats.new_tensor(quaternion_of(chart.axes.T))
     new.log_scales[count:] = new.log_scales.new_tensor([width, width, width / 10]).log()
     new.opacity_logits[count:] = DISC_LOGIT
     new.sh[count:] = 0

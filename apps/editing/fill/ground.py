@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from scipy.ndimage import binary_fill_holes, label
 from torch import Tensor
 
 from apps.editing.fill.chart import SIDE, Chart, ChartView
 from apps.editing.fill.occluder import Occluder
 from apps.editing.fill.patches import Quilt, quilt
 from apps.editing.fill.shadow import levelled, light_left
-from apps.editing.maps import dilate, distances_to, hull_of, smoothed
+from apps.editing.maps import components, dilate, distances_to, hull_of, smoothed, without_holes
 from apps.editing.neighbourhood import thinned
 from apps.editing.planes import LAYER
 from gaussian_model.model import GaussianModel
@@ -126,7 +125,7 @@ def _footprint(chart: Chart, occluder: Occluder) -> Tensor:
 
 def _tidied(mask: Tensor) -> Tensor:
     """Without specks, cracks and islands."""
-    parts = torch.from_numpy(label(binary_fill_holes(dilate(dilate(dilate(mask, -1), 4), -3).numpy()))[0]).long()
+    parts = components(without_holes(dilate(dilate(dilate(mask, -1), 4), -3)))
     sizes = parts[parts > 0].bincount(minlength=1)
     return (sizes >= max(_LEAST_HOLE, int(sizes.max()) // 8))[parts]
 

@@ -6,13 +6,12 @@ light less some of each. A dark pattern or a neighbour's shadow has none of thos
 
 import math
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.optimize import nnls
 from torch import Tensor
 
 from apps.editing.fill.chart import COARSE, SIDE, Chart
+from apps.editing.fill.least_squares import non_negative_solution
 from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import blurred, resized, smoothed
 from apps.editing.neighbourhood import thinned
@@ -101,8 +100,7 @@ def _fitted(shapes: Tensor, places: Tensor, linear: Tensor) -> Tensor:
 
 
 def _least_squares(design: Tensor, values: Tensor, weights: Tensor) -> Tensor:
-    """With no negative unknown. The samples are first reduced to a square system."""
+    """With no negative unknown."""
     weighted = design.T * (weights / weights.sum())
-    factor = torch.linalg.cholesky(weighted @ design + 1e-5 * torch.eye(design.shape[1]))
-    target = torch.linalg.solve_triangular(factor, (weighted @ values)[:, None], upper=False)[:, 0]
-    return torch.from_numpy(np.asarray(nnls(factor.T.numpy(), target.numpy(), maxiter=100 * len(target))[0]))
+    gram = weighted @ design + 1e-5 * torch.eye(design.shape[1])
+    return torch.from_numpy(non_negative_solution(gram.numpy(), (weighted @ values).numpy()))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from runs.run import Run
@@ -13,7 +12,7 @@ from semantics.index import SceneIndex
 from semantics.objects.catalog import SceneObject
 from semantics.select import select
 from semantics.selection import Selection
-from utils.thread_map import thread_count
+from utils.nearest_neighbours import neighbours
 from utils.user_error import UserError
 
 _VOTERS = 8
@@ -64,13 +63,12 @@ def label_vertices(run: Run, subject: Subject, vertices: np.ndarray) -> VertexLa
         shows = (table.weights > 0) & run.model.means.isfinite().all(dim=1)
         if subject.rows is not None:
             shows &= subject.ids >= 0
-        tree = KDTree(run.model.means[shows].cpu().numpy(), balanced_tree=False, compact_nodes=False)
-        weights, own, ranks = table.weights[shows].sqrt(), subject.ids[shows], list(range(1, min(_VOTERS, tree.n) + 1))
+        weights, own = table.weights[shows].sqrt(), subject.ids[shows]
+        found = neighbours(run.model.means[shows].cpu(), torch.from_numpy(vertices), min(_VOTERS, len(own)))
         for start in range(0, len(vertices), _VERTICES_PER_PASS):
             some = slice(start, start + _VERTICES_PER_PASS)
-            found = tree.query(vertices[some], ranks, workers=thread_count())
-            distances, near = (torch.from_numpy(part).to(own.device) for part in found)
-            choices, votes = own[near], (weights[near] / (distances + distances[:, :1] + 1e-30)).float()
+            distances, near = (part[some].to(own.device) for part in found)
+            choices, votes = own[near], weights[near] / (distances + distances[:, :1] + 1e-30)
             totals = ((choices[:, :, None] == choices[:, None]) * votes[:, None]).sum(dim=2)
             ids[some] = choices.gather(1, totals.argmax(dim=1, keepdim=True))[:, 0].cpu().numpy()
     words = sorted({name for name in subject.names.values() if name})
