@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from rasterizer import Camera
@@ -97,16 +98,16 @@ def _gains(stored: Any) -> tuple[float, ...]:
     return gains
 
 
+@np.errstate(all="ignore")
 def _camera(entry: dict[str, Any]) -> Camera:
-    rotation = torch.tensor(entry["rotation"], dtype=torch.float64)
-    position = torch.tensor(entry["position"], dtype=torch.float64)
+    rotation, position = (np.array(entry[key], np.float64) for key in ("rotation", "position"))
     if rotation.shape != (3, 3) or position.shape != (3,):
         raise ValueError("rotation must be 3 rows of 3 numbers, and position 3 numbers")
-    if not (rotation @ rotation.T - torch.eye(3)).abs().max() < _ROTATION_TOLERANCE or rotation.det() < 0:
+    if not np.abs(rotation @ rotation.T - np.eye(3)).max() < _ROTATION_TOLERANCE or np.linalg.det(rotation) < 0:
         raise ValueError("its rotation is scaled, sheared or mirrored")
-    world_to_camera = torch.eye(4, dtype=torch.float64)
-    world_to_camera[:3, :3] = rotation.inverse()
+    world_to_camera = np.eye(4)
+    world_to_camera[:3, :3] = np.linalg.inv(rotation)
     world_to_camera[:3, 3] = -world_to_camera[:3, :3] @ position
     width, height = (whole_number(entry[side]) or entry[side] for side in ("width", "height"))
     cx, cy = entry.get("cx", width / 2), entry.get("cy", height / 2)
-    return Camera(world_to_camera, entry["fx"], entry["fy"], cx, cy, width, height)
+    return Camera(torch.from_numpy(world_to_camera), entry["fx"], entry["fy"], cx, cy, width, height)

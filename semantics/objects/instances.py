@@ -23,6 +23,8 @@ def find_instances(
         return ()
     rest = shown & ~catalog.members[things].any(dim=0)
     numbers = torch.cat([things, _fragments(catalog, rest, settings)]) if rest.any() else things
+    if len(numbers) == 1:
+        return (catalog.instance(numbers.tolist(), selected),)
     is_thing = torch.arange(len(numbers), device=numbers.device) < len(things)
     fits, areas, looks = fits[numbers], catalog.areas[numbers], catalog.table.pooled[catalog.ids[numbers]]
     is_like = (looks @ looks.T > settings.twin_cosine) & (areas[:, None] > settings.twin_areas * areas)

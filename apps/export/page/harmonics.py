@@ -2,7 +2,9 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
@@ -35,17 +37,14 @@ def pack_harmonics(sh: Tensor, room_bytes: float, degree: int | None = None) -> 
     top = degree_of(sh) if degree is None else min(degree, degree_of(sh))
     for tried in range(top, 0, -1):
         rows = (sh[:, 1 : (tried + 1) ** 2] @ COLOR_AXES.T.to(sh)).flatten(1).T.contiguous()
-        packed = _packed(rows, tried, STEPS[-1])
-        if len(packed.text) <= room_bytes:
-            return _finest_within(room_bytes, rows, tried)
-        if degree is not None:
-            return packed
+        packed = cache(partial(_packed, rows, tried))
+        if degree is not None or len(packed(STEPS[-1]).text) <= room_bytes:
+            return _finest_within(room_bytes, packed)
     return PackedHarmonics(0, 0.0, "")
 
 
-def _finest_within(room_bytes: float, rows: Tensor, degree: int) -> PackedHarmonics:
-    index = bisect_left(STEPS[:-1], True, key=lambda step: len(_packed(rows, degree, step).text) <= room_bytes)
-    return _packed(rows, degree, STEPS[index])
+def _finest_within(room_bytes: float, packed: Callable[[float], PackedHarmonics]) -> PackedHarmonics:
+    return packed(STEPS[bisect_left(STEPS[:-1], True, key=lambda step: len(packed(step).text) <= room_bytes)])
 
 
 def _packed(rows: Tensor, degree: int, step: float) -> PackedHarmonics:

@@ -71,13 +71,13 @@ def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, star
     if room is not None:
         tried = sorted({*tried, *roominess.topk(min(4, len(roominess))).indices.tolist()})
 
-    superpoints, means, details, fills, sums = answers.superpoints.cpu(), run.model.means.cpu(), [], [], []
+    means, details, fills, sums = run.model.means, [], [], []
     for index in tried:
         in_middle, angles = _weights(run, layout.cameras[index])
         details.append(float(in_middle.sqrt().sum()))  # the root favours many Gaussians over a wall or a floater
         fills.append(float(in_middle.sum()))
         rows, eye = angles.nonzero()[:, 0], means.new_tensor(layout.centers[index] - run.model.origin)
-        sums.append(sums_in_view(superpoints[rows], means[rows] - eye, angles[rows], len(answers.examples)))
+        sums.append(sums_in_view(answers.superpoints[rows], means[rows] - eye, angles[rows], len(answers.examples)))
 
     best = int((torch.tensor(details) * roominess[tried] ** 3).argmax())
     opening, is_asset = start or layout.cameras[tried[best]], fills[best] < LEAST_FILLED
@@ -108,18 +108,18 @@ def _ball_about_subject(layout: Layout, points: np.ndarray) -> Walkway | None:
 
 
 def _weights(run: Run, camera: Camera) -> Tensor:
-    """[2, N] on the CPU: how much of the picture's middle each Gaussian makes, up to 1 in all; and its solid angle."""
+    """[2, N]: how much of the picture's middle each Gaussian makes, up to 1 in all; and its solid angle."""
     small = camera.with_long_side(TRIAL_SIDE_PX)
     y, x = (((torch.arange(side) + 0.5) / side - 0.5) / _MIDDLE for side in (small.height, small.width))
     window = (-0.5 * (y[:, None].square() + x.square())).exp()
     maps = torch.stack([window / window.sum(), torch.full_like(window, 1 / (small.fx * small.fy))], dim=2)
-    return gather(run.model, maps.to(run.model.means), small).clamp_min(0).T.cpu()
+    return gather(run.model, maps.to(run.model.means), small).clamp_min(0).T
 
 
 def _point_ahead(run: Run, camera: Camera, usual_depth: float) -> np.ndarray:
     """On the camera's axis, at the median depth of what it shows."""
     eye, forward, depth = camera.center.double(), camera.world_to_camera[2, :3].double(), usual_depth
-    if (shown := (weights := _weights(run, camera)[0]) > 0).any():
+    if (shown := (weights := _weights(run, camera)[0].cpu()) > 0).any():
         depths, order = ((run.model.means.cpu()[shown] + (eye.new_tensor(run.model.origin) - eye)) @ forward).sort()
         depth = float(depths[(weights[shown][order].cumsum(dim=0) < weights.sum() / 2).sum()])
     return (eye + depth * forward).numpy()

@@ -23,13 +23,14 @@ class Visits:
 
 
 def sums_in_view(superpoints: Tensor, rays: Tensor, angles: Tensor, count: int) -> Tensor:
-    """[count, 6] over each superpoint's solid angle: of 1, the distance, its square, and the direction.
+    """[count, 6] on the CPU, over each superpoint's solid angle: of 1, the distance, its square, and the direction.
 
     `rays` [M, 3] go from the eye to Gaussians, of which `angles` [M] show.
     """
     distances = rays.norm(dim=1, keepdim=True)
     values = torch.cat([torch.ones_like(distances), distances, distances.square(), F.normalize(rays, dim=1)], dim=1)
-    return values.new_zeros(count, 6).index_add_(0, superpoints, angles[:, None] * values)
+    weighted = (angles[:, None] * values).double()  # a GPU adds in any order, which float64 hides from float32
+    return weighted.new_zeros(count, 6).index_add_(0, superpoints, weighted).float().cpu()
 
 
 def find_visits(answers: PageAnswers, eyes: np.ndarray, sums: Tensor, roominess: Tensor) -> Visits:
