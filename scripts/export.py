@@ -11,7 +11,6 @@ python scripts/export.py run=DIR format=mjcf output=MODEL scale=0.25
 python scripts/export.py run=DIR format=original output=DIR2
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 from configs.export_schema import ExportConfig
@@ -22,8 +21,7 @@ def main(config: ExportConfig) -> None:
     from apps.export.export_run import export_run
     from feature3dgs.cli.chosen_run import open_chosen_run
 
-    keys = config if config.uses_device else replace(config, device="cpu")
-    run = open_chosen_run(keys, with_features=config.uses_features)
+    run = open_chosen_run(config, with_features=config.uses_features)
     inputs = [Path(given).expanduser() for given in (config.run, config.labels) if given]
     print(f"Wrote {export_run(run, config, inputs)}")
 

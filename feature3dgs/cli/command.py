@@ -113,11 +113,21 @@ def _run(
 
 def _with_torch_imported(settings: T) -> T:
     """For the commands that open a run. train.py does the same about its own imports."""
-    if isinstance(settings, RunChoice) and "torch" not in sys.modules:
+    if not isinstance(settings, RunChoice):
+        return settings
+    if not settings.uses_device:
+        settings.device = "cpu"
+    if "torch" not in sys.modules:
         # By default OpenMP's threads spin for milliseconds after each sum, and starve each other on a busy machine.
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         with suppress(UserError, OSError):
             read_ahead(find_model(settings.run, settings.iteration)[2])
         with importing_torch(settings.device):
+            from utils.pick_device import pick_device
+            from utils.warm_up import warm_up
+
+            settings.device = str(device := pick_device(settings.device))
+            if device.type == "cuda":
+                warm_up(device)
             from runs.open import open_run  # noqa: F401
     return settings
