@@ -37,13 +37,14 @@ def first_model(capture: Capture, settings: TrainSettings, device: torch.device)
 
 
 def _given_model(path: Path, capture: Capture, settings: TrainSettings, device: torch.device) -> GaussianModel:
-    """It keeps the render settings that its file records, unless the keys ask for others."""
-    run = open_run(path, torch.device("cpu"))
+    """It keeps the render settings that its file records, unless the keys ask for others.
+
+    Its objects are only there for the user's corrections to them.
+    """
+    run = open_run(path, torch.device("cpu"), with_features=False)
     background = capture.background if any(capture.background) else run.model.background
     antialiased = settings.antialiased or run.model.antialiased
-    model = replace(
-        run.model, features=None, decoder=None, objects=None, background=background, antialiased=antialiased
-    )
+    model = replace(run.model, features=None, decoder=None, background=background, antialiased=antialiased)
 
     def with_fitting_near(model: GaussianModel) -> GaussianModel:
         points = model.means[:: len(model) // 4096 + 1].double() + torch.tensor(model.origin, dtype=torch.float64)

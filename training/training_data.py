@@ -70,7 +70,7 @@ class TrainingData:
     def first_within(self, plan: Plan) -> GaussianModel:
         """A random part of the first Gaussians, if they are more than the cap and not to be kept as they are."""
         if self.settings.init is not None or len(self.first) <= plan.densify.max_gaussians:
-            return self.first
+            return replace(self.first, objects=None)
         shuffled = torch.randperm(len(self.first), generator=torch.Generator().manual_seed(self.settings.seed))
         return self.first.select(shuffled[: plan.densify.max_gaussians])
 

@@ -55,6 +55,20 @@ def dismissed(table: ObjectTable, rows: Tensor) -> ObjectTable:
     return replace(table, roles=roles.masked_fill(is_meant, Role.DISMISSED), names=names)
 
 
+def corrections_of(table: ObjectTable) -> list[tuple[str | None, Tensor]]:
+    """Each name that the user gave, or None for a dismissal, with those of its Gaussians that are left, bool [N]."""
+    roles = roles_of(table)
+    is_named = torch.zeros_like(roles).bool() if table.is_corrected is None else table.is_corrected
+    ids = ((roles == Role.DISMISSED) | (is_named & (roles != Role.PART))).nonzero()[:, 0].tolist()
+    found = ((table.names.get(own_id), table.members[own_id][table.superpoints]) for own_id in ids)
+    return [(name, rows) for name, rows in found if rows.any()]
+
+
+def corrected(table: ObjectTable, rows: Tensor, name: str | None) -> ObjectTable:
+    """With one of the `corrections_of` another table of the same Gaussians, whose outline it keeps."""
+    return named(table, rows, name) if name else dismissed(named(table, rows, "dismissed"), rows)
+
+
 def _superpoints_of(table: ObjectTable, rows: Tensor) -> Tensor:
     return table.superpoints[rows].bincount(minlength=table.members.shape[1]) > 0
 

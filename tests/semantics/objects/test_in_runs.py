@@ -41,6 +41,19 @@ def test_init_finds_the_same_objects_each_time_unless_they_are_turned_off(run, t
     assert open_run(run(f"{keys} objects=false"), torch.device("cpu")).model.objects is None
 
 
+def test_init_keeps_the_users_corrections_or_says_that_it_cannot(run, scene, device, tmp_path, capsys):
+    first, second, third = scene.query("apple").instances
+    scene.name(f"object {first.id} + object {second.id}", "lunch").dismiss(f"object {third.id}").save(tmp_path / "own")
+    keys = f"init={tmp_path / 'own'} iterations=2 teacher.every=2 device={device}"
+    fitted = feature3dgs.load(run(keys, "fitted"), device=device)
+    (lunch,) = (thing for thing in fitted.things if thing.name == "lunch")
+    assert torch.equal(lunch.rows, first.rows | second.rows)
+    assert not any((thing.rows & third.rows).any() for thing in fitted.things)
+    assert "warning: corrections" not in capsys.readouterr().err
+    run(f"{keys} objects=false")
+    assert re.search("warning: corrections stay behind .*'lunch'", capsys.readouterr().err)
+
+
 def test_two_ranks_find_objects_in_the_whole_model(on_ranks, settings_of, trained_on, tmp_path):
     on_ranks(2, workers.train, settings_of(f"init={trained_on('cpu')} iterations=2 teacher.every=2", tmp_path / "run"))
     apples = feature3dgs.load(tmp_path / "run", device="cpu").query("apple").instances
