@@ -25,7 +25,7 @@ _INWARD_COSINE = math.cos(math.radians(35))
 
 
 @dataclass(frozen=True)
-class Layout:
+class CameraLayout:
     """Where a capture's cameras stand, what they look at and which way is up, in float64."""
 
     cameras: Sequence[Camera]
@@ -36,7 +36,7 @@ class Layout:
     distance: float  # from a typical camera to what it sees
 
     @staticmethod
-    def of(cameras: Sequence[Camera], points: np.ndarray, up: Sequence[float] | None = None) -> Layout:
+    def of(cameras: Sequence[Camera], points: np.ndarray, up: Sequence[float] | None = None) -> CameraLayout:
         """`points` [P, 3] are a sample of the scene. Without cameras, a ring about the points stands in for them."""
         if not cameras:
             cameras = _ring_about(points, _unit(np.array(up or (0.0, -1.0, 0.0))))
@@ -44,7 +44,7 @@ class Layout:
         centers = np.stack([camera.center.cpu().double().numpy() for camera in cameras])
         depth = _typical_depth(centers, axes[:, 2], points)
         found_up = _unit(np.array(up, dtype=float)) if up else find_up(axes, centers, points, depth)
-        return Layout(cameras, centers, axes, found_up, _find_focus(centers, axes[:, 2], depth), depth)
+        return CameraLayout(cameras, centers, axes, found_up, _find_focus(centers, axes[:, 2], depth), depth)
 
     def best_path(self) -> str:
         """spiral for a forward-facing capture, orbit for one around a subject, interpolate for a walk."""
@@ -55,7 +55,7 @@ class Layout:
         return "orbit" if np.median(facing_focus) > _INWARD_COSINE else "interpolate"
 
 
-def orbit(layout: Layout, frames: int | None = None) -> list[Camera]:
+def orbit(layout: CameraLayout, frames: int | None = None) -> list[Camera]:
     """A loop about the focus at the cameras' own distance and height, over the arc that they cover."""
     offsets = layout.centers - layout.focus
     east = _perpendicular(offsets[0], layout.up)
@@ -77,7 +77,7 @@ def orbit(layout: Layout, frames: int | None = None) -> list[Camera]:
     return [looking_at(layout.focus, center, layout.up, layout.cameras[0]) for center in layout.focus + local @ basis]
 
 
-def spiral(layout: Layout, frames: int | None = None) -> list[Camera]:
+def spiral(layout: CameraLayout, frames: int | None = None) -> list[Camera]:
     """Two turns about the most central camera, moving in and out once, always facing the same spot."""
     middle = np.linalg.norm(layout.centers - layout.centers.mean(axis=0), axis=1).argmin()
     center, axes = layout.centers[middle], layout.axes[middle]
@@ -91,7 +91,7 @@ def spiral(layout: Layout, frames: int | None = None) -> list[Camera]:
     return [looking_at(target, position, up, layout.cameras[middle]) for position in center + local @ axes]
 
 
-def interpolate(layout: Layout, frames: int | None = None) -> list[Camera]:
+def interpolate(layout: CameraLayout, frames: int | None = None) -> list[Camera]:
     """A tour from the first camera to the last, through enough of the others to follow them without their shake."""
     poses = _pose_vectors(layout)
     kept = [0]
@@ -101,12 +101,12 @@ def interpolate(layout: Layout, frames: int | None = None) -> list[Camera]:
     return _spline(layout, [*kept, len(poses) - 1], frames)
 
 
-def through_keyframes(layout: Layout, frames: int) -> list[Camera]:
+def through_keyframes(layout: CameraLayout, frames: int) -> list[Camera]:
     """A path at a steady pace through every camera of `layout`, at the first one's size."""
     return _spline(layout, list(range(len(layout.cameras))), frames)
 
 
-def _spline(layout: Layout, keyframes: list[int], frames: int | None) -> list[Camera]:
+def _spline(layout: CameraLayout, keyframes: list[int], frames: int | None) -> list[Camera]:
     first = layout.cameras[0]
     log_zooms = np.log([camera.fy / camera.height * first.height / first.fy for camera in layout.cameras])
     values = np.column_stack([_pose_vectors(layout), log_zooms])[keyframes]
@@ -132,7 +132,7 @@ def _spline(layout: Layout, keyframes: list[int], frames: int | None) -> list[Ca
     return cameras
 
 
-def _pose_vectors(layout: Layout) -> np.ndarray:
+def _pose_vectors(layout: CameraLayout) -> np.ndarray:
     """[M, 7] position and quaternion, each scaled so that a distance between rows is about radians of view change."""
     quaternions: list[np.ndarray] = []
     for axes in layout.axes:

@@ -6,7 +6,7 @@ import torch
 
 from scene.capture import View
 from scene.panorama import FACES, Panorama
-from scene.shared_photo import Room, SharedPhoto
+from scene.shared_photo import MemoryBudget, SharedPhoto
 
 
 def cut_panoramas(views: list[View], notes: list[str]) -> list[View]:
@@ -14,8 +14,8 @@ def cut_panoramas(views: list[View], notes: list[str]) -> list[View]:
 
     So neighbours in the list are still neighbours in time, and every k-th view still looks in all directions.
     """
-    room = Room()
-    shared = {view: SharedPhoto(view.camera.width, view.camera.height, room) for view in views if view.face}
+    budget = MemoryBudget()
+    shared = {view: SharedPhoto(view.camera.width, view.camera.height, budget) for view in views if view.face}
     if not shared:
         return views
     notes.append(f"{len(shared):,} panoramas are cut into six views each, and are trained on or held out whole")

@@ -9,7 +9,7 @@ import psutil
 MEMORY_FRACTION = 0.25  # of what is free when a capture is opened
 
 
-class Room:
+class MemoryBudget:
     """The bytes that a capture's photos may still keep."""
 
     def __init__(self) -> None:
@@ -25,9 +25,9 @@ class Room:
 class SharedPhoto:
     """Nothing is evicted: every view comes once a pass, so what is kept is as useful as anything else."""
 
-    def __init__(self, width: int, height: int, room: Room) -> None:
+    def __init__(self, width: int, height: int, budget: MemoryBudget) -> None:
         self.view_size = width, height  # which the photo is decoded for; other sizes are made from that
-        self._room, self._lock = room, RLock()
+        self._budget, self._lock = budget, RLock()
         self._kept: dict[Hashable, list[np.ndarray]] = {}
 
     def get(self, key: Hashable, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
@@ -36,6 +36,6 @@ class SharedPhoto:
             if key in self._kept:
                 return self._kept[key]
             arrays = make()
-            if self._room.take(sum(array.nbytes for array in arrays)):
+            if self._budget.take(sum(array.nbytes for array in arrays)):
                 self._kept[key] = arrays
             return arrays

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from rasterizer import Camera
-from scene.camera_paths import Layout
+from scene.camera_paths import CameraLayout
 from scene.capture import Capture, View
 from scene.photo_file import read_orientation
 
@@ -21,7 +21,7 @@ def up_of(capture: Capture, points: np.ndarray | None = None) -> np.ndarray:
     if capture.up is not None:
         return np.array(capture.up, dtype=float)
     points = capture.points.numpy() if points is None else points
-    return Layout.of([_as_held(view) for view in capture.views], points[:: len(points) // _POINTS + 1]).up
+    return CameraLayout.of([_as_held(view) for view in capture.views], points[:: len(points) // _POINTS + 1]).up
 
 
 def quarter_turns(capture: Capture, views: list[View]) -> dict[View, int]:

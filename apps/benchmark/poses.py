@@ -20,7 +20,7 @@ from scene.prepare.settings import PrepareSettings
 from scene.prepare.solve_capture import solve_capture
 from scene.prepare.solved_model import MODEL_FOLDER
 from scene.prepare.source import Source
-from scene.video import Frame, write_frames
+from scene.video import ChosenFrame, write_frames
 from utils.thread_map import thread_map
 from utils.user_error import UserError
 
@@ -38,8 +38,8 @@ def time_poses(views: list[View], matching: str, device: torch.device, *, with_p
     """Both get the views as a video's frames would be: JPEGs without tags. Each reads them and writes a model."""
     settings = PrepareSettings("frames", "capture", matching=matching)
 
-    def frame(number: int) -> Frame:
-        return Frame(number, views[number].shrunk_to(settings.max_size).load_photo().rgb.numpy())
+    def frame(number: int) -> ChosenFrame:
+        return ChosenFrame(number, views[number].shrunk_to(settings.max_size).load_photo().rgb.numpy())
 
     def ours(capture: Path) -> None:
         solve_capture(Source(capture, masks="none"), capture, settings, device, with_tracks=True)
@@ -68,7 +68,7 @@ def _timed(solve: Callable[[Path], None], frames: Path, name: str, views: list[V
         solve(capture)
     seconds = time.perf_counter() - began
     shots = read_colmap([capture / MODEL_FOLDER]).shots
-    given = np.stack([views[Frame.number_in(shot.name)].camera.world_to_camera.numpy() for shot in shots])
+    given = np.stack([views[ChosenFrame.number_in(shot.name)].camera.world_to_camera.numpy() for shot in shots])
     errors = _rotation_errors_degrees(np.stack([shot.world_to_camera for shot in shots]), given)
     degrees = {"median_degrees": float(np.median(errors)), "largest_degrees": float(errors.max())}
     return {"seconds": seconds, "registered": len(shots), **degrees}

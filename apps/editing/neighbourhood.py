@@ -6,8 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from apps.editing.planes import Plane
-from apps.editing.survey import Survey
+from apps.editing.planes import ThickPlane
+from apps.editing.survey import ThingSurvey
 from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer.geometry import rotation_matrices
 from utils.nearest_neighbours import neighbours
@@ -20,7 +20,7 @@ _MOST_SAMPLES = 25_000
 class Neighbourhood:
     """A row for each of `survey.near`."""
 
-    survey: Survey
+    survey: ThingSurvey
     means: Tensor  # [n, 3]
     quats: Tensor  # [n, 4]
     scales: Tensor  # [n, 3]
@@ -28,7 +28,7 @@ class Neighbourhood:
     selected: Tensor  # bool [n]
 
     @staticmethod
-    def of(model: GaussianModel, rows: Tensor, survey: Survey) -> "Neighbourhood":
+    def of(model: GaussianModel, rows: Tensor, survey: ThingSurvey) -> "Neighbourhood":
         colors = (0.5 + SH_DC * model.sh[survey.near, 0]).clamp(0, 1).sqrt()
         columns = model.means[survey.near], model.quats[survey.near], model.log_scales[survey.near].clamp(-30, 30).exp()
         means, quats, scales, colors = (column.nan_to_num(1e-6, 1, 1).cpu() for column in (*columns, colors))
@@ -52,7 +52,7 @@ class Neighbourhood:
         return self.scales.median(dim=1).values
 
     @cached_property
-    def supports(self) -> list[Plane]:
+    def supports(self) -> list[ThickPlane]:
         """The planes that the thing stands out from. A rug or a poster lies in its plane, and has none."""
         points = self.survey.points
         return [plane for plane in self.survey.planes if plane.heights(points).quantile(0.25) > 1.5 * plane.thickness]

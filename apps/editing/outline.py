@@ -11,7 +11,7 @@ from apps.editing.loose_ends import find_loose_ends
 from apps.editing.neighbourhood import Neighbourhood, thinned
 from apps.editing.other_objects import of_other_objects
 from apps.editing.straddlers import shorten_inward, shorten_outward
-from apps.editing.survey import Survey, separate_things, survey
+from apps.editing.survey import ThingSurvey, separate_things, survey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from utils.nearest_neighbours import neighbours
@@ -65,7 +65,7 @@ def find_outline(
 
 
 def _outlined(
-    model: GaussianModel, rows: Tensor, selected: Tensor, fixed: Tensor, seen: Survey, clean: bool
+    model: GaussianModel, rows: Tensor, selected: Tensor, fixed: Tensor, seen: ThingSurvey, clean: bool
 ) -> tuple[OutlinedThing, Tensor, list[tuple[int, int | None]]]:
     near = Neighbourhood.of(model, rows, seen)
     if not clean or near.selected.sum() < FEWEST:

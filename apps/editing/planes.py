@@ -24,7 +24,7 @@ _MOST_POINTS = 5000
 
 
 @dataclass(frozen=True)
-class Plane:
+class ThickPlane:
     normal: Tensor  # [3] on the CPU, towards the side that it was seen from
     point: Tensor  # [3], near the thing
     thickness: float  # on each side
@@ -33,7 +33,7 @@ class Plane:
         return (points - self.point.to(points)) @ self.normal.to(points)
 
 
-def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, eyes: Tensor) -> list[Plane]:
+def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, eyes: Tensor) -> list[ThickPlane]:
     """Among the centres [n, 3] of the Gaussians about a thing, by how much each shows [n]. The best supported first.
 
     `thing` [M, 3] samples its surface, and `eyes` [V, 3] are the cameras. Rendered depth would not do: training paints
@@ -46,7 +46,7 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
     kept = draw(votes.sqrt(), _MOST_POINTS, generator)
     points, votes = others[drawn][kept], votes[kept] ** (0.5 if len(drawn) > 2 * _MOST_POINTS else 1)
     votes = votes / votes.sum()
-    planes: list[Plane] = []
+    planes: list[ThickPlane] = []
     for _ in range(MOST_PLANES + 2):
         if len(points) < FEWEST or votes.sum() < LEAST_VOTES[0] or len(planes) == MOST_PLANES:
             break
@@ -65,15 +65,15 @@ def find_planes(others: Tensor, shown: Tensor, thing: Tensor, diagonal: float, e
     return planes
 
 
-def _best_trial(points: Tensor, votes: Tensor, thickness: float, generator: torch.Generator) -> Plane:
+def _best_trial(points: Tensor, votes: Tensor, thickness: float, generator: torch.Generator) -> ThickPlane:
     corners = points[torch.multinomial(votes, 3 * _TRIALS, replacement=True, generator=generator)].view(3, -1, 3)
     normals = F.normalize(torch.linalg.cross(corners[1] - corners[0], corners[2] - corners[0]), dim=1)
     heights = points @ normals.T - (normals * corners[0]).sum(dim=1)
     best = (votes @ (1 - (heights / thickness).square()).clamp_min(0) * normals.any(dim=1)).argmax()
-    return Plane(normals[best], corners[0, best], thickness)
+    return ThickPlane(normals[best], corners[0, best], thickness)
 
 
-def _refined(plane: Plane, points: Tensor, votes: Tensor, eyes: Tensor, diagonal: float) -> Plane:
+def _refined(plane: ThickPlane, points: Tensor, votes: Tensor, eyes: Tensor, diagonal: float) -> ThickPlane:
     """Its thickness is the one at which it stands out most from what lies just before it. Fog lies behind it."""
     choices = diagonal * torch.tensor(THICKNESSES)
     for _ in range(5):
@@ -83,7 +83,7 @@ def _refined(plane: Plane, points: Tensor, votes: Tensor, eyes: Tensor, diagonal
         normal = torch.linalg.eigh(offsets.T @ (offsets * weights[:, None])).eigenvectors[:, 0].float()
         normal = normal if ((eyes - point) @ normal).median() > 0 else -normal
         on, before = _on_and_before((points - point) @ normal, votes, choices)
-        plane = Plane(normal, point, float(choices[((on - before) / choices.sqrt()).argmax()]))
+        plane = ThickPlane(normal, point, float(choices[((on - before) / choices.sqrt()).argmax()]))
     return plane
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from apps.editing.crops import cropped, facing, ring_about, spread_out
-from apps.editing.planes import Plane, find_planes
+from apps.editing.planes import ThickPlane, find_planes
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.blend import gather
@@ -26,7 +26,7 @@ CORNERS = torch.cartesian_prod(*[torch.tensor([-1.0, 1.0])] * 3)
 
 
 @dataclass(frozen=True)
-class Survey:
+class ThingSurvey:
     """On the CPU, in the model's own frame."""
 
     points: Tensor  # [M, 3]: a sample of the thing's surface
@@ -36,7 +36,7 @@ class Survey:
     photos: Sequence[Camera]  # all of them
     near: Tensor  # int64 [n], on the model's device: the rows of the thing and its surroundings
     shown: Tensor  # [n]: their blend weights in those views, in squared diagonals
-    planes: list[Plane]
+    planes: list[ThickPlane]
 
     @property
     def pixel(self) -> float:
@@ -70,7 +70,7 @@ def separate_things(model: GaussianModel, rows: Tensor) -> list[Tensor]:
     return [torch.zeros_like(rows).index_fill_(0, indices[owners == int(group)], True) for group in large]
 
 
-def survey(model: GaussianModel, rows: Tensor, selected: Tensor, cameras: Sequence[Camera], up: Tensor) -> Survey:
+def survey(model: GaussianModel, rows: Tensor, selected: Tensor, cameras: Sequence[Camera], up: Tensor) -> ThingSurvey:
     """Of the thing in `rows`, which is one of those `selected`. Without cameras, a ring about it stands in."""
     opacities = model.opacity_logits[rows].sigmoid()
     points = surface_points(model.means[rows].nan_to_num(0, 0, 0), opacities.nan_to_num(0)).float()
@@ -94,4 +94,4 @@ def survey(model: GaussianModel, rows: Tensor, selected: Tensor, cameras: Sequen
     shown, means, others = by_view.mean(dim=0), model.means[near].cpu(), ~selected[near].cpu()
     eyes = torch.stack([camera.center.float() for camera in clear])
     planes = find_planes(means[others], shown[others], points, diagonal, eyes)
-    return Survey(points, center, diagonal, spread_out(clear, center, VIEWS), photos, near, shown, planes)
+    return ThingSurvey(points, center, diagonal, spread_out(clear, center, VIEWS), photos, near, shown, planes)

@@ -10,7 +10,7 @@ from apps.rendering.settings import RenderSettings
 from rasterizer import Camera
 from runs.cameras_file import read_cameras
 from runs.run import Run, RunCamera
-from scene.camera_paths import Layout, interpolate, orbit, spiral, through_keyframes
+from scene.camera_paths import CameraLayout, interpolate, orbit, spiral, through_keyframes
 from utils.user_error import UserError
 
 SPLITS = ("test", "train")
@@ -27,16 +27,16 @@ def plan_shots(run: Run, settings: RenderSettings) -> tuple[str, list[RunCamera]
         if not run.cameras and settings.up is None:
             print("The model has no cameras, so -y is taken as up. If that is wrong, add up=[0,1,0] or up=[0,0,1].")
         cameras, points = [named.camera for named in _in_name_order(run.layout_cameras())], run.sample_points()
-        layout = Layout.of(cameras, points, settings.up)
+        layout = CameraLayout.of(cameras, points, settings.up)
         name = layout.best_path() if name == "auto" else name
         if name == "interpolate" and (fronts := _fronts(run)):
-            layout = Layout.of([named.camera for named in _in_name_order(fronts)], points, layout.up.tolist())
+            layout = CameraLayout.of([named.camera for named in _in_name_order(fronts)], points, layout.up.tolist())
         shots = _numbered(_PATHS[name](layout, settings.frames))
     else:
         file = Path(name).expanduser()
         name, shots = file.stem, _from_file(file)
         if settings.frames is not None:
-            layout = Layout.of([shot.camera for shot in shots], run.sample_points())
+            layout = CameraLayout.of([shot.camera for shot in shots], run.sample_points())
             shots = _numbered(through_keyframes(layout, settings.frames))
     names = frame_names([shot.name for shot in shots])
     return name, [

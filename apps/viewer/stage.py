@@ -10,7 +10,7 @@ from apps.export.page.walkway import find_walkway, is_room
 from rasterizer import Camera
 from rasterizer.geometry import rotation_matrices
 from runs.run import Run
-from scene.camera_paths import Layout, pose_at
+from scene.camera_paths import CameraLayout, pose_at
 from semantics.objects.boxes import upright_axes
 from utils.robust_extent import median_and_radii
 
@@ -35,7 +35,7 @@ class Stage:
 
     def __init__(self, run: Run, given_up: Sequence[float] | None = None) -> None:
         cameras, points = [named.camera for named in run.layout_cameras()], run.sample_points()
-        self.layout = layout = Layout.of(cameras, points if cameras else _subject(points), given_up)
+        self.layout = layout = CameraLayout.of(cameras, points if cameras else _subject(points), given_up)
         up, self.to_capture = layout.up, upright_axes(torch.from_numpy(layout.up)).numpy()
         self._focus, self.unit = layout.focus, layout.distance / _DISTANCE
 

@@ -18,7 +18,7 @@ from scene.prepare.solved_model import (
 )
 from scene.prepare.source import Source, files_digest
 from scene.prepare.stage import stage
-from scene.video import Frame, cut_frames, write_frames
+from scene.video import ChosenFrame, cut_frames, write_frames
 from utils.user_error import UserError
 
 
@@ -79,4 +79,4 @@ def _gather_again(source: Source, model: Path, images: Path) -> None:
         copy_photos(source, images, PrepareSettings.max_size)
         return
     with stage(f"Cutting the run's {len(names):,} frames again"):
-        write_frames(cut_frames(source.path, map(Frame.number_in, names), PrepareSettings.max_size), images)
+        write_frames(cut_frames(source.path, map(ChosenFrame.number_in, names), PrepareSettings.max_size), images)

@@ -15,7 +15,7 @@ import numpy as np
 from av import VideoFrame
 
 from scene.prepare.stage import stage
-from scene.video.frames import Frame
+from scene.video.frames import ChosenFrame
 from scene.video.measure import positions, sharpness, small_luma, thumbnail
 from scene.video.spread import spread
 from scene.video.video_file import Decoded, VideoFile
@@ -37,7 +37,7 @@ class _Sample:
     picture: VideoFrame | np.ndarray | None  # as decoded, or as sRGB if that is smaller; None unless it is held
 
 
-def choose_frames(video: Path, count: int, max_size: int) -> list[Frame]:
+def choose_frames(video: Path, count: int, max_size: int) -> list[ChosenFrame]:
     """At most `count` sharp frames, spread by how far the picture has moved. `max_size` 0 keeps the full size."""
     file = VideoFile(video)
     total = file.frame_count
@@ -65,13 +65,15 @@ def choose_frames(video: Path, count: int, max_size: int) -> list[Frame]:
             bar.update(min(round(frames_per_held), total - bar.n))
         return samples
 
-    def finish(number: int) -> Frame:
+    def finish(number: int) -> ChosenFrame:
         picture = pictures.pop(number)
-        return Frame(number, file.format.pixels(picture, max_size) if isinstance(picture, VideoFrame) else picture)
+        return ChosenFrame(
+            number, file.format.pixels(picture, max_size) if isinstance(picture, VideoFrame) else picture
+        )
 
-    def cut_segment(frames: Iterator[Decoded]) -> list[Frame]:
+    def cut_segment(frames: Iterator[Decoded]) -> list[ChosenFrame]:
         wanted = islice((decoded for decoded in frames if decoded[0] in missing), len(missing))
-        return [Frame(number, file.format.pixels(frame, max_size)) for number, frame in wanted]
+        return [ChosenFrame(number, file.format.pixels(frame, max_size)) for number, frame in wanted]
 
     with stage(f"Choosing up to {min(count, total)} sharp frames of {total:,}", total, "frame") as bar:
         chosen = _chosen(file.map_segments(sample_segment, segment_frames, may_skip=may_skip), count)

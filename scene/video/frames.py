@@ -16,7 +16,7 @@ _JPEG = cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWR
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class ChosenFrame:
     number: int  # its index among the frames that play
     pixels: np.ndarray  # uint8 [H, W, 3] in sRGB, upright, with square pixels
 
@@ -29,12 +29,12 @@ class Frame:
         return int(Path(name).stem.removeprefix("frame_"))
 
 
-def cut_frames(video: Path, numbers: Iterable[int], max_size: int) -> Iterator[Frame]:
+def cut_frames(video: Path, numbers: Iterable[int], max_size: int) -> Iterator[ChosenFrame]:
     """Each once, in the order of playing, with the pixels that `choose_frames` gives. Few are in memory at a time."""
     file, missing = VideoFile(video), set(numbers)
     wanted = frozenset(missing)
     decoded = islice(((number, frame) for number, frame in file.decode() if number in wanted), len(wanted))
-    for frame in thread_map(lambda each: Frame(each[0], file.format.pixels(each[1], max_size)), decoded):
+    for frame in thread_map(lambda each: ChosenFrame(each[0], file.format.pixels(each[1], max_size)), decoded):
         missing.remove(frame.number)
         yield frame
     if missing:
@@ -44,10 +44,10 @@ def cut_frames(video: Path, numbers: Iterable[int], max_size: int) -> Iterator[F
         )
 
 
-def write_frames(frames: Iterable[Frame], folder: Path) -> None:
+def write_frames(frames: Iterable[ChosenFrame], folder: Path) -> None:
     """As JPEG files under their names, the same bytes every time."""
 
-    def write(frame: Frame) -> None:
+    def write(frame: ChosenFrame) -> None:
         _, data = cv2.imencode(".jpg", cv2.cvtColor(frame.pixels, cv2.COLOR_RGB2BGR), _JPEG)
         (folder / frame.name).write_bytes(data.data)
 

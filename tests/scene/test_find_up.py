@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from rasterizer import Camera
-from scene.camera_paths import Layout
+from scene.camera_paths import CameraLayout
 from scene.capture import Capture, View
 from scene.upright import quarter_turns, up_of
 from tests.scene.small_capture import noise, save
@@ -49,7 +49,7 @@ def cameras_at(centers, headings, pitch, wobble):
     ],
 )
 def test_up_is_the_vertical(centers, headings, pitch, wobble, points):
-    up = Layout.of(cameras_at(centers, headings, pitch, wobble), points @ WORLD.T).up
+    up = CameraLayout.of(cameras_at(centers, headings, pitch, wobble), points @ WORLD.T).up
     assert np.degrees(np.arccos(up @ WORLD[:, 2])) < 3
 
 
@@ -64,8 +64,8 @@ def test_up_is_the_vertical(centers, headings, pitch, wobble, points):
 )
 def test_what_is_no_ground_leaves_up_to_the_cameras(centers, pitch, wobble, points):
     cameras = cameras_at(centers, [0], pitch, wobble)
-    up = Layout.of(cameras, points @ WORLD.T).up
-    assert np.array_equal(up, Layout.of(cameras, points[:0]).up) and up @ WORLD[:, 2] > 0.85
+    up = CameraLayout.of(cameras, points @ WORLD.T).up
+    assert np.array_equal(up, CameraLayout.of(cameras, points[:0]).up) and up @ WORLD[:, 2] > 0.85
 
 
 def test_a_survey_has_its_up_from_its_own_points_or_a_models_and_no_photo_is_turned(tmp_path):

@@ -10,8 +10,8 @@ from torch import Tensor
 from apps.editing.crops import cropped, pixel_rays
 from apps.editing.fill.occluder import Occluder
 from apps.editing.maps import blurred, resized
-from apps.editing.planes import FOG, LAYER, Plane
-from apps.editing.survey import Survey
+from apps.editing.planes import FOG, LAYER, ThickPlane
+from apps.editing.survey import ThingSurvey
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from semantics.image_lookup import look_up, sample
@@ -29,8 +29,8 @@ _LEAST_STEEPNESS = 0.15  # the sine of a ray's angle to the plane
 class Chart:
     """Its maps are [SIDE, SIDE] on the CPU, with x along the first of its axes."""
 
-    plane: Plane
-    survey: Survey
+    plane: ThickPlane
+    survey: ThingSurvey
     bystanders: Tensor  # int64, on the model's device: the rows of other objects than the surface
 
     @cached_property

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from apps.editing.crops import cropped, showing
 from apps.editing.neighbourhood import thinned
-from apps.editing.planes import CRISP, LAYER, Plane
-from apps.editing.survey import CORNERS, Survey
+from apps.editing.planes import CRISP, LAYER, ThickPlane
+from apps.editing.survey import CORNERS, ThingSurvey
 from gaussian_model.model import SH_DC, GaussianModel
 from rasterizer import Camera
 from rasterizer.geometry import rotation_matrices
@@ -34,8 +34,8 @@ _SIDE_PX = 160
 @dataclass(frozen=True)
 class FreeSpace:
     model: GaussianModel  # before the edit
-    plane: Plane
-    survey: Survey
+    plane: ThickPlane
+    survey: ThingSurvey
 
     def holds(self, points: Tensor) -> Tensor:
         """bool [...]: the points [..., 3] of the plane through which one of the survey's few cameras plainly saw."""
@@ -79,7 +79,7 @@ class FreeSpace:
         return found.to(points.device)
 
 
-def _box_about(points: Tensor, plane: Plane) -> Tensor:
+def _box_about(points: Tensor, plane: ThickPlane) -> Tensor:
     """[8, 3] on the CPU: its corners."""
     axes = axes_about(plane.normal)
     low, high = (bound.cpu() for bound in (points @ axes.T.to(points)).aminmax(dim=0))

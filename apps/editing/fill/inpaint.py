@@ -15,8 +15,8 @@ from apps.editing.fill.cover import cover
 from apps.editing.fill.free_space import FreeSpace
 from apps.editing.fill.ground import read_ground
 from apps.editing.fill.occluder import Occluder
-from apps.editing.planes import LAYER, Plane
-from apps.editing.survey import Survey
+from apps.editing.planes import LAYER, ThickPlane
+from apps.editing.survey import ThingSurvey
 from gaussian_model.model import GaussianModel
 
 PARALLEL = 0.95  # the cosine between two planes' normals
@@ -31,7 +31,7 @@ class Inpainted:
     is_open: bool  # no surface could be continued
 
 
-def inpaint(rest: GaussianModel, thing: GaussianModel, trained: GaussianModel, survey: Survey) -> Inpainted:
+def inpaint(rest: GaussianModel, thing: GaussianModel, trained: GaussianModel, survey: ThingSurvey) -> Inpainted:
     """`rest` is the `trained` scene without `thing`."""
     sources, is_open, occluder = torch.arange(len(rest), device=rest.means.device), True, Occluder.of(thing)
     for plane in survey.planes:
@@ -58,7 +58,7 @@ def inpaint(rest: GaussianModel, thing: GaussianModel, trained: GaussianModel, s
     return Inpainted(rest, sources, is_open)
 
 
-def _screens(nearer: Plane, plane: Plane, survey: Survey) -> bool:
+def _screens(nearer: ThickPlane, plane: ThickPlane, survey: ThingSurvey) -> bool:
     """Whether it lies between the thing and the plane, as the top of a stand does between a pot and the table."""
     gap = plane.heights(survey.center) - nearer.heights(survey.center)
     return bool(nearer.normal @ plane.normal > PARALLEL and gap > nearer.thickness + plane.thickness)

@@ -30,7 +30,7 @@ _FEW_VIEWS = 8  # with more, a surface needs two of them
 
 
 @dataclass(frozen=True)
-class Surface:
+class FusedSurface:
     vertices: np.ndarray  # float64 [V, 3], measured from the model's origin
     faces: np.ndarray  # int64 [F, 3]
     normals: np.ndarray  # float32 [V, 3], towards free space
@@ -38,7 +38,7 @@ class Surface:
     voxel: float
     view_gap: float  # how far apart two views typically place a surface
 
-    def transformed(self, similarity: np.ndarray) -> "Surface":
+    def transformed(self, similarity: np.ndarray) -> "FusedSurface":
         """Under a [4, 4] of a rotation, one scale and a translation."""
         linear, scale = similarity[:3, :3], float(np.linalg.norm(similarity[0, :3]))
         vertices, normals = self.vertices @ linear.T + similarity[:3, 3], self.normals @ (linear.T / scale).astype("f4")
@@ -65,7 +65,9 @@ def depth_maps_of(
 
 
 @torch.no_grad()
-def fuse_surface(maps: Sequence[DepthMap], typical_depth: float, pixel_width: float, voxel: float | None) -> Surface:
+def fuse_surface(
+    maps: Sequence[DepthMap], typical_depth: float, pixel_width: float, voxel: float | None
+) -> FusedSurface:
     gap = disagreement(maps)
     volume = Volume(*_blocks(maps, voxel, pixel_width), max(_LEAST_BAND, _BAND_GAPS * gap))
     for each in _progress(maps, "Fusing"):
@@ -80,7 +82,7 @@ def fuse_surface(maps: Sequence[DepthMap], typical_depth: float, pixel_width: fl
     points, triangles, outwards, colors = (
         part.cpu().numpy() for part in (vertices, faces, normals, _colors(maps, vertices.float(), volume))
     )
-    return Surface(points, triangles, outwards, colors, volume.voxel, gap * typical_depth)
+    return FusedSurface(points, triangles, outwards, colors, volume.voxel, gap * typical_depth)
 
 
 def _blocks(maps: Sequence[DepthMap], given: float | None, pixel_width: float) -> tuple[Tensor, float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from plyfile import PlyData, PlyElement
 
-from apps.export.maps.fuse import Surface
+from apps.export.maps.fuse import FusedSurface
 from apps.export.maps.object_labels import VertexLabels
 from apps.export.maps.pieces import pieces_of
 from runs.gltf_container import GlbNode, write_glb
@@ -22,7 +22,7 @@ _MATTE = {"name": "matte", "pbrMetallicRoughness": {"metallicFactor": 0, "roughn
 
 
 def write_map(
-    path: Path, surface: Surface, labels: VertexLabels, origin: Origin, *, with_faces: bool, up: Sequence[float]
+    path: Path, surface: FusedSurface, labels: VertexLabels, origin: Origin, *, with_faces: bool, up: Sequence[float]
 ) -> None:
     """A GLB has a node for each thing, which rotates `up` to +y."""
     if path.suffix.lower() == ".glb":
@@ -33,7 +33,7 @@ def write_map(
         write_bytes(path, _ply(surface, labels, origin, with_faces))
 
 
-def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:
+def _ply(surface: FusedSurface, labels: VertexLabels, origin: Origin, with_faces: bool) -> bytes:
     positions = (surface.vertices + origin).astype("<f8" if any(origin) else "<f4")
     columns = [*positions.T, *surface.normals.T, *surface.colors.T, labels.object_ids, labels.labels]
     vertices = np.rec.fromarrays(columns, formats=None, names="x,y,z,nx,ny,nz,red,green,blue,object_id,label")
@@ -48,7 +48,9 @@ def _ply(surface: Surface, labels: VertexLabels, origin: Origin, with_faces: boo
     return b"".join([header.encode(), b"\n", vertices.tobytes(), faces.tobytes()])
 
 
-def _write_glb(path: Path, surface: Surface, labels: VertexLabels, placement: np.ndarray, with_faces: bool) -> None:
+def _write_glb(
+    path: Path, surface: FusedSurface, labels: VertexLabels, placement: np.ndarray, with_faces: bool
+) -> None:
     """glTF's colours are linear, for which a byte is too coarse in the dark. It has no 32-bit integer attributes."""
     nodes, extras = [], {"labels": labels.words, "voxel": surface.voxel}
     for piece in pieces_of(surface, labels, with_faces=with_faces):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from apps.export.maps.fuse import Surface
+from apps.export.maps.fuse import FusedSurface
 from apps.export.maps.object_labels import VertexLabels
 
 REST = "rest"  # the name of what is no thing and no structure
@@ -16,10 +16,10 @@ class Piece:
     id: int  # or -1
     label: int  # an index into the labels' words, or -1
     name: str  # unique, such as "chair 12"
-    surface: Surface
+    surface: FusedSurface
 
 
-def pieces_of(surface: Surface, labels: VertexLabels, *, with_faces: bool = True) -> Iterator[Piece]:
+def pieces_of(surface: FusedSurface, labels: VertexLabels, *, with_faces: bool = True) -> Iterator[Piece]:
     """By id. A triangle goes with most of its corners, and those on a border are in both pieces."""
     corners = surface.faces if with_faces else np.arange(len(surface.vertices)).repeat(3).reshape(-1, 3)
     second, third = labels.object_ids[corners[:, 1:]].T

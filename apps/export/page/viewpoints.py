@@ -13,7 +13,7 @@ from apps.export.page.visits import Visits, find_visits, sums_in_view
 from apps.export.page.walkway import Walkway, find_walkway, is_room
 from rasterizer import Camera
 from runs.run import Run
-from scene.camera_paths import Layout
+from scene.camera_paths import CameraLayout
 from scene.spread_cameras import spread_cameras
 from semantics.blend import gather
 
@@ -64,7 +64,7 @@ class Viewpoints:
 
 def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, start: Camera | None) -> Viewpoints:
     up, points = up or (None if run.model.objects is None else run.model.objects.up.tolist()), run.sample_points()
-    layout = Layout.of([named.camera for named in run.layout_cameras()], points, up)
+    layout = CameraLayout.of([named.camera for named in run.layout_cameras()], points, up)
     room = find_walkway(run.model, layout) if is_room(layout) else None
     tried = spread_cameras(layout.cameras, TRIED_VIEWS)
     roominess = torch.ones(len(layout.cameras)) if room is None else torch.from_numpy(room.clearances).float()
@@ -98,7 +98,7 @@ def find_viewpoints(run: Run, answers: PageAnswers, up: list[float] | None, star
     )
 
 
-def _ball_about_subject(layout: Layout, points: np.ndarray) -> Walkway | None:
+def _ball_about_subject(layout: CameraLayout, points: np.ndarray) -> Walkway | None:
     """As far out as the cameras were, if the subject has surroundings."""
     radii = np.linalg.norm(layout.centers - layout.focus, axis=1)
     is_outside = np.linalg.norm(points - layout.focus, axis=1) > np.median(radii)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from gaussian_model.model import GaussianModel
 from rasterizer.geometry import rotation_matrices
-from scene.camera_paths import Layout
+from scene.camera_paths import CameraLayout
 
 Clearance = Callable[[np.ndarray], np.ndarray]  # from points [K, 3] to their distances from the nearest obstacle
 
@@ -43,14 +43,14 @@ class Walkway:
         return place + (point - place) * self.reach / max(float(np.linalg.norm(point - place)), self.reach)
 
 
-def is_room(layout: Layout) -> bool:
+def is_room(layout: CameraLayout) -> bool:
     """Whether the cameras went through the scene and looked about, and not round a subject or over it."""
     path, travel = layout.best_path(), np.linalg.norm(layout.centers - layout.centers.mean(axis=0), axis=1).max()
     is_walk = path == "interpolate" or (path == "spiral" and travel > _LEAST_TRAVEL * layout.distance)
     return bool(is_walk and np.median(layout.axes[:, 2] @ layout.up) > _FROM_ABOVE)
 
 
-def find_walkway(model: GaussianModel, layout: Layout) -> Walkway:
+def find_walkway(model: GaussianModel, layout: CameraLayout) -> Walkway:
     """The straight links between the roomier of the photos' places, and the tight passages that join them up.
 
     A photo that was taken with its back to a wall is left out, since no photo saw that wall from so near.

@@ -9,7 +9,7 @@ from PIL import Image
 
 from apps.asking.files import folder_name
 from apps.asking.views import index_of
-from apps.export.maps.fuse import Surface, depth_maps_of, fuse_surface
+from apps.export.maps.fuse import FusedSurface, depth_maps_of, fuse_surface
 from apps.export.maps.object_labels import choose_subject, label_vertices
 from apps.export.maps.pieces import pieces_of
 from apps.export.robots.bodies import Body, bodies_of
@@ -98,7 +98,7 @@ def _write_palette(path: Path) -> None:
     Image.fromarray(pixels[::-1]).save(path)
 
 
-def _obj(surface: Surface, origin: np.ndarray) -> str:
+def _obj(surface: FusedSurface, origin: np.ndarray) -> str:
     """MuJoCo has no vertex colours, so each triangle takes one texel of the palette."""
     levels = (surface.colors[surface.faces].mean(axis=1) * ((_LEVELS - 1) / 255)).round().astype(int)
     texels, numbers = np.unique(np.ravel_multi_index(tuple(levels.T), [_LEVELS] * 3), return_inverse=True)

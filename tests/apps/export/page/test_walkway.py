@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from apps.export.page.walkway import find_walkway, is_room
-from scene.camera_paths import Layout
+from scene.camera_paths import CameraLayout
 from tests.made_room import EYE_HEIGHT, HEIGHT, UP, looking, looking_about, room_run, shell, slab
 
 
 def layout_of(run):
-    return Layout.of([named.camera for named in run.cameras], run.sample_points(), UP.tolist())
+    return CameraLayout.of([named.camera for named in run.cameras], run.sample_points(), UP.tolist())
 
 
 @pytest.mark.parametrize(
