@@ -10,6 +10,7 @@ from gaussian_model.object_table import ObjectTable, Role
 from runs.run import Run
 from semantics.field import FeatureField
 from semantics.grammar import Phrase, parse
+from semantics.objects.catalog import Catalog
 from semantics.things.corrections import dismissed, named
 from semantics.things.rows import roles_of
 from utils.listed import listed
@@ -26,7 +27,7 @@ def name(run: Run, rows: Tensor, words: str) -> Edited:
         raise UserError(
             f"a question would not read '{words}' as a name. Join its words with hyphens, or choose others."
         )
-    table = named(_table(run, "a name"), rows, words)
+    table = named(_catalog(run, "a name").table, rows, words)
     if not table.weights[rows].any():
         raise UserError(f"no photo showed the Gaussians that would be '{words}', so they make no thing. Select more.")
     is_its = table.members[:, table.superpoints[rows][0]] & (roles_of(table) != Role.PART)
@@ -35,14 +36,15 @@ def name(run: Run, rows: Tensor, words: str) -> Edited:
 
 
 def dismiss(run: Run, rows: Tensor) -> Edited:
-    before = _table(run, "dismissing a thing")
-    table = dismissed(before, rows)
-    ids = (roles_of(table) != roles_of(before)).nonzero()[:, 0].tolist()
-    return _with_table(run, table, rows, f"No longer listed: {listed([f'object {each}' for each in ids])}.")
+    catalog = _catalog(run, "dismissing a thing")
+    table = dismissed(catalog.table, rows)
+    numbers = (roles_of(table)[catalog.ids] != catalog.roles).nonzero()[:, 0].tolist()
+    titles = [catalog.objects[number].title for number in numbers]
+    return _with_table(run, table, rows, f"No longer listed: {listed(titles)}.")
 
 
-def _table(run: Run, what: str) -> ObjectTable:
-    return FeatureField.of(run).needs_objects(what).catalog.table
+def _catalog(run: Run, what: str) -> Catalog:
+    return FeatureField.of(run).needs_objects(what).catalog
 
 
 def _with_table(run: Run, table: ObjectTable, rows: Tensor, note: str) -> Edited:

@@ -25,6 +25,7 @@ from semantics.floaters import find_floaters
 from semantics.objects.boxes import Box, rows_inside
 from semantics.up_direction import up_of
 from utils.upright_rotation import upright_rotation
+from utils.user_error import UserError
 
 CROP_MARGIN = 0.06  # of a thing's diagonal, on each side
 
@@ -105,6 +106,8 @@ def without_floaters(run: Run) -> Edited:
 def upright(run: Run, up: list[float] | None = None) -> Edited:
     """Rotated about the model's origin, which becomes zero, until -y is up. The cameras go with it."""
     check_up(up)
+    if up is None and not run.cameras and run.model.objects is None:
+        raise UserError(f"'{run.folder}' has no cameras to tell which way is up. Give it, as in up=[0,0,1].")
     matrix = torch.from_numpy(upright_rotation(up or up_of(run).tolist(), "-y"))
     matrix[:3, 3] = -matrix[:3, :3] @ matrix.new_tensor(run.model.origin)
     rotated, sources = with_up_along_minus_y(run, matrix), torch.arange(len(run.model), device=run.model.means.device)

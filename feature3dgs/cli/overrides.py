@@ -20,6 +20,7 @@ _QUOTED = r"""'(?:\\.|[^\\])*?'|"(?:\\.|[^\\])*?"|\u2018.*?\u2019|\u201c.*?\u201
 # A quote ends an item only before a separator, so 'kid's toy' is one. "],[" starts the next list of a sweep.
 _LIST_ITEM = re.compile(rf"\s*(?:({_QUOTED})|(.*?))\s*(\]\s*,\s*\[|,|\Z)", re.DOTALL)
 _SCALAR = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|(?!\s)(?:\$\{[^{}]*\}|[^\[\]{},:])+""")
+_BARE_NUMBERS = re.compile(r"\d+x\d+|\(?(?: *[-+]?\.?\d[\d.e-]* *,)+ *[-+]?\.?\d[\d.e-]* *\)?")  # 640x480, or 0,0,1
 _OBJECT_KINDS = (list[Any], dict[str, Any], Any)
 _DEEPEST_NESTING = 20
 
@@ -45,7 +46,9 @@ def prepare_override(typed: str, keys: Mapping[str, Key], groups: Collection[str
         return left + equals + _readable_scalars(value)
     kind = keys[name].kind
     if kind in (list[int], list[float]) and equals and not (multirun or value.strip().startswith(("[", "${", "null"))):
-        raise UserError(f"{name} is '{value}'; give a list of numbers, in brackets: {keys[name].comment()}.")
+        if not _BARE_NUMBERS.fullmatch(value):
+            raise UserError(f"{name} is '{value}'; give a list of numbers, in brackets ({keys[name].comment()}).")
+        return f"{left}=[{value.strip('( )').replace('x', ',')}]"
     if kind not in (str, Any, list[str]) or not equals or value == "null":
         return typed
     if value.startswith(("'", '"')) and parse_override(typed):

@@ -22,9 +22,12 @@ from hydra._internal.core_plugins.basic_launcher import BasicLauncher
 from hydra.core.plugins import Plugins
 
 import feature3dgs
+from apps.rendering.settings import RenderSettings
 from feature3dgs.cli import hydra_app
 from feature3dgs.cli.command import run_command
 from feature3dgs.cli.keywords import settings_of
+from feature3dgs.cli.overrides import parse_override, prepare_override
+from feature3dgs.cli.schema_keys import schema_keys
 from rasterizer import BuildError
 from utils.cache_folder import cache_folder
 from utils.user_error import UserError
@@ -365,3 +368,9 @@ def test_help_into_a_closed_pipe_ends_quietly(arguments):
     done = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("640x480", [640, 480]), ("0,-1,.5", [0, -1, 0.5]), ("(1, 2)", [1, 2])])
+def test_numbers_need_no_brackets(typed, meant):
+    override = prepare_override(f"up={typed}", schema_keys(RenderSettings), [], multirun=False)
+    assert parse_override(override).value() == meant

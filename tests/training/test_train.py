@@ -178,7 +178,7 @@ def test_resume_without_an_output_takes_the_scenes_newest_run(train_py, capture,
     ("key", "message"),
     [
         ("iteratons=5", "Did you mean 'iterations'"),
-        ("scene.size=640x480", "scene.size is '640x480'; give a list of numbers, in brackets"),
+        ("scene.size=large", "scene.size is 'large'; give a list of numbers, in brackets"),
         ("iterations=0", "iterations is 0"),
         ("densify.strategy=best", "choose one of"),
         ("features.dim=13", "only 12 channels"),

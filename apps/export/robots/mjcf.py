@@ -1,5 +1,6 @@
 """format=mjcf: the scene as a model for MuJoCo."""
 
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
@@ -7,7 +8,6 @@ import numpy as np
 from anyascii import anyascii
 from PIL import Image
 
-from apps.asking.files import folder_name
 from apps.asking.views import index_of
 from apps.export.maps.fuse import FusedSurface, depth_maps_of, fuse_surface
 from apps.export.maps.object_labels import choose_subject, label_vertices
@@ -20,6 +20,7 @@ from runs.run import Run
 FILES = ("scene.xml", "meshes/palette.png")
 DENSITY = 150.0  # kg to a cubic metre of a thing's hulls, which hold air too
 _SIDE_PX = 256
+_MOST_NAME_CHARACTERS = 120
 _FEWEST_VERTICES = 4  # that MuJoCo takes
 _LEVELS, _PALETTE_PX = 64, 512  # of each channel; and the side of a picture with all such colours
 # A little rolling friction lets round things come to rest. Viewers hide group 3 at first.
@@ -70,7 +71,7 @@ def _model(bodies: list[Body], folder: Path, capture_to_map: list[list[float]]) 
     SubElement(assets, "material", name="palette", texture="palette", specular="0")
     SubElement(world, "geom", {"class": "scene_collision"}, name="ground", type="plane", size="0 0 1")
     for body in bodies:
-        name, surface = folder_name(anyascii(body.piece.name)), body.piece.surface
+        name, surface = _body_name(body.piece.name), body.piece.surface
         origin = surface.vertices.mean(axis=0) if body.center is None else body.center
         element = SubElement(world, "body", name=name, pos=_numbers(origin))
         if body.center is not None:
@@ -86,6 +87,11 @@ def _model(bodies: list[Body], folder: Path, capture_to_map: list[list[float]]) 
             SubElement(assets, "mesh", name=f"{name}.{number}", vertex=_numbers(hull.vertices - origin))
             SubElement(element, "geom", {"class": "scene_collision"}, mesh=f"{name}.{number}")
     return root
+
+
+def _body_name(name: str) -> str:
+    """It names a file too. The id at its end keeps it apart from the others."""
+    return "_".join(re.findall("[a-z0-9]+", anyascii(name).lower()))[-_MOST_NAME_CHARACTERS:]
 
 
 def _numbers(metres: np.ndarray) -> str:

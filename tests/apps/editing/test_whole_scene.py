@@ -81,6 +81,12 @@ def test_upright_turns_the_scene_with_its_cameras_until_minus_y_is_up(laid_table
     assert after.query("apple").instances[0].box.rotation[:, 2].tolist() == pytest.approx([0, -1, 0])
 
 
+def test_upright_asks_for_up_where_nothing_tells_it(laid_table):
+    run = laid_table()
+    with pytest.raises(UserError, match="no cameras to tell which way is up"):
+        edit_run(replace(run, cameras=[], model=run.model.bare()), ["upright"])
+
+
 def test_a_render_stands_the_scene_upright_by_the_given_up(laid_table, command):
     folder = TrainedScene(laid_table()).save("laid")
     command("render", f"run={folder}", "edit=upright", "up=[1,0,0]", "path=train", "output=frames", "device=cpu")
