@@ -23,11 +23,6 @@ def extract_triangles(volume: Volume, least_views: int) -> tuple[Tensor, Tensor]
     return vertices[is_used], (is_used.cumsum(dim=0) - 1)[faces]
 
 
-def islands_of(faces: Tensor, count: int) -> Tensor:
-    """int64 [count]: the same for the vertices that the faces [F, 3] join."""
-    return connected_components(torch.cat([faces[:, :2], faces[:, 1:]]), count)
-
-
 def _march(blocks: Tensor, grids: Tensor, corners: Tensor, cases: Tensor) -> tuple[Tensor, Tensor]:
     """[T, 3] each: the edge of the grid that a triangle's vertex is on, and how far along it.
 
@@ -58,6 +53,6 @@ def _without_islands(faces: Tensor, count: int) -> Tensor:
     """Specks, unless there is nothing larger."""
     if len(faces) == 0:
         return faces
-    islands = islands_of(faces, count)
+    islands = connected_components(torch.cat([faces[:, :2], faces[:, 1:]]), count)
     sizes = islands.bincount()
     return faces[sizes[islands[faces[:, 0]]] >= min(_LEAST_ISLAND, int(sizes.max()))]

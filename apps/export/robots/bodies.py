@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull
 
 from apps.export.maps.pieces import Piece
-from apps.export.maps.triangles import islands_of
 from apps.export.robots.convex_parts import LEVEL, Hull, convex_parts
 
 MOST_FREE_SIDE = 0.9  # larger furniture is fixed
@@ -39,8 +39,8 @@ class Body:
 def bodies_of(pieces: Sequence[Piece], floors: Collection[int], loose: Collection[int]) -> list[Body]:
     """`floors` and `loose` are ids: of what the floor's plane stands for, and of the things that do not hang."""
     bodies, small = {}, {}
-    # All of PyTorch's work first. Taken in turns, its threads and NumPy's spin on each other's cores.
-    for piece, (points, normals) in zip(pieces, list(map(_solid_part, pieces)), strict=True):
+    for piece in pieces:
+        points, normals = _solid_part(piece)
         most = round(len(points) ** 0.5 * _PARTS[piece.id < 0]) + 1
         hulls = [] if piece.id in floors else convex_parts(points, normals, piece.surface.voxel, most)
         bodies[piece.id] = Body(piece, hulls)
@@ -64,7 +64,8 @@ def bodies_of(pieces: Sequence[Piece], floors: Collection[int], loose: Collectio
 def _solid_part(piece: Piece) -> tuple[np.ndarray, np.ndarray]:
     """Its points and normals, less specks and what is really floor."""
     points, normals, faces = piece.surface.vertices, piece.surface.normals, piece.surface.faces
-    islands = islands_of(torch.from_numpy(faces), len(points)).numpy()
+    edges = faces[:, :2].ravel(), faces[:, 1:].ravel()
+    islands = connected_components(coo_array((np.ones(len(edges[0])), edges), (len(points),) * 2), directed=False)[1]
     sizes, heights = np.bincount(islands), points[:, 2] / piece.surface.voxel
     is_floor = (heights < 0.5) | ((heights < FLOOR_VOXELS) & ((normals[:, 2] > LEVEL) | (piece.id < 0)))
     rows = ~is_floor & (sizes[islands] >= min(_SPECK, sizes.max() / 4))

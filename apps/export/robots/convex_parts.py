@@ -22,6 +22,7 @@ _TOP, _MOSTLY_TOP = 0.6, 0.3  # a quantile of the heights that face up; and the 
 _RIPPLES = 0.1  # their height, in standard deviations across the top
 _FLAT = 2e-4
 _SAMPLES = 128
+_POINTS_PER_PRODUCT = 800  # which stays in the cache, and wakes no BLAS thread
 
 
 def _directions(number: int) -> np.ndarray:
@@ -30,6 +31,14 @@ def _directions(number: int) -> np.ndarray:
 
 
 _DIRECTIONS = _directions(96)
+
+
+def _outermost(columns: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Those of the points [3, P] that lie furthest along one of the directions [K, 3]."""
+    if (length := columns.shape[1]) > _POINTS_PER_PRODUCT:
+        parts = (columns[:, start : start + _POINTS_PER_PRODUCT] for start in range(0, length, _POINTS_PER_PRODUCT))
+        return _outermost(np.hstack([_outermost(part, directions) for part in parts]), directions)
+    return columns[:, np.bincount((directions @ columns).argmax(axis=1)).nonzero()[0]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +53,8 @@ class Hull:
         """Of their outermost ones. None if they are flat."""
         if len(points) < 4:
             return None
-        sides = np.ptp(points, axis=0).clip(1e-9)
-        outermost = points[np.unique((_DIRECTIONS.T / sides @ points.T).argmax(axis=1))]
+        columns = np.ascontiguousarray(points.T)
+        outermost = _outermost(columns, _DIRECTIONS.T / np.ptp(columns, axis=1).clip(1e-9)).T
         try:
             hull = ConvexHull(outermost)
         except QhullError:
@@ -114,7 +123,7 @@ def _split(points: np.ndarray, normals: np.ndarray, voxel: float, most: int) -> 
     numbers = count()
 
     def add(rows: np.ndarray) -> None:
-        if (hull := Hull.of(_solid(points[rows], normals[rows], voxel))) is not None:
+        if (hull := Hull.of(_solid(points.take(rows, axis=0), normals.take(rows, axis=0), voxel))) is not None:
             sample = rows[:: len(rows) // _SAMPLES + 1]
             gaps = hull.reach(points[sample], normals[sample]).clip(0) / voxel
             gap = (gaps * (1 + 3 * normals[sample, 2].clip(0) ** 2)).mean()  # most where things will stand
@@ -125,7 +134,7 @@ def _split(points: np.ndarray, normals: np.ndarray, voxel: float, most: int) -> 
     add(np.arange(len(points)))
     while heap and heap[0][0] < 0 and len(heap) < most:
         rows = heapq.heappop(heap)[3]
-        distances = _beyond_cut(points[rows], voxel)
+        distances = _beyond_cut(points.take(rows, axis=0), voxel)
         add(rows[distances < voxel / 2])  # they overlap, so that no crack opens
         add(rows[distances > -voxel / 2])
     return [hull for _, _, hull, _ in sorted(heap, key=lambda entry: entry[1])]
@@ -150,13 +159,13 @@ def _beyond_cut(points: np.ndarray, voxel: float) -> np.ndarray:
     axes = np.eye(3)
     axes[:2, :2] = np.linalg.eigh(np.cov(sample[:, :2].T, bias=True))[1]
     sample = sample @ axes
-    ordered = sample[sample.argsort(axis=0).T]  # [3, n, 3]: along each axis
+    ordered = sample.T.take(sample.T.argsort(), axis=1)  # [3, 3, n]: each coordinate, in the order along each axis
 
     def volumes(rows: np.ndarray) -> np.ndarray:
-        return (np.maximum.accumulate(rows, axis=1) - np.minimum.accumulate(rows, axis=1) + voxel).prod(axis=2)
+        return (np.maximum.accumulate(rows, axis=2) - np.minimum.accumulate(rows, axis=2) + voxel).prod(axis=0)
 
-    before, after = volumes(ordered), volumes(ordered[:, ::-1])[:, ::-1]
-    along = ordered[range(3), :, range(3)]
+    before, after = volumes(ordered), volumes(ordered[..., ::-1])[:, ::-1]
+    along = ordered[range(3), range(3)]
     cuts = (along[:, :-1] + along[:, 1:]) / 2
     is_inside = (cuts > along[:, :1] + voxel) & (cuts < along[:, -1:] - voxel)
     totals = np.where(is_inside, before[:, :-1] + after[:, 1:], np.inf)

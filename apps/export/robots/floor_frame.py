@@ -62,7 +62,8 @@ def _evenly_spread(maps: Sequence[DepthMap], spacing: float) -> np.ndarray:
     """Float64 [P, 3] on the surfaces, as many for each area however often it was seen."""
     stride = 1 + sum(each.depth.numel() for each in maps) // _MOST_SAMPLES
     points = torch.cat([each.points()[::stride] for each in maps]).cpu().double().numpy()
-    _, first = np.unique(np.floor(points / spacing), axis=0, return_index=True)
+    cells = np.floor(points / spacing).astype(np.int64)
+    _, first = np.unique((cells - cells.min(axis=0)) @ [2**42, 2**21, 1], return_index=True)
     return points[first[:: len(first) // _MOST_POINTS + 1]]
 
 

@@ -80,7 +80,7 @@ def _model(bodies: list[Body], folder: Path, capture_to_map: list[list[float]]) 
             inertia = " ".join(f"{each:.4g}" for each in mass * (squares.sum() - squares) / 12)
             SubElement(element, "inertial", pos="0 0 0", mass=f"{mass:.4g}", diaginertia=inertia)
             SubElement(element, "freejoint", name=name)
-        (folder / "meshes" / f"{name}.obj").write_text(_obj(surface, origin))
+        (folder / "meshes" / f"{name}.obj").write_bytes(_obj(surface, origin))
         SubElement(assets, "mesh", name=name, file=f"{name}.obj", inertia="shell")
         SubElement(element, "geom", {"class": "scene_visual"}, mesh=name)
         for number, hull in enumerate(body.hulls):
@@ -104,15 +104,16 @@ def _write_palette(path: Path) -> None:
     Image.fromarray(pixels[::-1]).save(path)
 
 
-def _obj(surface: FusedSurface, origin: np.ndarray) -> str:
+def _obj(surface: FusedSurface, origin: np.ndarray) -> bytes:
     """MuJoCo has no vertex colours, so each triangle takes one texel of the palette."""
-    levels = (surface.colors[surface.faces].mean(axis=1) * ((_LEVELS - 1) / 255)).round().astype(int)
+    sums = sum(surface.colors.take(corner, axis=0).astype(np.float32) for corner in surface.faces.T)
+    levels = np.round(sums * ((_LEVELS - 1) / 255 / 3)).astype(int)
     texels, numbers = np.unique(np.ravel_multi_index(tuple(levels.T), [_LEVELS] * 3), return_inverse=True)
     places = (np.stack([texels % _PALETTE_PX, texels // _PALETTE_PX], axis=1) + 0.5) / _PALETTE_PX
-    corners = np.stack(np.broadcast_arrays(surface.faces, numbers[:, None]), axis=2) + 1
-    tables = {
-        "v %.5g %.5g %.5g\n": surface.vertices - origin,
-        "vt %.5f %.5f\n": places,
-        "f %d/%d %d/%d %d/%d\n": corners,
-    }
-    return "".join(line * len(rows) % tuple(rows.ravel().tolist()) for line, rows in tables.items())
+    tables = {b"v %.5g %.5g %.5g\n": surface.vertices - origin, b"vt %.5f %.5f\n": places}
+    lines = [line * len(rows) % tuple(rows.ravel().tolist()) for line, rows in tables.items()]
+    # Each number is spelt once, and NumPy pads it with zero bytes.
+    spelt = np.array([b"%d" % number for number in range(1, 1 + max(len(surface.vertices), len(places)))])
+    corners = [part for corner in surface.faces.T for part in (b" ", spelt[corner], b"/", spelt[numbers])]
+    faces = np.hstack([np.array(part)[..., None].view(np.uint8) for part in np.broadcast_arrays(b"f", *corners, b"\n")])
+    return b"".join([*lines, faces[faces > 0].tobytes()])
