@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the GPU tests of the rasterizer and the pose solver under compute-sanitizer's memcheck, racecheck and initcheck.
+# Runs the GPU tests of all kernels under compute-sanitizer's memcheck, racecheck and initcheck.
 # Arguments go to pytest in place of the default tests. TOOLS chooses among the three, and PYTHON the interpreter.
 set -uo pipefail
 cd "$(dirname "$0")"
@@ -18,7 +18,7 @@ python=${PYTHON:-.venv/bin/python}
 
 # The tests left out plant faults on purpose, are too large for the sanitizer's speed, or watch when objects are freed.
 left_out="test_debug_mode or test_native or 2_to_the_31 or too_many_pairs or garbage_collector or checked_build"
-[ $# -gt 0 ] || set -- tests/rasterizer tests/scene/poses -k "not ($left_out)"
+[ $# -gt 0 ] || set -- tests/rasterizer tests/scene/poses tests/teachers/models/test_kernels.py -k "not ($left_out)"
 
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1 # otherwise a stray access lands inside one of the allocator's blocks
 failed=()

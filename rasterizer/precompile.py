@@ -5,11 +5,14 @@ python -m rasterizer.precompile 80 90      the CPU backend, and CUDA for sm_80 a
 
 import argparse
 import sys
+from itertools import product
 
 from .native.build import SOURCE_FOLDER, build_library
 from .native.toolchain import BuildError, cpu_toolchain, cuda_toolchain
 
-ALL_SOURCES = (SOURCE_FOLDER, SOURCE_FOLDER.parents[1] / "scene" / "poses" / "csrc")
+ALL_SOURCES = [
+    SOURCE_FOLDER.parents[1] / folder / "csrc" for folder in ("rasterizer", "scene/poses", "teachers/models")
+]
 
 
 def main() -> None:
@@ -18,10 +21,10 @@ def main() -> None:
     parser.add_argument("--debug", action="store_true", help="the build with bounds checks")
     arguments = parser.parse_args()
     try:
-        for sources in ALL_SOURCES:
-            print(build_library(cpu_toolchain(arguments.debug), sources))
-            for architecture in arguments.architectures:
-                print(build_library(cuda_toolchain(architecture, arguments.debug), sources))
+        toolchains = [cuda_toolchain(architecture, arguments.debug) for architecture in arguments.architectures]
+        for sources, toolchain in product(ALL_SOURCES, [cpu_toolchain(arguments.debug), *toolchains]):
+            if any(sources.glob(toolchain.sources)):
+                print(build_library(toolchain, sources))
     except BuildError as error:
         sys.exit(f"error: {error}")
 

@@ -53,8 +53,8 @@ class SamPrompter:
 
     def everything(self, camera: Camera) -> Tensor:
         """bool [K, H, W], best first. Masks may overlap."""
-        embedding = self._embedding(camera)
-        return _full_size(self._decoder.everything(embedding, Prompts(GRID_POINTS).points(embedding[None])[0]), camera)
+        embeddings = self._embedding(camera)[None]
+        return _full_size(self._decoder.everything(embeddings, Prompts(GRID_POINTS).points(embeddings))[0], camera)
 
     def _embedding(self, camera: Camera) -> Tensor:
         features = self._model.render(camera).features

@@ -1,7 +1,7 @@
 """An extraction that goes on beside its caller, in a thread and on a CUDA stream of its own.
 
 A second process would import PyTorch again, and could only take turns with the first on the GPU. Kernels of two streams
-fill each other's gaps.
+fill each other's gaps. The teacher's go first, since training ends by waiting for it.
 """
 
 import threading
@@ -21,7 +21,7 @@ class BackgroundExtraction:
 
     def __init__(self, batches: Generator[int, None, None], name: str, photos: int, device: torch.device) -> None:
         self._name, self._photos, self._written = name, photos, 0
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
         if self._stream is not None:
             self._stream.wait_stream(torch.cuda.current_stream(device))  # which brought the weights
         self._is_closed, self._thread = threading.Event(), ThreadPoolExecutor(1, thread_name_prefix="teacher")

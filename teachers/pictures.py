@@ -27,7 +27,9 @@ def embed_picture(identity: Identity | None, picture: Picture) -> Tensor:
         raise UserError("the picture is transparent all over; give one in which the thing shows.")
     with torch.inference_mode():
         encoder = _image_encoder(str(identity["model"]))
-        return encoder.embed_crops(pixels[..., :3], mask[None], torch.tensor([True]))[0].clone()
+        return encoder.embed_crops(pixels[None, ..., :3], torch.tensor([0]), mask[None], torch.tensor([True]))[
+            0
+        ].clone()
 
 
 @lru_cache(maxsize=1)

@@ -47,7 +47,7 @@ def feature3dgs(installed, cwd, *arguments):
 
 def test_the_wheel_is_one_package_with_configs_and_kernel_sources(installed):
     assert [path.name for path in installed.iterdir() if path.suffix != ".dist-info"] == ["feature3dgs"]
-    data = [*ROOT.glob("configs/**/*.yaml"), *ROOT.glob("rasterizer/csrc/**/*.*")]
+    data = [*ROOT.glob("configs/**/*.yaml"), *ROOT.glob("rasterizer/csrc/**/*.*"), *ROOT.glob("[!.]*/*/csrc/**/*.*")]
     assert all((installed / "feature3dgs" / path.relative_to(ROOT)).is_file() for path in data)
 
 

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -33,7 +34,7 @@ def cpu_toolchain(checked: bool) -> Toolchain:
     target = ["-march=native", "-mprefer-vector-width=512"] if on_x86 else ["-mcpu=native"]
     flags = ["-std=c++17", "-O3", "-fPIC", "-fopenmp", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"]
     flags += [*target, *(["-g", "-DCHECKED"] if checked else [])]
-    macros = _output([compiler, *target, "-dM", "-E", "-x", "c++", os.devnull])
+    macros = _output(compiler, *target, "-dM", "-E", "-x", "c++", os.devnull)
     return Toolchain("cpu", "cpu/*.cpp", compiler, flags, ["-shared", "-fopenmp"], "".join(sorted(macros.splitlines())))
 
 
@@ -49,7 +50,7 @@ def cuda_toolchain(architecture: int, checked: bool) -> Toolchain:
     compile_flags += ["-Xcompiler=-U_GNU_SOURCE,-D_DEFAULT_SOURCE"]
     compile_flags += ["-lineinfo", "-DCHECKED"] if checked else []
     link_flags = ["-shared", "--cudart=static", *flags, *libraries]
-    versions = _output([str(nvcc), "--version"]) + _output([host, "--version"])
+    versions = _output(str(nvcc), "--version") + _output(host, "--version")
     versions += os.environ.get("NVCC_PREPEND_FLAGS", "") + os.environ.get("NVCC_APPEND_FLAGS", "")  # nvcc reads these
     return Toolchain(f"cuda-sm{architecture}", "cuda/*.cu", str(nvcc), compile_flags, link_flags, versions)
 
@@ -124,12 +125,12 @@ def driver_version() -> tuple[int, int] | None:
 
 
 def _major_version(nvcc: Path) -> int:
-    found = re.search(r"release (\d+)\.", _output([str(nvcc), "--version"]))
+    found = re.search(r"release (\d+)\.", _output(str(nvcc), "--version"))
     return int(found[1]) if found else 0
 
 
 def _code_flag(nvcc: Path, architecture: int) -> str:
-    known = [int(number) for number in re.findall(r"compute_(\d+)\b", _output([str(nvcc), "--list-gpu-arch"]))]
+    known = [int(number) for number in re.findall(r"compute_(\d+)\b", _output(str(nvcc), "--list-gpu-arch"))]
     if architecture in known:
         return f"-gencode=arch=compute_{architecture},code=sm_{architecture}"
     older = [number for number in known if number < architecture]
@@ -156,8 +157,9 @@ def first_error(log: str) -> str:
     return " ".join(next(telling, lines[-1]).split())[:300]
 
 
-def _output(command: list[str]) -> str:
-    done = _run(command)
+@cache  # each library asks the same, and a process is slow to start
+def _output(*command: str) -> str:
+    done = _run(list(command))
     if done.returncode:
         raise BuildError(f"'{' '.join(command)}' failed: {first_error(done.stdout + done.stderr)}")
     return done.stdout

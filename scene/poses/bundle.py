@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from scene.poses.cameras import ALL_TERMS, CENTER, ROTATION, Cameras
-from scene.poses.kernels import arguments_of, double_strips, run_stage
+from scene.poses.kernels import STAGES, double_strips, run_stage
 from scene.poses.layout import Layout
 from scene.poses.tracks import Tracks, starts_of
 
@@ -97,7 +97,7 @@ class Bundle:
 
     def _fit_points(self, cameras: Cameras, points: Tensor, robust_scale: float) -> None:
         """In place. With this after each step, steps can follow a curved valley, such as that of a focal length."""
-        observations = arguments_of("linearize", 0, **self._inputs(cameras, points, robust_scale))
+        observations = STAGES.arguments_of("linearize", **self._inputs(cameras, points, robust_scale))
         run_stage("fit_points", len(points), observations=observations, starts=self.tracks.starts)
 
     def _inputs(self, cameras: Cameras, points: Tensor, robust_scale: float) -> dict[str, Tensor | float]:

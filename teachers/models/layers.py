@@ -10,6 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from teachers.models.kernels import has_kernels, run_stage
+
+_MOST_FUSED_CHANNELS = 2048
 # cuDNN's attention builds a plan for each new shape, which takes longer than all the calls with that shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -41,6 +44,15 @@ class Norm(NamedTuple):
 
     def __call__(self, rows: Tensor) -> Tensor:
         return F.layer_norm(rows, self.weight.shape, self.weight, self.bias, self.eps)
+
+    def of_sum(self, rows: Tensor, added: Tensor) -> Tensor:
+        """The norm of `rows += added`. Both are contiguous, and of one shape."""
+        channels = rows.shape[-1]
+        if not has_kernels(rows.device) or channels % 8 or channels > _MOST_FUSED_CHANNELS:
+            return self(rows.add_(added))
+        normed, sizes = torch.empty_like(rows), {"count": rows.numel() // channels, "channels": channels}
+        run_stage("add_and_norm", **sizes, rows=rows, added=added, normed=normed, **self._asdict())
+        return normed
 
 
 def working_dtype(device: torch.device) -> torch.dtype:

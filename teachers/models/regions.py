@@ -12,6 +12,7 @@ from torch import Tensor
 
 from teachers.masks.named_masks import NamedMasks, intersect_masks
 from teachers.models.detector import Detector
+from teachers.models.layers import sent
 from teachers.models.sam_decoder import distinct_masks
 from teachers.models.sam_masks import MaskFinder
 from teachers.models.siglip2 import Siglip2Teacher
@@ -40,9 +41,12 @@ class RegionsTeacher:
         return self._language.channels
 
     def __call__(self, photos: Tensor, given: Sequence[NamedMasks] = ()) -> list[TargetRecord]:
-        tokens = zip(*(self._language.patch_tokens(photos, tiles) for tiles in self._tilings), strict=True)
-        found = [(each, each.masks) for each in given] or self._found(photos)
-        return [self._describe(photo, *each, maps) for photo, each, maps in zip(photos, found, tokens, strict=True)]
+        named, coarse = zip(*([(each, each.masks) for each in given] or self._found(photos)), strict=True)
+        embeddings = self._pooled(photos, coarse).split(list(map(len, coarse)))
+        return [
+            region_record(*intersect_masks(each.masks), pooled, each.names) | crops
+            for each, pooled, crops in zip(named, embeddings, self._cropped(photos, coarse), strict=True)
+        ]
 
     def _found(self, photos: Tensor) -> Iterator[tuple[NamedMasks, Tensor]]:
         """Each photo's masks, and the same at the size of SAM's logits."""
@@ -58,20 +62,35 @@ class RegionsTeacher:
             masks = F.interpolate(logits[:, None], scale_factor=MAP_UPSCALE, mode="bilinear")[:, 0] > 0
             yield NamedMasks(masks, tuple(named)), logits > 0
 
-    def _describe(self, photo: Tensor, named: NamedMasks, coarse: Tensor, token_maps: Sequence[Tensor]) -> TargetRecord:
-        inside, pooled = coarse.float(), []
-        for tokens in token_maps:
-            coverage = F.adaptive_avg_pool2d(inside, (tokens.shape[0], tokens.shape[1])).flatten(1)
-            pooled.append(F.normalize(coverage, p=1, dim=1) @ tokens.flatten(0, 1))
-        embeddings = F.normalize(self._language.embed(torch.stack(pooled)).sum(dim=0), dim=1)
-        record = region_record(*intersect_masks(named.masks), embeddings, named.names)
-        cropped = (inside.mean(dim=(1, 2)) > LEAST_CROPPED_AREA).nonzero()[: self._crops, 0]  # SAM's best
-        if len(cropped):
-            # Surroundings say what a thing is, and their absence where it ends. An object gets both from its views.
-            alone = torch.arange(len(cropped), device=cropped.device) % 2 == 1
-            crops = self._language.embed_crops(photo, coarse[cropped], alone)
-            record |= {"cropped": cropped.int().cpu(), "crops": stored_features(crops)}
-        return record
+    def _pooled(self, photos: Tensor, masks: Sequence[Tensor]) -> Tensor:
+        """The embeddings of all photos' masks, on the CPU."""
+        tokens, pooled = [self._language.patch_tokens(photos, tiles) for tiles in self._tilings], []
+        for photo, inside in enumerate(map(Tensor.float, masks)):
+            coverages = (F.adaptive_avg_pool2d(inside, (maps.shape[1], maps.shape[2])).flatten(1) for maps in tokens)
+            means = [
+                F.normalize(each, p=1) @ maps[photo].flatten(0, 1) for each, maps in zip(coverages, tokens, strict=True)
+            ]
+            pooled.append(torch.stack(means))
+        return stored_features(F.normalize(self._language.embed(torch.cat(pooled, dim=1)).sum(dim=0), dim=1))
+
+    def _cropped(self, photos: Tensor, masks: Sequence[Tensor]) -> list[TargetRecord]:
+        """Of each photo, which of its best masks have a crop, and those crops' embeddings."""
+        areas = (
+            torch.cat([each.sum(dim=(1, 2), dtype=torch.int32) for each in masks]).cpu().split(list(map(len, masks)))
+        )
+        chosen = [(each > LEAST_CROPPED_AREA * masks[0][0].numel()).nonzero()[: self._crops, 0] for each in areas]
+        counts, device = list(map(len, chosen)), photos.device
+        if not any(counts):
+            return [{} for _ in chosen]
+        owners = sent(torch.repeat_interleave(torch.tensor(counts)), device)
+        # Surroundings say what a thing is, and their absence where it ends. An object gets both from its views.
+        alone = sent(torch.cat([torch.arange(count) % 2 == 1 for count in counts]), device)
+        best = torch.cat([each[sent(some, device)] for each, some in zip(masks, chosen, strict=True)])
+        crops = stored_features(self._language.embed_crops(photos, owners, best, alone)).split(counts)
+        return [
+            {"cropped": some.int(), "crops": each} if len(some) else {}
+            for some, each in zip(chosen, crops, strict=True)
+        ]
 
 
 def tilings(finest: int, scales: int) -> list[int]:

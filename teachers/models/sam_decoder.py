@@ -1,29 +1,43 @@
 """The mask decoder of SAM (Kirillov et al., 2023) or SAM 2 (Ravi et al., 2025).
 
-Its embedding covers exactly one picture and has no padding. Masks come back as logits, four cells to the side of an
+An embedding covers exactly one picture and has no padding. Masks come back as logits, four cells to the side of an
 embedding's cell, and are judged and merged at that size.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from teachers.models.checkpoint import Checkpoint, Weights
-from teachers.models.layers import Linear, sent
-from teachers.models.sam_prompts import cell_centers, unsettled
+from teachers.models.kernels import has_kernels
+from teachers.models.layers import sent
+from teachers.models.sam_prompts import POINTS_MULTIPLE, cell_centers, unsettled
 from teachers.models.sam_transformer import TwoWayTransformer
+from teachers.models.sam_upscaler import Upscaler, as_maps, nested
 from utils.first_of_each import first_of_each
 
 MIN_PREDICTED_IOU = 0.7
 MIN_STABILITY = 0.75  # a mask's area at logit +1 over its area at logit -1
 MAX_OVERLAP = 0.7  # of two masks with a higher IoU, the one that SAM rates lower is dropped
-PROMPTS_PER_PASS = {"cuda": 272, "cpu": 4}  # few on the CPU, so that the activations stay in its cache
+# A group of prompts is of one photo, and a pass has some groups. It is small on the CPU, so as to stay in its cache.
+GROUP_PROMPTS, PASS_GROUPS = {"cuda": POINTS_MULTIPLE, "cpu": 4}, {"cuda": 17, "cpu": 1}
+FUSED_PASS_GROUPS = 48  # in the same memory
 _DEFAULTS = {"num_hidden_layers": 2, "num_attention_heads": 8, "layer_norm_eps": 1e-6, "iou_head_depth": 3}
-_SAM2_EPS, _UPSCALE_EPS = 1e-5, 1e-6
+_SAM2_EPS = 1e-5
 _FILTER_DEPTH = 3
+
+
+class _Pictures(NamedTuple):
+    """The photos' embeddings, as the decoder takes them."""
+
+    cells: Tensor  # [B, T, C]
+    details: list[Tensor]  # in nested order
+    positions: Tensor  # [T, C]
+    extent: Tensor  # [2]: a picture's width and height in SAM's square
 
 
 class MaskDecoder:
@@ -46,65 +60,89 @@ class MaskDecoder:
         self._filters = [_Perceptron(decoder / f"output_hypernetworks_mlps.{each}", _FILTER_DEPTH) for each in masks]
         # Masks are ranked by it, and in fewer bits many would tie.
         self._rate = _Perceptron(decoder / "iou_prediction_head", config["iou_head_depth"], torch.float32)
-        self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), _Upscaler(decoder)
+        self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), Upscaler(decoder)
 
     def everything(
         self,
-        embedding: Tensor,
+        embeddings: Tensor,
         points: Tensor,
-        boxes: Tensor | None = None,
+        boxes: Sequence[Tensor] = (),
         details: Sequence[Tensor] = (),
         skip: bool = False,
-    ) -> Tensor:
-        """[C, rows, columns] to the logits [K, h, w] of the sound masks at points [P, 2] in 0..1, best first.
+    ) -> list[Tensor]:
+        """[B, C, rows, columns] to each photo's logits [K, h, w] of the sound masks at points [B, P, 2] in 0..1.
 
-        Before them comes one mask for each of `boxes`, whose corners are [Q, 2, 2]. With `skip`, every other point is
-        tried first, and of the rest only those that its masks have not settled.
+        The best come first, and before them one mask for each of the photo's `boxes`, whose corners are [Q, 2, 2]. With
+        `skip`, every other point is tried first, and of the rest only those that its masks have not settled.
         """
-        first = points[::2] if skip else points
-        found = self._sound(embedding, details, first)
-        if skip and len(later := unsettled(points[1::2], first, _as_maps(_drop_duplicates(*found), embedding))):
-            found = tuple(map(torch.cat, zip(found, self._sound(embedding, details, later), strict=True)))
-        logits = _drop_duplicates(*found)
-        if boxes is not None and len(boxes):
-            logits = torch.cat([*(some for some, _ in self._decode(embedding, details, None, boxes)), logits])
-        return _as_maps(logits, embedding)
+        pictures, size = self._pictures(embeddings, details), embeddings.shape[2:]
+        first = points[:, ::2] if skip else points
+        found = self._sound(pictures, first.unbind())
+        if skip:
+            maps = (as_maps(_drop_duplicates(*each), *size) for each in found)
+            later = self._sound(pictures, list(map(unsettled, points[:, 1::2], first, maps)))
+            for photo, more in enumerate(later):
+                found[photo] = torch.cat([found[photo][0], more[0]]), torch.cat([found[photo][1], more[1]])
+        logits = [_drop_duplicates(*each) for each in found]
+        if counts := list(map(len, boxes)):
+            prompts = self._prompts(None, torch.cat(list(boxes)) * pictures.extent)
+            of_boxes = self._decode(pictures, prompts, counts, range(1), only_sound=False)
+            logits = [torch.cat([some, rest]) for (some, _), rest in zip(of_boxes, logits, strict=True)]
+        return [as_maps(each, *size) for each in logits]
 
     def prompted(self, embedding: Tensor, point: Tensor | None, box: Tensor | None) -> Tensor:
         """The logits [1, h, w] of the best mask for a point [2], a box's corners [2, 2] or both, as x and y in 0..1."""
-        logits, scores = next(
-            self._decode(embedding, (), *(None if each is None else each[None] for each in (point, box)))
-        )
-        return _as_maps(logits[scores.argmax()][None], embedding)
+        pictures = self._pictures(embedding[None], ())
+        prompts = self._prompts(*(None if each is None else each[None] * pictures.extent for each in (point, box)))
+        wanted = range(1, len(self._filters)) if box is None else range(1)
+        ((logits, scores),) = self._decode(pictures, prompts, [1], wanted, only_sound=False)
+        return as_maps(logits[scores.argmax()][None], *embedding.shape[1:])
 
-    def _sound(self, embedding: Tensor, details: Sequence[Tensor], points: Tensor) -> tuple[Tensor, ...]:
-        """As `_decode`, for the masks that are stable and rated well."""
-        logits, scores = map(torch.cat, zip(*self._decode(embedding, details, points, None), strict=True))
-        is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
-        sound = (is_stable & (scores > MIN_PREDICTED_IOU)).nonzero()[:, 0]
-        return logits[sound], scores[sound]
+    def _pictures(self, embeddings: Tensor, details: Sequence[Tensor]) -> _Pictures:
+        (rows, columns), device, dtype = embeddings.shape[2:], embeddings.device, self._outputs.dtype
+        extent = sent([columns / self._grid, rows / self._grid] if self._grid else [1.0, 1.0], device)
+        return _Pictures(
+            (embeddings.flatten(2).mT + self._prompts.no_mask).to(dtype).contiguous(),
+            [nested(detail.to(dtype), rows, columns) for detail in details],
+            self._prompts.positions(cell_centers(rows, columns, device) * extent).to(dtype),
+            extent,
+        )
+
+    def _sound(self, pictures: _Pictures, points: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """Of the three masks that each point gives, those that are stable and rated well."""
+        prompts = self._prompts(torch.cat(list(points)) * pictures.extent, None)
+        return self._decode(pictures, prompts, list(map(len, points)), range(1, len(self._filters)), only_sound=True)
 
     def _decode(
-        self, embedding: Tensor, details: Sequence[Tensor], points: Tensor | None, box: Tensor | None
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Logits in nested order and predicted IoUs, some prompts at a time. A point alone gives three masks."""
-        device, dtype, first = embedding.device, self._outputs.dtype, self._first_mask
-        rows, columns = embedding.shape[1:]
-        extent = sent([columns / self._grid, rows / self._grid] if self._grid else [1.0, 1.0], device)
-        positions = self._prompts.positions(cell_centers(rows, columns, device) * extent).to(dtype)
-        prompts = self._prompts(None if points is None else points * extent, None if box is None else box * extent)
-        prompts = torch.cat([self._outputs.expand(len(prompts), -1, -1), prompts.to(dtype)], dim=1)
-        picture = (embedding.flatten(1).T + self._prompts.no_mask).to(dtype).contiguous()
-        nested = [_nested(detail.to(dtype), rows, columns) for detail in details]
-        wanted = range(1, len(self._filters)) if box is None else range(1)
-        for some in prompts.split(PROMPTS_PER_PASS[device.type]):
-            tokens, cells = self._transformer(some, picture, positions)
+        self, pictures: _Pictures, prompts: Tensor, counts: list[int], wanted: range, only_sound: bool
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each photo's logits in nested order, and their predicted IoUs. `counts` says how many prompts each has."""
+        device, first = prompts.device, self._first_mask
+        prompts = torch.cat([self._outputs.expand(len(prompts), -1, -1), prompts.to(self._outputs.dtype)], dim=1)
+        all_logits, all_scores = [prompts.new_empty(0, 16 * len(pictures.positions))], [torch.empty(0, device=device)]
+        kept_counts = torch.zeros(len(counts), dtype=torch.long)
+        is_fused = has_kernels(device) and not pictures.details
+        most_groups = FUSED_PASS_GROUPS if is_fused else PASS_GROUPS[device.type]
+        for photos, rows, is_real in _passes(counts, GROUP_PROMPTS[device.type], most_groups):
+            own = sent(photos, device)
+            some = prompts[sent(rows.flatten(), device)]
+            tokens, cells = self._transformer(some, pictures.cells[own], pictures.positions)
             filters = torch.stack([self._filters[index](tokens[:, first + index]) for index in wanted], dim=1)
             scores = self._rate(tokens[:, first - 1].float())[:, wanted.start : wanted.stop].flatten()
-            cells = self._upscale(cells, nested)
-            logits = (filters @ cells.mT).flatten(0, 1)
+            scores = scores.sigmoid() if self._is_sam2 else scores
+            logits = self._upscale(cells, filters, [detail[own] for detail in pictures.details]).flatten(0, 1)
             del cells
-            yield logits, scores.sigmoid() if self._is_sam2 else scores
+            is_kept = is_real.repeat_interleave(len(wanted), dim=1)
+            if only_sound:
+                is_stable = _count(logits, 1) > MIN_STABILITY * _count(logits, -1)
+                is_kept &= (is_stable & (scores > MIN_PREDICTED_IOU)).cpu().view(is_kept.shape)
+            kept_counts.index_add_(0, photos, is_kept.sum(dim=1))
+            kept = sent(is_kept.flatten().nonzero()[:, 0], device)
+            all_logits.append(logits[kept])
+            all_scores.append(scores[kept])
+        return list(
+            zip(*(torch.cat(each).split(kept_counts.tolist()) for each in (all_logits, all_scores)), strict=True)
+        )
 
 
 class _PromptEncoder:
@@ -144,35 +182,17 @@ class _Perceptron:
         return self._last(rows)
 
 
-class _Upscaler:
-    """A 2 x 2 transposed convolution is a matrix product that splits each cell."""
-
-    def __init__(self, weights: Weights) -> None:
-        def splitting(weight: Tensor, bias: Tensor) -> Linear:
-            dtype = self._norm.weight.dtype
-            return Linear(weight.permute(2, 3, 1, 0).flatten(0, 2).to(dtype).contiguous(), bias.repeat(4).to(dtype))
-
-        self._norm = weights.norm("upscale_layer_norm", _UPSCALE_EPS)
-        (weight, bias), second = (
-            [weights.tensor(f"upscale_conv{number}.{part}", torch.float32) for part in ("weight", "bias")]
-            for number in (1, 2)
-        )
-        # PyTorch's layer norm is slow on such short rows, so its centring goes into the weights.
-        self._first = splitting(weight - weight.mean(dim=1, keepdim=True), bias - bias.mean())
-        self._second = splitting(*second)
-
-    def __call__(self, cells: Tensor, details: list[Tensor]) -> Tensor:
-        """[B, T, C] to [B, 16 T, C / 8]"""
-        (count, length, _), norm = cells.shape, self._norm
-        cells = self._first(cells).view(count, 4 * length, -1)
-        if details:
-            cells += details[0] - details[0].mean(dim=1, keepdim=True)
-        lengths = torch.linalg.vector_norm(cells, dim=2, keepdim=True).float()
-        cells *= (lengths.square() / cells.shape[2] + norm.eps).rsqrt().to(cells.dtype)
-        cells = F.gelu(torch.addcmul(norm.bias, cells, norm.weight, out=cells))
-        if details:
-            return F.gelu(self._second(cells).view(count, 16 * length, -1).add_(details[1]))
-        return self._second.with_gelu(cells).view(count, 16 * length, -1)
+def _passes(counts: list[int], group_size: int, most_groups: int) -> Iterator[tuple[Tensor, ...]]:
+    """Each pass's photos [G], their prompts [G, n], and which are real: a photo's last prompt fills its last group."""
+    size, ends = max(min(group_size, max(counts)), 1), list(accumulate(counts))
+    groups = [
+        (photo, first, end)
+        for photo, (count, end) in enumerate(zip(counts, ends, strict=True))
+        for first in range(end - count, end, size)
+    ]
+    for some in torch.tensor(groups).tensor_split(-(-len(groups) // most_groups)) if groups else ():
+        rows, last = some[:, 1:2] + torch.arange(size), some[:, 2:] - 1
+        yield some[:, 0], rows.minimum(last), rows <= last
 
 
 def _fourier_features(places: Tensor, frequencies: Tensor) -> Tensor:
@@ -184,19 +204,6 @@ def _fourier_features(places: Tensor, frequencies: Tensor) -> Tensor:
 def _count(logits: Tensor, level: float) -> Tensor:
     """Of each row's values above `level`. A sum of booleans would first copy them all to int64."""
     return torch.gt(logits, level, out=torch.empty_like(logits)).sum(dim=1, dtype=torch.float32)
-
-
-def _nested(detail: Tensor, rows: int, columns: int) -> Tensor:
-    """[C, h, w] to [h * w, C] in nested order: cell by cell, and within a cell quarter by quarter."""
-    inner = detail.shape[1] // rows // 2
-    return detail.reshape(-1, rows, 2, inner, columns, 2, inner).permute(1, 4, 2, 5, 3, 6, 0).flatten(0, 5)
-
-
-def _as_maps(logits: Tensor, embedding: Tensor) -> Tensor:
-    """[K, h * w] in nested order to float32 [K, h, w]."""
-    rows, columns = embedding.shape[1:]
-    maps = logits.view(len(logits), rows, columns, 2, 2, 2, 2).permute(0, 1, 3, 5, 2, 4, 6)
-    return maps.reshape(len(logits), 4 * rows, 4 * columns).float()
 
 
 def _drop_duplicates(logits: Tensor, scores: Tensor) -> Tensor:

@@ -42,11 +42,11 @@ class SamEncoder:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """[B, 3, H, W] to float32 [B, C, rows, columns]."""
-        tokens = self._embed(patches(pixels.to(self._positions.dtype), self._patch_px))
-        tokens += self._positions[:, : tokens.shape[1], : tokens.shape[2]]
+        added = self._embed(patches(pixels.to(self._positions.dtype), self._patch_px))
+        tokens = self._positions[:, : added.shape[1], : added.shape[2]].repeat(len(pixels), 1, 1, 1)
         for layer in self._layers:
-            layer.add_to(tokens)
-        padded = F.pad(self._norms[0](F.linear(tokens, self._narrow)), (0, 0, 1, 1, 1, 1))
+            added = layer(tokens, added)
+        padded = F.pad(self._norms[0](F.linear(tokens + added, self._narrow)), (0, 0, 1, 1, 1, 1))
         neighbours = padded.unfold(1, 3, 1).unfold(2, 3, 1).flatten(3)
         return self._norms[1](F.linear(neighbours, self._blend)).float().permute(0, 3, 1, 2)
 
@@ -65,11 +65,11 @@ class _Layer:
             _by_pair(table, grid or self._window).to(self._out.weight.dtype) for table in tables
         )
 
-    def add_to(self, tokens: Tensor) -> None:
-        """[B, rows, columns, C]"""
-        normed = self._norms[0](tokens)
-        tokens += self._out(self._attend_in_windows(normed) if self._window else self._attend(normed))
-        tokens += self._down(self._up.with_gelu(self._norms[1](tokens), self._gelu))
+    def __call__(self, tokens: Tensor, added: Tensor) -> Tensor:
+        """Adds to [B, rows, columns, C] in place. Its last addition is returned, so that the next norm can make it."""
+        normed = self._norms[0].of_sum(tokens, added)
+        added = self._out(self._attend_in_windows(normed) if self._window else self._attend(normed))
+        return self._down(self._up.with_gelu(self._norms[1].of_sum(tokens, added), self._gelu))
 
     def _attend_in_windows(self, tokens: Tensor) -> Tensor:
         (count, rows, columns, channels), side = tokens.shape, self._window

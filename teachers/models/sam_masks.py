@@ -5,8 +5,6 @@ the photo's own patches, at a chosen size, with the position tables resampled to
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import repeat
 
 import torch
 from torch import Tensor
@@ -54,10 +52,11 @@ class _Sam2:
         model, size = self._model, fitted_size(photos.shape[1], photos.shape[2], self._long_side, _SAM2_STRIDE_PX)
         with half_precision_on_gpu(photos.device):
             finest, fine, coarse = model.vision_encoder(model_input(photos, size, IMAGENET_MEAN_STD)).fpn_hidden_states
-            details = zip(model.mask_decoder.conv_s1(fine), model.mask_decoder.conv_s0(finest), strict=True)
+            details = model.mask_decoder.conv_s1(fine), model.mask_decoder.conv_s0(finest)
         embeddings = coarse.float() + model.no_memory_embedding.view(-1, 1, 1)
-        everything = partial(self._decoder.everything, skip=self._prompts.skip)
-        return list(map(everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None), details))
+        return self._decoder.everything(
+            embeddings, self._prompts.points(embeddings), boxes, details, self._prompts.skip
+        )
 
 
 class _Sam:
@@ -70,5 +69,4 @@ class _Sam:
     def __call__(self, photos: Tensor, boxes: Sequence[Tensor] = ()) -> list[Tensor]:
         size = fitted_size(photos.shape[1], photos.shape[2], self._grid * self._patch, self._patch)
         embeddings = self._encoder(model_input(photos, size, IMAGENET_MEAN_STD))
-        everything = partial(self._decoder.everything, skip=self._prompts.skip)
-        return list(map(everything, embeddings, self._prompts.points(embeddings), boxes or repeat(None)))
+        return self._decoder.everything(embeddings, self._prompts.points(embeddings), boxes, skip=self._prompts.skip)

@@ -6,11 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from teachers.models.kernels import has_kernels, run_stage
 from teachers.models.pretrained import fitted_size
 
 PLACE_WEIGHT = 2.0  # of a position in 0..1, against an embedding of unit length
 SETTLING_ROUNDS = 2
-_POINTS_MULTIPLE = 16  # a GPU chooses its kernels anew for each number of prompts
+POINTS_MULTIPLE = 16  # a GPU decodes a photo's prompts in groups of so many
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,28 @@ class Prompts:
         looks = F.normalize(looks - looks.mean(dim=1, keepdim=True), dim=2)
         cells = torch.cat([looks, PLACE_WEIGHT * places.expand(count, -1, -1)], dim=2)
         distances, photos = torch.cdist(cells, cells), torch.arange(count, device=cells.device)[:, None]
-        chosen = [torch.cdist(grid, places).argmin(dim=1).expand(count, -1)]
-        gaps = distances[photos, chosen[0]].amin(dim=1, keepdim=True)
-        for _ in range(extra):
-            chosen.append(gaps.argmax(dim=2))
-            gaps = torch.minimum(gaps, distances[photos, chosen[-1]])
-        centers = cells[photos, torch.cat(chosen, dim=1)]
+        nearest = torch.cdist(grid, places).argmin(dim=1).expand(count, -1)
+        farthest = farthest_cells(distances, distances[photos, nearest].amin(dim=1), extra)
+        centers = cells[photos, torch.cat([nearest, farthest], dim=1)]
         numbers = torch.arange(centers.shape[1], device=cells.device)[:, None]
         for _ in range(SETTLING_ROUNDS):
             owned = (torch.cdist(centers, cells).argmin(dim=1, keepdim=True) == numbers).float()
             centers = owned @ cells / owned.sum(dim=2, keepdim=True).clamp_min(1)
         settled = places[torch.cdist(centers[:, len(grid) :], cells).argmin(dim=2)]
         return torch.cat([grid.expand(count, -1, -1), settled], dim=1)
+
+
+def farthest_cells(distances: Tensor, gaps: Tensor, count: int) -> Tensor:
+    """[B, count], from the cells' distances [B, T, T]. It overwrites their gaps [B, T] to those chosen so far."""
+    chosen = gaps.new_empty(len(gaps), count, dtype=torch.long)
+    if has_kernels(gaps.device):
+        sizes = {"photos": len(gaps), "cells": gaps.shape[1], "count": count}
+        run_stage("farthest_cells", **sizes, distances=distances, gaps=gaps, chosen=chosen)
+        return chosen
+    photos = torch.arange(len(gaps), device=gaps.device)
+    for each in chosen.unbind(1):
+        gaps = torch.minimum(gaps, distances[photos, each.copy_(gaps.argmax(dim=1))])
+    return chosen
 
 
 def unsettled(points: Tensor, tried: Tensor, logits: Tensor) -> Tensor:
@@ -57,7 +68,7 @@ def unsettled(points: Tensor, tried: Tensor, logits: Tensor) -> Tensor:
     inside = masks_at(points)
     is_settled = inside.any(dim=0) & (inside[:, :, None] == masks_at(tried)[:, None]).all(dim=0).any(dim=1)
     count = len(points) - int(is_settled.sum())
-    return points[is_settled.byte().argsort(stable=True)[: count + -count % _POINTS_MULTIPLE]]
+    return points[is_settled.byte().argsort(stable=True)[: count + -count % POINTS_MULTIPLE]]
 
 
 def cell_centers(rows: int, columns: int, device: torch.device) -> Tensor:

@@ -1,15 +1,20 @@
-"""The two-way transformer of SAM's and SAM 2's mask decoder, for hundreds of prompts on one picture.
+"""The two-way transformer of SAM's and SAM 2's mask decoder, for hundreds of prompts on each picture.
 
 A prompt has a handful of tokens and the picture thousands. So each attention's projections are folded into the prompt's
-side, and the picture's tokens are never projected. Until the first layer changes them, all prompts share one copy.
+side, and a prompt's own picture is never projected. Until the first layer changes it, a group of prompts shares one.
 """
 
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from teachers.models.checkpoint import Weights
-from teachers.models.layers import attend
+from teachers.models.kernels import has_kernels, run_stage
+from teachers.models.layers import Norm, attend
 
+FUSED_CHANNELS, _FUSED_HEADS, _FUSED_TOKENS = 256, 8, 8  # those of every published SAM
 _FINAL_EPS = 1e-5
 
 
@@ -19,20 +24,47 @@ class TwoWayTransformer:
         self._final = _Attention(weights / "final_attn_token_to_image", heads)
         self._norm = weights.norm("layer_norm_final_attn", _FINAL_EPS)
 
-    def __call__(self, prompts: Tensor, picture: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """Prompts [B, n, C], and a picture [T, C] with its positions [T, C], to [B, n, C] and [B, T, C]."""
-        tokens, picture = prompts, picture[None]
+    def __call__(self, prompts: Tensor, pictures: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Prompts [B, n, C], the pictures [G, T, C] of equal groups of them, and positions [T, C].
+
+        Returns [B, n, C] and [B, T, C], and may overwrite `pictures`.
+        """
+        tokens = prompts
         for layer in self._layers:
             if layer is self._layers[0]:
-                tokens = layer.among.among_tokens(tokens, tokens)
+                tokens = layer.among(tokens, tokens, tokens)
             else:
-                tokens = tokens + layer.among.among_tokens(tokens + prompts, tokens)
+                tokens = tokens + layer.among(placed := tokens + prompts, placed, tokens)
             tokens = layer.norms[0](tokens)
-            tokens = layer.norms[1](tokens + layer.reading.read_picture(tokens + prompts, picture, positions))
+            tokens = layer.norms[1](tokens + layer.reading.read_picture(tokens + prompts, pictures, positions))
             tokens = layer.norms[2](tokens + layer.down(layer.up(tokens).relu_()))
-            picture = layer.writing.write_picture(tokens + prompts, tokens, picture, positions)
-            picture = layer.norms[3](picture)
-        return self._norm(tokens + self._final.read_picture(tokens + prompts, picture, positions)), picture
+            folded = layer.writing.folded(tokens + prompts, tokens)
+            pictures = write_picture(*folded, pictures, positions, layer.norms[3])
+        return self._norm(tokens + self._final.read_picture(tokens + prompts, pictures, positions)), pictures
+
+
+def write_picture(
+    keys: Tensor, offsets: Tensor, values: Tensor, pictures: Tensor, positions: Tensor, norm: Norm
+) -> Tensor:
+    """The norm of each prompt's picture plus what it reads from the tokens, which `_Attention.folded` gives."""
+    (count, heads, length, channels), cells = keys.shape, len(positions)
+    sharing, lacking = count // len(pictures), _FUSED_TOKENS - length
+    if not (has_kernels(keys.device) and (channels, heads) == (FUSED_CHANNELS, _FUSED_HEADS) and lacking >= 0):
+        scores = _scores(keys, pictures, positions).view(count, heads, length, cells)
+        weights = scores.add_(offsets[..., None]).softmax(dim=2).flatten(1, 2)
+        own = pictures if sharing == 1 else pictures.repeat_interleave(sharing, dim=0)
+        return norm(own.baddbmm_(weights.mT, values.flatten(1, 2)))
+    written = pictures if sharing == 1 else pictures.new_empty(count, cells, channels)
+    tokens = {
+        "keys": F.pad(keys, (0, 0, 0, lacking)).contiguous(),
+        "offsets": F.pad(offsets, (0, lacking), value=-math.inf).contiguous(),
+        "values": F.pad(values.permute(0, 3, 1, 2), (0, lacking)).contiguous(),
+    }
+    sizes = {"prompts": count, "cells": cells, "sharing": sharing}
+    run_stage(
+        "write_picture", **sizes, **tokens, **norm._asdict(), pictures=pictures, positions=positions, written=written
+    )
+    return written
 
 
 class _Layer:
@@ -52,36 +84,37 @@ class _Attention:
         self._out = weights.linear("o_proj" if "o_proj.weight" in weights else "out_proj")  # SAM 2's name, and SAM's
         self._heads = heads, len(self._keys.bias) // heads  # their number and their width
 
-    def among_tokens(self, placed: Tensor, tokens: Tensor) -> Tensor:
-        parts = self._queries(placed), self._keys(placed), self._values(tokens)
+    def __call__(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        parts = self._queries(queries), self._keys(keys), self._values(values)
         queries, keys, values = (part.unflatten(2, self._heads) for part in parts)
         return self._out(attend(queries, keys, values).flatten(2))
 
-    def read_picture(self, placed_tokens: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
+    def read_picture(self, placed_tokens: Tensor, pictures: Tensor, positions: Tensor) -> Tensor:
+        if len(pictures) < len(placed_tokens):
+            of_groups = placed_tokens.view(len(pictures), -1, placed_tokens.shape[2])
+            return self(of_groups, pictures + positions, pictures).view(placed_tokens.shape)
         queries = self._queries(placed_tokens).unflatten(2, self._heads) * self._heads[1] ** -0.5
         folded = torch.einsum("bnhd,hdc->bhnc", queries, self._keys.weight.unflatten(0, self._heads))
-        weights = _scores(folded, picture, positions).softmax(dim=2)  # in which the keys' bias cancels
-        seen = (weights @ picture).view(folded.shape)
+        weights = _scores(folded, pictures, positions).softmax(dim=2)  # in which the keys' bias cancels
+        seen = (weights @ pictures).view(folded.shape)
         values = torch.einsum("bhnc,hdc->bnhd", seen, self._values.weight.unflatten(0, self._heads))
         return self._out(values.flatten(2) + self._values.bias)
 
-    def write_picture(self, placed_tokens: Tensor, tokens: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
-        """The picture plus what it reads from the tokens. A prompt's own picture is changed in place."""
-        (count, length, _), (heads, width), out = tokens.shape, self._heads, self._out
+    def folded(self, placed_tokens: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For a picture's own channels: the keys [B, heads, n, C], what each adds to a score, and the values."""
+        (heads, width), out = self._heads, self._out
         keys = self._keys(placed_tokens).unflatten(2, self._heads) * width**-0.5
-        folded = torch.einsum("bnhd,hdc->bhnc", keys, self._queries.weight.unflatten(0, self._heads))
-        offsets = torch.einsum("bnhd,hd->bhn", keys, self._queries.bias.view(self._heads))
-        scores = _scores(folded, picture, positions).view(count, heads, length, -1)
-        weights = scores.add_(offsets[..., None]).softmax(dim=2)
         values = self._values(tokens).unflatten(2, self._heads)
-        written = torch.einsum("bnhd,chd->bhnc", values, out.weight.unflatten(1, self._heads)) + out.bias / heads
-        add = picture.baddbmm if len(picture) == 1 else picture.baddbmm_
-        return add(weights.flatten(1, 2).mT, written.flatten(1, 2))
+        return (
+            torch.einsum("bnhd,hdc->bhnc", keys, self._queries.weight.unflatten(0, self._heads)),
+            torch.einsum("bnhd,hd->bhn", keys, self._queries.bias.view(self._heads)),
+            torch.einsum("bnhd,chd->bhnc", values, out.weight.unflatten(1, self._heads)) + out.bias / heads,
+        )
 
 
-def _scores(folded: Tensor, picture: Tensor, positions: Tensor) -> Tensor:
-    """The products [1 or B, rows, T] of [B, ..., C] with the picture [1 or B, T, C] plus its positions."""
-    rows = folded.reshape(len(picture), -1, picture.shape[2])
-    if len(picture) == 1:
-        return rows @ (picture + positions).mT
-    return (rows @ positions.T).baddbmm_(rows, picture.mT)  # the sum would be as large as every prompt's picture
+def _scores(folded: Tensor, pictures: Tensor, positions: Tensor) -> Tensor:
+    """The products [G, rows, T] of [B, ..., C] with the pictures [G, T, C] plus their positions."""
+    rows = folded.reshape(len(pictures), -1, pictures.shape[2])
+    if len(pictures) < len(folded):
+        return rows @ (pictures + positions).mT
+    return (rows @ positions.T).baddbmm_(rows, pictures.mT)  # the sum would be as large as every prompt's picture

@@ -11,15 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from teachers.models.checkpoint import Checkpoint
+from teachers.models.crops import cropped, windows_around
 from teachers.models.layers import working_dtype
-from teachers.models.pretrained import fetch_tokenizer, fitted_size, half_precision_on_gpu, model_input
+from teachers.models.pretrained import fetch_tokenizer, fitted_size, model_input
 from teachers.models.siglip_tower import SiglipTower
 from teachers.records import TargetRecord, dense_record
 
 MEAN_STD = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-CROP_MARGIN = 1.25  # of a mask's longer side
-LEAST_CROP = 0.04  # of the photo's longer side
-CROPS_PER_PASS = {"cuda": 192, "cpu": 8}
+CROPS_PER_PASS = {"cuda": 512, "cpu": 8}
 _MOST_CROPPED_SIDE_PX = 1600
 
 
@@ -51,23 +50,19 @@ class Siglip2Teacher:
             count[down, across].add_(1)
         return total / count
 
-    def embed_crops(self, photo: Tensor, masks: Tensor, alone: Tensor) -> Tensor:
-        """Unit-length [K, C]: a crop of each mask, bool [K, h, w], in a uint8 photo [H, W, 3].
+    def embed_crops(self, photos: Tensor, owners: Tensor, masks: Tensor, alone: Tensor) -> Tensor:
+        """Unit-length [K, C]: a crop of each mask, bool [K, h, w], in its owner [K] among uint8 photos [B, H, W, 3].
 
         Where `alone`, bool [K], all outside the mask is grey.
         """
-        side = self._tower.side_px
-        size = fitted_size(photo.shape[0], photo.shape[1], min(max(photo.shape[:2]), _MOST_CROPPED_SIDE_PX))
-        pixels, embeddings = model_input(photo[None], size, MEAN_STD), []
-        per_pass = CROPS_PER_PASS[photo.device.type]
-        for some, is_alone in zip(masks.split(per_pass), alone.split(per_pass), strict=True):
-            (top, bottom), (left, right) = _span(some.any(dim=2)), _span(some.any(dim=1))
-            longer = torch.maximum((bottom - top) * size[0], (right - left) * size[1])
-            sides_px = (CROP_MARGIN * longer).clamp_min(LEAST_CROP * max(size))
-            window = ((top + bottom) / 2, sides_px / size[0]), ((left + right) / 2, sides_px / size[1])
-            with half_precision_on_gpu(photo.device):
-                inside = _cropped(some[:, None].float(), *window, side)
-                crops = _cropped(pixels, *window, side) * torch.where(is_alone[:, None, None, None], inside, 1)
+        side, (height, width) = self._tower.side_px, photos.shape[1:3]
+        size = fitted_size(height, width, min(max(height, width), _MOST_CROPPED_SIDE_PX))
+        pixels, embeddings = model_input(photos, size, MEAN_STD).contiguous(), []
+        passes = (each.split(CROPS_PER_PASS[photos.device.type]) for each in (owners, masks, alone))
+        for own, some, is_alone in zip(*passes, strict=True):
+            windows = windows_around(some, size)
+            inside = cropped(some[:, None].float(), torch.arange(len(some), device=some.device), windows, side)
+            crops = cropped(pixels, own, windows, side).mul_(torch.where(is_alone[:, None, None, None], inside, 1))
             embeddings.append(self._tower.head(self._tower(crops)))
         return F.normalize(torch.cat(embeddings), dim=1)
 
@@ -96,26 +91,3 @@ def _spread(length: int, tile: int, most_stride: int) -> list[slice]:
     steps = -((tile - length) // most_stride)
     starts = (step * (length - tile) // max(steps, 1) for step in range(steps + 1))
     return [slice(start, start + tile) for start in starts]
-
-
-def _span(filled: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each row of bool [K, n] begins and ends, in 0..1."""
-    count = filled.shape[1]
-    places = torch.arange(count, device=filled.device)
-    return torch.where(filled, places, count).amin(dim=1) / count, (filled * (places + 1)).amax(dim=1) / count
-
-
-def _cropped(pictures: Tensor, rows: tuple[Tensor, Tensor], columns: tuple[Tensor, Tensor], side: int) -> Tensor:
-    """[K, C, side, side] from [K or 1, C, H, W], zero outside. A window is its middles and its lengths, [K] in 0..1."""
-
-    def taps(middles: Tensor, lengths: Tensor, count: int) -> Tensor:
-        """[K, side, count]: a triangle filter, as wide as an output pixel where that is larger."""
-        steps = (torch.arange(side, device=middles.device) + 0.5) / side - 0.5
-        places = (middles[:, None] + lengths[:, None] * steps)[..., None] * count - 0.5
-        widths = (lengths * count / side).clamp_min(1)[:, None, None]
-        weights = (1 - (places - torch.arange(count, device=middles.device)).abs() / widths).clamp_min(0)
-        return weights / torch.maximum(weights.sum(dim=2, keepdim=True), 0.9 * widths)
-
-    down, across = taps(*rows, pictures.shape[2]), taps(*columns, pictures.shape[3])
-    strips = down @ pictures.transpose(1, 2).flatten(2).squeeze(0)  # [K, side, C * W]
-    return (strips.view(len(down), -1, pictures.shape[3]) @ across.mT).view(len(down), side, -1, side).transpose(1, 2)

@@ -34,11 +34,11 @@ class SiglipTower:
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """[B, 3, side_px, side_px] to the patches' tokens [B, n, C]."""
-        tokens = self._embed(patches(pixels.to(self._positions.dtype), self.patch_px).flatten(1, 2))
-        tokens += self._positions
+        added = self._embed(patches(pixels.to(self._positions.dtype), self.patch_px).flatten(1, 2))
+        tokens = self._positions.repeat(len(pixels), 1, 1)
         for layer in self._layers:
-            layer.add_to(tokens)
-        return self._norm(tokens)
+            added = layer(tokens, added)
+        return self._norm.of_sum(tokens, added)
 
 
 class PoolingHead:
@@ -78,7 +78,9 @@ class _Layer:
         self._norms = weights.norm("layer_norm1", eps), weights.norm("layer_norm2", eps)
         self._heads, self._gelu = heads, gelu
 
-    def add_to(self, tokens: Tensor) -> None:
-        queries, keys, values = self._qkv(self._norms[0](tokens)).unflatten(2, (3, self._heads, -1)).unbind(2)
-        tokens += self._out(attend(queries, keys, values).flatten(2))
-        tokens += self._down(self._up.with_gelu(self._norms[1](tokens), self._gelu))
+    def __call__(self, tokens: Tensor, added: Tensor) -> Tensor:
+        """Adds to the tokens in place. Its last addition is returned, so that the next norm can make it."""
+        normed = self._norms[0].of_sum(tokens, added)
+        queries, keys, values = self._qkv(normed).unflatten(2, (3, self._heads, -1)).unbind(2)
+        normed = self._norms[1].of_sum(tokens, self._out(attend(queries, keys, values).flatten(2)))
+        return self._down(self._up.with_gelu(normed, self._gelu))

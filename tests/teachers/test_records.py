@@ -25,7 +25,7 @@ def test_a_crop_that_is_not_finite_is_refused(value):
         tiles=1,
         patch_tokens=lambda photos, tiles: torch.ones(1, 2, 2, 4),
         embed=lambda tokens: tokens,
-        embed_crops=lambda photo, masks, alone: torch.full((1, 4), value),
+        embed_crops=lambda photos, owners, masks, alone: torch.full((1, 4), value),
     )
     with pytest.raises(UserError, match=f"gave a value of {value}"):
         RegionsTeacher(lambda photos, boxes: [torch.ones(1, 4, 4)], language, 1, 1)(torch.zeros(1, 8, 8, 3))
