@@ -37,15 +37,16 @@ def superpoints_by_masks(
 
     It also returns each Gaussian's blend weight over all views [N].
     """
-    codes, weights = model.means.new_zeros(len(model), _MASK_CHANNELS), model.means.new_zeros(len(model))
+    totals = model.means.new_zeros(len(model), _MASK_CHANNELS + 1)
     for view in observations:
-        members = view.masks.members.to(codes.device).float()
-        cells = torch.bincount(view.masks.ids.flatten() + 1, minlength=len(members) + 1)[1:].to(members)
-        drawn = torch.randn(view.mask_count, _MASK_CHANNELS, generator=generator).to(codes.device)
+        members = view.masks.members.to(totals.device).float()
+        cells = torch.bincount(view.masks.ids.to(totals.device).flatten() + 1, minlength=len(members) + 1)[1:].to(
+            members
+        )
+        drawn = torch.randn(view.mask_count, _MASK_CHANNELS, generator=generator).to(totals.device)
         drawn *= (cells @ members).clamp_min(16)[:, None] ** -settings.small_mask_power
-        rows, sums, shown = view.lift(model, F.normalize(members @ drawn, dim=1))
-        codes[rows] += sums
-        weights[rows] += shown
+        totals.index_add_(0, *view.lift(model, F.normalize(members @ drawn, dim=1)))  # no row comes twice
+    codes, weights = totals[:, :-1], totals[:, -1].contiguous()
     if not weights.any():
         return None
     count = min(settings.most_by_masks, settings.per_mask * median_high(view.mask_count for view in observations))

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import safetensors.torch
+from isal.isal_zlib import IsalError
 from safetensors import SafetensorError
 
 from scene.capture import View
@@ -57,7 +57,7 @@ def holds_masks(file: Path) -> bool:
 def _read(file: Path, unpack: Callable[[TargetRecord], T]) -> T:
     try:
         return unpack(safetensors.torch.load(file.read_bytes()))
-    except (OSError, KeyError, SafetensorError, zlib.error) as error:
+    except (OSError, KeyError, SafetensorError, IsalError) as error:  # type: ignore[misc]
         raise UserError(
             f"cannot read the cached target '{file}' ({error}); delete it, and it will be extracted again."
         ) from error

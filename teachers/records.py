@@ -1,11 +1,11 @@
 """A view's target as it is stored in the cache: a few named tensors."""
 
 import json
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from isal import isal_zlib
 from torch import Tensor
 
 from teachers.targets import DenseTarget, Masks, RegionTarget, Target, valid_cells
@@ -80,7 +80,8 @@ def to_masks(record: TargetRecord) -> Masks:
     valid = _inflate(record[valid_name], torch.bool).view(ids.shape) if valid_name in record else None
     crops = None
     if "crops" in record:
-        crops = torch.zeros_like(embeddings).index_copy_(0, record["cropped"].long(), record["crops"])
+        crops = torch.from_numpy(np.zeros(embeddings.shape, np.float16))  # PyTorch would start threads for so little
+        crops.numpy()[record["cropped"].numpy()] = record["crops"].numpy()
     names = tuple(json.loads(record["names"].numpy().tobytes())) if "names" in record else None
     return Masks(ids, members, embeddings, crops, valid, names)
 
@@ -91,8 +92,8 @@ def _regions(record: TargetRecord) -> tuple[Tensor, Tensor]:
 
 
 def _deflate(tensor: Tensor) -> Tensor:
-    return torch.from_numpy(np.frombuffer(zlib.compress(tensor.cpu().numpy().tobytes()), np.uint8).copy())
+    return torch.from_numpy(np.frombuffer(isal_zlib.compress(tensor.cpu().numpy().tobytes()), np.uint8).copy())
 
 
 def _inflate(packed: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.frombuffer(bytearray(zlib.decompress(packed.numpy().tobytes())), dtype=dtype)
+    return torch.frombuffer(bytearray(isal_zlib.decompress(packed.numpy().tobytes())), dtype=dtype)

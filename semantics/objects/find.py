@@ -10,7 +10,7 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable
 from semantics.objects.agreement import Agreed, agree
-from semantics.objects.observation import PICTURE_WEIGHT, Evidence, Observation
+from semantics.objects.observation import PICTURE_WEIGHT, VIEWS_AT_ONCE, Evidence, Observation
 from semantics.settings import SelectSettings
 from semantics.superpoints import superpoints_by_masks
 from utils.sum_by import sum_by
@@ -32,7 +32,9 @@ def find_objects(
     if found is None:
         return None
     superpoints, count, weights = found[0].of_gaussian, found[0].count, found[1]
-    objects = agree([Evidence.of(model, each, superpoints, count) for each in observations], count, settings.agreement)
+    at_once = VIEWS_AT_ONCE[weights.device.type]
+    batches = (observations[first : first + at_once] for first in range(0, len(observations), at_once))
+    objects = agree([Evidence.of(model, batch, superpoints, count) for batch in batches], count, settings.agreement)
     if len(objects) == 0:
         return None
     masses = sum_by(superpoints, weights[:, None], count)[:, 0]
@@ -72,6 +74,6 @@ def _described(objects: Agreed, embeddings: Sequence[Tensor | None]) -> Tensor:
     total = weights.new_zeros(len(objects), 0)
     for table, masks, weight in zip(embeddings, objects.masks.T, weights.T, strict=True):
         if table is not None:
-            part = table.to(weights)[masks] * weight[:, None]
+            part = table.to(weights.device)[masks] * weight[:, None]
             total = total + part if total.shape[1] else part
     return F.normalize(total, dim=1)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,7 +20,8 @@ from utils.sum_by import sum_by
 MOST_SIDE_PX = 512
 PICTURE_WEIGHT = 1000  # of a whole view, whatever its size
 LEAST_WEIGHT = 0.01  # of a superpoint in a view
-_ALIGNMENT = 8  # channels; rows of such a length move fastest
+VIEWS_AT_ONCE = {"cuda": 16, "cpu": 1}  # a GPU is bound by its launches; one view shows the fewest superpoints
+ALIGNMENT = 8  # rows of a multiple of this move and multiply fastest
 
 
 @dataclass(frozen=True)
@@ -30,43 +33,53 @@ class Observation:
 
     @staticmethod
     def of(camera: Camera, masks: Masks) -> Observation:
-        ids = masks.ids.masked_fill(masks.ids < 0, len(masks.members))
-        ids = ids if masks.valid is None else ids.masked_fill(~masks.valid, -1)
+        """In NumPy, since PyTorch would start a team of threads under each thread that reads."""
+        cells = masks.ids.numpy()
+        cells = np.where(cells < 0, len(masks.members), cells)
+        ids = torch.from_numpy(cells if masks.valid is None else np.where(masks.valid.numpy(), cells, -1))
         if max(ids.shape) > MOST_SIDE_PX:
             size = fitted_size(ids.shape[0], ids.shape[1], MOST_SIDE_PX)
             ids = F.interpolate(ids[None, None].float(), size, mode="nearest-exact")[0, 0].int()
-        fitted = Masks(ids, F.pad(masks.members, (0, 0, 0, 1)), masks.embeddings, masks.crops, names=masks.names)
+        members = torch.from_numpy(np.pad(masks.members.numpy(), ((0, 1), (0, 0))))
+        fitted = Masks(ids, members, masks.embeddings, masks.crops, names=masks.names)
         return Observation(camera.resized(ids.shape[1], ids.shape[0]), fitted)
 
     @property
     def mask_count(self) -> int:
         return self.masks.members.shape[1]
 
-    def lift(self, model: GaussianModel, values: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    def lift(self, model: GaussianModel, values: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each region's values [M, E], by default its masks, summed with the blend weights of the Gaussians.
 
-        Returns the rows of those that show [V], their sums [V, E] and their weights [V].
+        Returns the rows of those that show [V], and [V, E + 1]: their sums, and then their weights.
         """
         device = model.means.device
         values = self.masks.members.to(device).float() if values is None else values
         count, ids = values.shape[1], self.masks.ids.to(device)
-        table = F.pad(F.pad(values, (0, 1), value=1), (0, -(count + 1) % _ALIGNMENT, 0, 1))  # -1 picks the zeros
+        table = F.pad(F.pad(values, (0, 1), value=1), (0, -(count + 1) % ALIGNMENT, 0, 1))  # -1 picks the zeros
         rows, sums = gather_visible(model, table, ids, self.camera)
         sums *= PICTURE_WEIGHT / ids.numel()
-        return rows, sums[:, :count], sums[:, count]
+        return rows, sums[:, : count + 1]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The superpoints that one view shows, and their blend weights."""
+    """The superpoints that a batch of views shows, and their blend weights. A GPU holds those in float16."""
 
     superpoints: Tensor  # int64 [Q]
-    weights: Tensor  # [Q]
-    inside: Tensor  # [Q, K]: the part of each weight that lies in each mask
+    weights: Tensor  # [Q, V]
+    inside: Tensor  # [Q, V, K]: the part of each weight that lies in each mask; a view's last masks may be empty
 
     @staticmethod
-    def of(model: GaussianModel, observation: Observation, superpoint_of_gaussian: Tensor, count: int) -> Evidence:
-        rows, inside, weights = observation.lift(model)
-        sums = sum_by(superpoint_of_gaussian[rows], torch.cat([inside, weights[:, None]], dim=1), count)
-        superpoints = (sums[:, -1] > LEAST_WEIGHT).nonzero()[:, 0]
-        return Evidence(superpoints, sums[superpoints, -1], sums[superpoints, :-1])
+    def of(model: GaussianModel, observations: Sequence[Observation], superpoints: Tensor, count: int) -> Evidence:
+        """`superpoints` [N] are the Gaussians', below `count`."""
+        masks = max(each.mask_count for each in observations)
+        weights = model.means.new_zeros(count, len(observations))
+        inside = weights.new_zeros(*weights.shape, masks + -masks % ALIGNMENT)
+        for number, observation in enumerate(observations):
+            rows, sums = observation.lift(model)
+            sums = sum_by(superpoints[rows], sums, count)
+            inside[:, number, : observation.mask_count], weights[:, number] = sums[:, :-1], sums[:, -1]
+        shows, dtype = weights > LEAST_WEIGHT, torch.float16 if weights.is_cuda else torch.float32
+        shown = shows.any(dim=1).nonzero()[:, 0]
+        return Evidence(shown, (weights * shows)[shown].to(dtype), inside.mul_(shows[..., None])[shown].to(dtype))
