@@ -1,5 +1,7 @@
 """Nearest neighbours on the CPU, by OpenCV's exact k-d tree. SciPy's is slower, and takes half a second to import."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor
 
 from utils.thread_map import thread_map
 
-_ONE_TREE = {"algorithm": 4, "leaf_max_size": 16}  # FLANN_INDEX_KDTREE_SINGLE, whose search is exact
+_ONE_TREE: dict[str, Any] = {"algorithm": 4, "leaf_max_size": 16}  # FLANN_INDEX_KDTREE_SINGLE, whose search is exact
 _POINTS_PER_TASK = 8192
 _FAR = 1e18  # the search leaves its results unwritten where a squared distance is not finite
 
@@ -23,8 +25,8 @@ def neighbours(among: Tensor, of: Tensor, ranks: int | list[int], within: float 
 
         def search(start: int) -> None:
             some = slice(start, start + _POINTS_PER_TASK)
-            for whole, found in zip((rows, squares), tree.knnSearch(asked[some], count), strict=True):
-                whole[some, exists] = found[:, columns[exists]]
+            found = tree.knnSearch(asked[some], count)
+            rows[some, exists], squares[some, exists] = (part[:, columns[exists]] for part in found)
 
         starts = range(0, len(of), _POINTS_PER_TASK)
         list((thread_map if len(starts) > 1 else map)(search, starts))
