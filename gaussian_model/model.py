@@ -66,6 +66,17 @@ class GaussianModel:
             antialiased=self.antialiased,
         )
 
+    def in_own_axes(self, vectors: Tensor) -> Tensor:
+        """One for each Gaussian, [N, 3], in its axes and against its largest scale, which a motion leaves as it is."""
+        return (_rotated(vectors, self.quats, -1) / self.log_scales.amax(dim=1, keepdim=True).exp()).nan_to_num(0, 0, 0)
+
+    def moved_by(self, own_offsets: Tensor | None) -> Tensor:
+        """[N, 3]: the centres, plus vectors that `in_own_axes` gave."""
+        if own_offsets is None:
+            return self.means
+        offsets = _rotated(own_offsets * self.log_scales.amax(dim=1, keepdim=True).exp(), self.quats, 1)
+        return self.means + offsets.nan_to_num(0, 0, 0)
+
     def decode(self, features: Tensor) -> Tensor:
         """Stored or rendered features [..., D] in the teacher's channels, [..., C]."""
         return features if self.decoder is None else self.decoder(features)
@@ -105,3 +116,9 @@ class GaussianModel:
             features=None if self.features is None else change(self.features),
             columns={name: change(column) for name, column in self.columns.items()},
         )
+
+
+def _rotated(vectors: Tensor, quats: Tensor, sign: int) -> Tensor:
+    """By each quaternion, or with a sign of -1 by its inverse."""
+    real, axes = torch.nn.functional.normalize(quats, dim=1).split([1, 3], dim=1)
+    return vectors + 2 * axes.cross(axes.cross(vectors, dim=1) + sign * real * vectors, dim=1)

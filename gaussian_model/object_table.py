@@ -13,6 +13,7 @@ from torch import Tensor
 
 from utils.sum_by import sum_by
 
+PER_GAUSSIAN = ("superpoints", "weights", "offsets")
 _PER_OBJECT = (
     "members",
     "whole_weights",
@@ -23,6 +24,9 @@ _PER_OBJECT = (
     "areas",
     "roles",
     "unseen",
+    "sides",
+    "is_flat",
+    "blurs",
     "is_corrected",
 )
 
@@ -54,7 +58,12 @@ class ObjectTable:
     names: Mapping[int, str] = field(default_factory=dict)  # by id: those given by masks or the user, and structure's
     # [O, 2]: its box's least width, and how far that goes on below what was seen, in diagonals of what was seen
     unseen: Tensor | None = None
+    sides: Tensor | None = None  # [O] in -1..1: to which side of its box the unseen part of that width lies
+    is_flat: Tensor | None = None  # bool [O]: as a picture is, so that most of its Gaussians' spread is fog
+    blurs: Tensor | None = None  # [O]: how far its place may be off, in those diagonals
     is_corrected: Tensor | None = None  # bool [O]: the user gave its name
+    # bfloat16 [N, 3]: from each Gaussian's centre to the surface that it draws, in its own axes, so that edits move it
+    offsets: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.members)
@@ -77,13 +86,12 @@ class ObjectTable:
 
     def select(self, rows: Tensor) -> ObjectTable:
         """For the Gaussians at `rows`. The objects keep their ids."""
-        return replace(self, superpoints=self.superpoints[rows], weights=self.weights[rows])
+        columns: dict[str, Any] = {name: column[rows] for name, column in self.tensors.items() if name in PER_GAUSSIAN}
+        return replace(self, **columns)
 
     def joined(self, other: ObjectTable) -> ObjectTable:
         """For these Gaussians and then the other's, which lie in the same superpoints."""
-        superpoints = torch.cat([self.superpoints, other.superpoints])
-        weights = torch.cat([self.weights, other.weights])
-        return replace(self, superpoints=superpoints, weights=weights)
+        return replace(self, **self._stacked(other, PER_GAUSSIAN))
 
     def only(self, ids: Tensor) -> ObjectTable:
         """Those objects, int64 [K], numbered from 0."""
@@ -93,15 +101,17 @@ class ObjectTable:
 
     def with_objects_of(self, other: ObjectTable) -> ObjectTable:
         """These objects and then the other's, which are sets of the same superpoints."""
-        columns = {}
-        for name, either in (self.tensors | other.tensors).items():
-            if name in _PER_OBJECT:  # one that only one of them has is zero in the other
-                parts = (
-                    each.tensors.get(name, either.new_zeros(len(each), *either.shape[1:])) for each in (self, other)
-                )
-                columns[name] = torch.cat([*parts])
         names = {**self.names, **{len(self) + own_id: name for own_id, name in other.names.items()}}
-        return replace(self, **columns, names=names)
+        return replace(self, **self._stacked(other, _PER_OBJECT), names=names)
+
+    def _stacked(self, other: ObjectTable, names: tuple[str, ...]) -> dict[str, Any]:
+        """Those columns of both. One that only one of them has is zero in the other."""
+        both, columns = (self.tensors, other.tensors), {}
+        for name, either in (both[0] | both[1]).items():
+            if name in names:
+                parts = (each.get(name, either.new_zeros(len(each[names[0]]), *either.shape[1:])) for each in both)
+                columns[name] = torch.cat([*parts])
+        return columns
 
     def beside(self, other: ObjectTable) -> tuple[ObjectTable, ObjectTable]:
         """Both again, with the superpoints and objects of both, so that they can be `joined`. These keep their ids."""
@@ -114,7 +124,7 @@ class ObjectTable:
             for table, sides in ((self, (0, other_count)), (other, (count, 0)))
         )
         both = own.with_objects_of(theirs)
-        return both, replace(both, superpoints=other.superpoints + count, weights=other.weights)
+        return both, replace(both, superpoints=other.superpoints + count, weights=other.weights, offsets=other.offsets)
 
     def split(self, rows: Tensor) -> ObjectTable:
         """The same objects, in superpoints that each lie inside the rows, bool [N], or outside them."""

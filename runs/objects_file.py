@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gaussian_model.model import GaussianModel
-from gaussian_model.object_table import ObjectTable
+from gaussian_model.object_table import PER_GAUSSIAN, ObjectTable
 from runs.run import OBJECTS_FILE, PLY_FILE
 from runs.tensor_file import read_tensors, write_tensors
 from utils.user_error import UserError
@@ -46,7 +46,7 @@ def with_objects(model: GaussianModel, ply: Path) -> GaussianModel:
 
 
 def _check(table: ObjectTable) -> None:
-    lengths = {"superpoints": table.superpoints.numel(), "weights": table.superpoints.numel(), "up": 3}
+    lengths = dict.fromkeys(PER_GAUSSIAN, table.superpoints.numel()) | {"up": 3}
     for name, column in table.tensors.items():
         if column.is_floating_point() and not column.sum().isfinite():
             raise ValueError(f"'{name}' holds NaN or infinity")

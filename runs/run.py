@@ -47,6 +47,11 @@ class Run:
     palette: FeaturePalette | None  # None only when the model has no features
     teacher: TeacherIdentity | None
 
+    @property
+    def has_depth(self) -> bool:
+        """Whether it was trained on a sensor's."""
+        return bool((self.config.get("loss") or {}).get("depth_weight"))
+
     def layout_cameras(self) -> list[RunCamera]:
         """Those that show how the scene is laid out: the training ones, or all if none was trained on."""
         return [named for named in self.cameras if not named.held_out] or self.cameras

@@ -1,12 +1,15 @@
 """Per-Gaussian numbers as images, and pixels as the Gaussians behind them."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from rasterizer.frame import Frame, FrameOptions, Gaussians, new_frame
 from utils.user_error import UserError
+
+_STEEPEST = 12  # pixels' widths of depth within 3 x 3 pixels; more is an edge
 
 
 def blend(model: GaussianModel, values: Tensor, camera: Camera) -> Tensor:
@@ -32,6 +35,18 @@ def depth_and_weights(model: GaussianModel, camera: Camera) -> tuple[Tensor, Ten
     assert depth is not None and alpha is not None
     weights = frame.features_backward(torch.full_like(depth[..., None], 1 / depth.numel()))[:, 0]
     return (depth / alpha).where(alpha > 0.5, 0), weights
+
+
+def gather_surface(model: GaussianModel, camera: Camera, sums: Tensor) -> None:
+    """Adds to `sums` [N, 5] a `gather` of the rendered surface's points and ones, but for its edges; and of ones."""
+    frame = _frame(model, model.means, camera)
+    _, depth, alpha = frame.blend(with_depth=True, keep_weights=True)
+    depth = depth / alpha.clamp_min(0.5)
+    jumps = F.max_pool2d(torch.stack([depth, -depth]), 3, 1, 1).sum(dim=0)
+    is_smooth = (jumps < _STEEPEST / camera.fx * depth) & (alpha > 0.5)
+    y, x = (torch.arange(0.5, count, device=depth.device) for count in depth.shape)
+    points = F.pad(camera.seen_from(model.origin).unproject(x, y[:, None], depth), (0, 1), value=1)
+    frame.features_backward(F.pad(points * is_smooth[..., None], (0, 1), value=1), add_to=sums)
 
 
 def gather_visible(model: GaussianModel, table: Tensor, ids: Tensor, camera: Camera) -> tuple[Tensor, Tensor]:

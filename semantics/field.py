@@ -57,6 +57,7 @@ class FeatureField:
         negatives: Tensor | None = None,
         settings: SelectSettings | None = None,
         cameras: Sequence[Camera] = (),
+        has_depth: bool = False,
     ) -> None:
         if model.features is None or len(model) == 0:
             raise UserError("this model has no features; add them with train.py scene.path=DIR init=RUN.")
@@ -64,13 +65,12 @@ class FeatureField:
         self._negatives, self.settings = negatives, settings or SelectSettings()
         self._has_vocabulary = teacher is not None and is_at_hand(teacher)
         self._embedded: dict[str, Tensor] = {}
-        self._cameras = cameras
+        self._cameras, self._has_depth = cameras, has_depth
 
     @staticmethod
     def of(run: Run) -> FeatureField:
-        return FeatureField(
-            run.model, run.teacher, run.folder, cameras=[named.camera for named in run.layout_cameras()]
-        )
+        cameras = [named.camera for named in run.layout_cameras()]
+        return FeatureField(run.model, run.teacher, run.folder, cameras=cameras, has_depth=run.has_depth)
 
     @cached_property
     def objects(self) -> ObjectSearch | None:
@@ -78,7 +78,7 @@ class FeatureField:
             return None
         if table.roles is None and self._cameras:
             nouns = self.vocabulary if self._has_vocabulary else None  # as at the end of training
-            table = find_things(self.model, table, self._cameras, nouns, self.settings)
+            table = find_things(self.model, table, self._cameras, nouns, self.settings, has_depth=self._has_depth)
         weights = weights_of(self._cache_folder)
         search = ObjectSearch(self.model, table, lambda: self.vocabulary, weights, self.settings)
         return search if len(search.catalog) else None

@@ -12,9 +12,9 @@ from utils.robust_extent import median_and_radii
 
 MOST_POINTS = 4096
 FAR_OFF = 2.2  # times the radius that holds three quarters of the points; what lies beyond is a stray
-STRAY_FRACTION = 0.05  # of the rest, at most, left outside the box at each end of each axis
-WIDEST_GAP = 0.008  # of the length; a wider one parts strays from the thing
-_HEADING_STRAYS = 0.06  # left out at each end, in choosing the heading
+STRAY_FRACTION = 0.03  # of the rest is left out at each end of each axis, and made up for as if it lay evenly
+_FLAT_FRACTION = 0.2  # likewise across a flat thing
+_HEADING_POINTS, _HEADING_WINDOWS = 512, 12
 _HEADINGS = 45  # tried in a quarter turn
 _EXTENT_FAR_OFF, _EXTENT_STRAYS = 2, 0.01  # as FAR_OFF and STRAY_FRACTION, for the axis-aligned box
 
@@ -65,25 +65,43 @@ def upright_axes(up: Tensor) -> Tensor:
     return torch.stack([east, torch.linalg.cross(up, east), up], dim=1)
 
 
-def upright_box(points: Tensor, up: Tensor) -> Box:
-    """The one with the least area from above, about float64 points [M, 3]."""
-    east, north, up = upright_axes(up).T
-    angles = torch.arange(2 * _HEADINGS, dtype=torch.float64)[:, None] * (math.pi / 2 / _HEADINGS)
-    headings = angles.cos() * east + angles.sin() * north
-    spread = np.sort((headings @ points.T).numpy())  # ten times as quick as torch's quantile
-    strays = round(_HEADING_STRAYS * (len(points) - 1))
-    lengths = spread[:, -1 - strays] - spread[:, strays]
-    first = int((lengths[:_HEADINGS] * lengths[_HEADINGS:]).argmin())
-    along = headings[first if lengths[first] >= lengths[first + _HEADINGS] else first + _HEADINGS]
-    rotation = torch.stack([along, torch.linalg.cross(up, along), up], dim=1)
-    low, high = _extents(points @ rotation)
-    return Box(rotation @ (low + high) / 2, high - low, rotation)
+def upright_box(points: Tensor, up: Tensor, is_flat: bool = False) -> Box:
+    """About float64 points [M, 3]. A motion of the points takes its axes along, with their signs.
+
+    Its sides face as the surface does: across them, the points' entropy is least (by Vasicek's estimate, 1976).
+    The least area would lie askew about an L, as which a cupboard's front and side show.
+    """
+    axes = upright_axes(up).numpy()
+    local, angles = points.numpy() @ axes, np.arange(2 * _HEADINGS) * (math.pi / 2 / _HEADINGS)
+    headings = np.c_[np.cos(angles), np.sin(angles)]
+    spread = np.sort(headings @ local[:: len(local) // _HEADING_POINTS + 1, :2].T)
+    window = spread.shape[1] // _HEADING_WINDOWS + 1
+    spacings = spread[:, window:] - spread[:, :-window] + 0.002 * np.ptp(spread, axis=1).max() + 1e-30
+    x, y = headings[np.log(spacings).sum(axis=1).reshape(2, -1).sum(axis=0).argmin()]
+    rotation = np.array([[x, -y, 0], [y, x, 0], [0, 0, 1]])
+    low, high = _extents(local @ rotation, is_flat)
+    axis = int((high - low)[:2].argmax())
+    sign = 1 if np.linspace(-1, 1, len(local)) @ local @ rotation[:, axis] >= 0 else -1
+    x, y, _ = sign * rotation[:, axis]
+    parts = (
+        axes @ rotation @ (low + high) / 2,
+        (high - low)[[axis, 1 - axis, 2]],
+        axes @ [[x, -y, 0], [y, x, 0], [0, 0, 1]],
+    )
+    return Box(*map(torch.from_numpy, parts))
 
 
-def _extents(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's ends: past its outermost few values, but only until a gap, so that a spout counts and fog not."""
-    count = int(STRAY_FRACTION * len(values)) + 1
-    ends = [(sign * values).topk(count, dim=0).values.flip(0) for sign in (-1, 1)]  # from the inside out
-    widest_gap = WIDEST_GAP * (ends[0][0] + ends[1][0])
-    low, high = (end.gather(0, (end.diff(dim=0) <= widest_gap).cumprod(dim=0).sum(dim=0)[None])[0] for end in ends)
-    return -low, high
+def _extents(values: np.ndarray, is_flat: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's ends."""
+    ordered = np.sort(values, axis=0)
+
+    def ends(fraction: float) -> np.ndarray:
+        low, high = ordered[[int(fraction * len(values)), -1 - int(fraction * len(values))]]
+        margin = (high - low) * fraction / (1 - 2 * fraction)
+        return np.stack([low - margin, high + margin]).clip(ordered[0], ordered[-1])
+
+    found, cores = ends(STRAY_FRACTION), ends(_FLAT_FRACTION)
+    if is_flat:
+        thinnest = (cores[1] - cores[0]).argmin()
+        found[:, thinnest] = cores[:, thinnest]
+    return found[0], found[1]

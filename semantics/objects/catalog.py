@@ -22,6 +22,7 @@ from semantics.things.rows import roles_of
 from utils.without_autocast import methods_without_autocast
 
 LEAST_LEFT = 0.65  # of an object, for it to outlive an edit
+_SMALL_POWER = 0.8
 _INSTANCE_IDS = range(1_000_000, 10_000_000)
 
 
@@ -71,9 +72,7 @@ class Catalog:
     @cached_property
     def stands(self) -> Tensor:
         """bool [O]: furniture on the floor."""
-        return (
-            torch.zeros_like(self.ids).bool() if self.table.unseen is None else self.table.unseen[self.ids].any(dim=1)
-        )
+        return torch.zeros_like(self.ids).bool() if self.table.unseen is None else self.table.unseen[self.ids, 1] > 0
 
     @cached_property
     def is_occupied(self) -> Tensor:
@@ -145,9 +144,6 @@ class Catalog:
         means, weights = self._on_host
         return surface_points(means[indices], weights[indices]) + torch.tensor(self.model.origin, dtype=torch.float64)
 
-    def seen_box(self, points: Tensor) -> Box:
-        return upright_box(points, self.table.up)
-
     @cached_property
     def _by_superpoint(self) -> tuple[Tensor, Tensor]:
         counts = torch.bincount(self.table.superpoints, minlength=len(self.masses))
@@ -155,13 +151,20 @@ class Catalog:
 
     @cached_property
     def _on_host(self) -> tuple[Tensor, Tensor]:
-        return self.model.means.cpu(), self.table.weights.cpu()
+        weights = self.table.weights
+        if self.table.offsets is None:  # without depth, the small Gaussians of texture are the best placed
+            weights = (weights * (-_SMALL_POWER * self.model.log_scales.mean(dim=1)).exp()).nan_to_num(0, 0)
+        return self._places.cpu(), weights.cpu()
+
+    @cached_property
+    def _places(self) -> Tensor:
+        return self.model.moved_by(self.table.offsets)
 
     @cached_property
     def superpoint_shapes(self) -> tuple[Tensor, Tensor]:
         """Each superpoint's centre [P, 3] and radius [P]: medians, which strays do not move."""
         shown = self.table.weights > 0
-        groups, means = self.table.superpoints[shown], self.model.means[shown]
+        groups, means = self.table.superpoints[shown], self._places[shown]
         centers = torch.stack([_medians(groups, values, len(self.masses)) for values in means.T], dim=1)
         return centers, _medians(groups, (means - centers[groups]).norm(dim=1), len(self.masses))
 
@@ -257,11 +260,17 @@ class SceneObject:
     @cached_property
     def box(self) -> Box:
         """About what the photos saw. That of furniture goes on down to the floor, and is as wide as a seat."""
-        box, unseen = self._catalog.seen_box(self.points), self._catalog.table.unseen
-        if unseen is not None and self._superpoints is None:
-            width, drop = unseen[self.id].cpu().double() * box.size.norm()
-            size = torch.cat([box.size[:2].clamp_min(width), box.size[2:] + drop])
-            box = Box(box.center - box.rotation[:, 2] * drop / 2, size, box.rotation)
+        table = self._catalog.table
+        unseen, side, is_flat, blur = (
+            torch.zeros(()) if column is None or self._superpoints is not None else column[self.id].cpu().double()
+            for column in (table.unseen, table.sides, table.is_flat, table.blurs)
+        )
+        box = upright_box(self.points, table.up, bool(is_flat))
+        width, drop = unseen * box.size.norm().expand(2)
+        blurred = box.size.hypot(blur * box.size.norm())
+        size = torch.cat([blurred[:2].clamp_min(width), (box.size[2:] + drop).maximum(blurred[2:])])
+        center = box.center + box.rotation[:, 1:] @ torch.stack([side * (size - blurred)[1], -drop]) / 2
+        box = Box(center, size, box.rotation)
         return Box(*(part.to(self._catalog.masses.device) for part in vars(box).values()))
 
     @cached_property

@@ -21,13 +21,22 @@ class Overlaps:
     def of(members: Tensor, masses: Tensor) -> "Overlaps":
         """For objects [O, P] of superpoints with those masses [P]."""
         objects, superpoints = members.nonzero().T
-        by_superpoint, depths = objects[superpoints.argsort(stable=True)], superpoints.bincount(minlength=len(masses))
-        # Each entry of `members` meets every object that holds its superpoint.
-        entries = torch.repeat_interleave(counts := depths[superpoints])
-        offsets = depths.cumsum(dim=0)[superpoints] - counts.cumsum(dim=0)
-        met = by_superpoint[offsets[entries] + torch.arange(len(entries), device=entries.device)]
-        codes, pairs = (objects[entries] * len(members) + met).unique(return_inverse=True)
+        return Overlaps.among(objects, superpoints, len(members), masses)
+
+    @staticmethod
+    def among(objects: Tensor, superpoints: Tensor, count: int, masses: Tensor) -> "Overlaps":
+        """The same, from the rows and the columns of the entries of `count` objects."""
+        entries, met = pairs_within(superpoints)
+        codes, pairs = (objects[entries] * count + objects[met]).unique(return_inverse=True)
         shared = sum_by(pairs, masses[superpoints[entries], None], len(codes))[:, 0]
-        ones, others = codes // len(members), codes % len(members)
+        ones, others = codes // count, codes % count
         sizes = shared[ones == others]
         return Overlaps(ones, others, shared / sizes[ones], shared / sizes[others])
+
+
+def pairs_within(groups: Tensor) -> tuple[Tensor, Tensor]:
+    """All pairs of places in `groups`, int64 [M], that hold the same number; each with itself too."""
+    sizes = groups.bincount()
+    ones = torch.repeat_interleave(counts := sizes[groups])
+    offsets = sizes.cumsum(dim=0)[groups] - counts.cumsum(dim=0)
+    return ones, groups.argsort(stable=True)[offsets[ones] + torch.arange(len(ones), device=ones.device)]

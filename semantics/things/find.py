@@ -1,7 +1,7 @@
 """From a model's objects, its Gaussians and its cameras to its structure and things.
 
-Planes give the structure. The other superpoints are tiled with the surest objects, and a logistic model merges those
-fragments into things. All but a few matrix products runs on the host, over some thousand superpoints.
+Planes give the structure. One logistic model says which objects are whole things, and those tile the scene. A second
+merges these fragments. All but a few matrix products runs on the host, over some thousand superpoints.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,9 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable, Role
 from rasterizer import Camera
+from semantics.objects.boxes import upright_axes, upright_box
 from semantics.objects.catalog import Catalog
+from semantics.objects.surface_offsets import surface_offsets
 from semantics.settings import SelectSettings
 from semantics.things.candidates import Candidates
 from semantics.things.completion import Things, completed
@@ -25,8 +27,9 @@ from semantics.things.nouns import Vocabulary
 from semantics.things.rows import entered, roles_of
 from semantics.things.settings import ThingSettings
 from semantics.things.structure import find_structure
-from semantics.things.surfaces import Surfaces
-from semantics.things.weights import ThingWeights, shipped_weights
+from semantics.things.surfaces import Surfaces, sizes_of
+from semantics.things.weights import ThingWeights, linear, shipped_weights
+from semantics.things.wholeness import wholeness_terms
 
 
 class Survey:
@@ -38,47 +41,80 @@ class Survey:
         self.catalog, self._settings = catalog, settings
         self.surfaces = surfaces = Surfaces.of(catalog, cameras, settings)
         candidates = Candidates.of(catalog, surfaces, nouns, settings)
-        self.structure = find_structure(candidates, surfaces, settings)
-        self._candidates = candidates.within(self.structure.labels < 0, surfaces, settings)
-        fragments = tile(self._candidates, surfaces, settings)
-        self.fragments = [each for each in fragments if each.confidence > settings.least_fragment]
+        self.structure = structure = find_structure(candidates, surfaces, settings)
+        self.is_ground = structure.is_of("floor", "ceiling") & (structure.heights < settings.structure.foot)
+        self.candidates = candidates.trimmed(self.is_ground, settings)
+        self.terms = wholeness_terms(self.candidates, structure)
 
-    def groups(self) -> Groups:
-        return Groups(self.fragments, self._candidates, self.surfaces, self.structure.stature, self._settings)
+    def groups(self, weights: ThingWeights) -> Groups:
+        """The fragments, before any merging."""
+        settings, twins = self._settings, self.terms["twins"]
+        logits = linear(weights["whole"], self.terms) + settings.twins_prior * (twins - 0.3).clip(0)
+        wholeness = ~self._is_structure() / (1 + np.exp(-logits))
+        fragments = tile(self.candidates, wholeness, self.structure.labels < 0, settings)
+        return Groups(fragments, self.candidates, wholeness, self.structure, settings)
+
+    def things(self, weights: ThingWeights) -> Things:
+        groups = self.groups(weights)
+        groups.merge(partial(groups.logits, weights["merge"]))
+        return completed(groups, self.structure, self._settings)
 
     def table(self, weights: ThingWeights) -> ObjectTable:
         """With a row for each thing and each piece of structure that was no object yet."""
-        groups, structure = self.groups(), self.structure
-        groups.merge(partial(groups.logits, weights["merge"]))
-        things = completed(groups, structure, self.surfaces, self._settings)
+        things, structure, table = self.things(weights), self.structure, self.catalog.table
         labels = np.where(things.labels < 0, structure.labels, -1)
-        pieces, count = np.unique(labels[labels >= 0]), len(things.floors)
+        pieces, count = np.unique(labels[labels >= 0]), len(things.stands)
         sets = torch.cat([self._sets(things.labels, np.arange(count)), self._sets(labels, pieces)])
         roles = [Role.THING] * count + [Role.STRUCTURE] * len(pieces)
-        table, ids = entered(self.catalog.table, sets, roles, [None] * count + [structure.names[n] for n in pieces])
-        unseen = table.support.new_zeros(len(table), 2).index_put((ids[:count],), self._unseen(things, sets))
-        return replace(table, unseen=unseen)
+        if structure.floor is not None and structure.floor.normal[2] > np.cos(self._settings.planes.most_tilt):
+            table = replace(table, up=(upright_axes(table.up) @ torch.from_numpy(structure.floor.normal)).to(table.up))
+        names = [None] * count + [structure.names[number] for number in pieces]
+        table, ids = entered(table, sets.to(table.up.device), roles, names)
+        is_flat = torch.from_numpy(things.is_flat & (table.offsets is None))
+        unseen = self._unseen(things, sets, is_flat, table.up)
+        columns = dict(
+            unseen=unseen[:, :2], sides=unseen[:, 2], is_flat=is_flat, blurs=torch.tensor(things.blurs).float()
+        )
+        for name, column in columns.items():
+            column = column.to(ids.device)
+            columns[name] = column.new_zeros(len(table), *column.shape[1:]).index_put((ids[:count],), column)
+        return replace(table, **columns)
+
+    def _is_structure(self) -> np.ndarray:
+        """bool [O]. A wall's name echoes what stands before it, so a large candidate in it needs a fitting's name."""
+        limits, terms, structure, sets = self._settings.structure, self.terms, self.structure, self.candidates.sets
+        is_in = (structure.labels >= 0) & (structure.heights < limits.stands_out)
+        is_large = sizes_of(sets.extents()).max(axis=1) * structure.metres > limits.largest_fitting
+        is_echo = (sets.mean(is_in) > limits.least_in_plane) & (terms["fitting"] < limits.least_chance)
+        is_echo &= is_large | (terms["furniture"] > limits.least_chance) & (terms["in_level"] > limits.least_in_plane)
+        return is_echo | (terms["no_thing"] > limits.most_no_thing)
 
     def _sets(self, labels: np.ndarray, wanted: np.ndarray) -> Tensor:
-        """bool [K, P]"""
+        """bool [K, P], on the CPU."""
         sets = np.zeros((len(wanted), len(self.catalog.masses)), bool)
         sets[:, self.surfaces.superpoints] = labels == wanted[:, None]
-        return torch.from_numpy(sets).to(self.catalog.masses.device)
+        return torch.from_numpy(sets)
 
-    def _unseen(self, things: Things, sets: Tensor) -> Tensor:
-        """[T, 2], as the table has it."""
-        catalog, surfaces, unseen = self.catalog, self.surfaces, torch.zeros(len(things.floors), 2)
-        up, origin = catalog.table.up.cpu().double(), torch.tensor(catalog.model.origin, dtype=torch.float64)
-        heights = (catalog.superpoint_shapes[0].cpu().double()[surfaces.superpoints] + origin) @ up
-        for number in np.flatnonzero(things.floors):
-            box = catalog.seen_box(catalog.points_at(catalog.indices_of(sets[number])))
-            floor = heights[things.labels == number].mean() - things.floors[number] * surfaces.unit
-            wanted = (
-                things.widths[number] * surfaces.unit,
-                max(1e-6 * surfaces.unit, box.center @ up - box.size[2] / 2 - floor),
-            )
-            unseen[number] = torch.tensor(wanted) / box.size.norm().clamp_min(1e-12)
-        return unseen.to(catalog.masses)
+    def _unseen(self, things: Things, sets: Tensor, is_flat: Tensor, up: Tensor) -> Tensor:
+        """[T, 3]: the table's `unseen` and `sides`."""
+        catalog, surfaces, floor, found = (
+            self.catalog,
+            self.surfaces,
+            self.structure.floor,
+            torch.zeros(len(is_flat), 3),
+        )
+        axes, up = upright_axes(catalog.table.up).numpy(), up.cpu()
+        for number in np.flatnonzero(things.stands | (things.widths > 0)):
+            box = upright_box(catalog.points_at(catalog.indices_of(sets[number])), up, bool(is_flat[number]))
+            center, size, across = box.center.numpy(), box.size.numpy(), box.rotation[:, 1].numpy()
+            diagonal, drop = max(np.linalg.norm(size), 1e-12), 0.0
+            if floor is not None and things.stands[number]:
+                height = floor.heights((center - surfaces.origin) @ axes / surfaces.unit) * surfaces.unit
+                drop = max(height - size[2] / 2, 1e-6 * diagonal)
+            width = things.widths[number] / self.structure.metres * surfaces.unit
+            side = np.clip(2 * (axes @ things.backs[number]) @ across, -1, 1)
+            found[number] = torch.tensor([width / diagonal, drop / diagonal, side])
+        return found
 
 
 @torch.no_grad()
@@ -88,9 +124,12 @@ def find_things(
     cameras: Sequence[Camera],
     nouns: Vocabulary | None,
     settings: SelectSettings | None = None,
+    *,
+    has_depth: bool = False,  # the model was trained on a sensor's
 ) -> ObjectTable:
     """The table with roles. Without nouns, nothing is known to be furniture, and looks rule no plane out."""
     settings = settings or SelectSettings()
+    table = replace(table, offsets=surface_offsets(model, cameras) if has_depth else None)
     catalog = Catalog(model, table, lambda _: None, settings)
     if len(catalog) == 0:
         return replace(table, roles=roles_of(table))

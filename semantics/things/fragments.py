@@ -1,58 +1,49 @@
-"""Fragments: the surest objects, laid side by side so that no superpoint is in two, and cut where they do not touch."""
+"""Fragments: the most whole candidates, side by side so that no superpoint is in two, cut where they do not touch."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from semantics.things.candidates import Candidates
 from semantics.things.settings import ThingSettings
-from semantics.things.surfaces import Surfaces
-from utils.connected_components import connected_components
+from semantics.things.surfaces import Sets
 
 
 @dataclass(frozen=True)
-class Fragment:
-    source: int  # the candidate that it was cut from
-    rows: np.ndarray  # int64: its superpoints
-    fraction: float  # of its source's mass, less what was cut out of that
-    confidence: float
+class Fragments:
+    """F of them."""
+
+    labels: np.ndarray  # int64 [Q]; -1 for none
+    sources: np.ndarray  # int64 [F]: the candidate that each was cut from
+    fractions: np.ndarray  # [F]: of its source's area, less what was cut out of that
 
 
-def tile(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings) -> list[Fragment]:
-    """Named candidates first, then the surest. A sure one is cut out of a far larger one that looks different."""
-    masses, confidences, is_named = surfaces.masses, candidates.confidences, candidates.is_named
-    sizes, looks = candidates.members @ masses.astype(np.float32), candidates.looks
-    order = np.argsort(-confidences - is_named, kind="stable")
-    order = order[confidences[order] > settings.least_confidence]
-    rows_of = {number: np.flatnonzero(candidates.members[number]) for number in order}
-    owners, cut_out = np.full(len(surfaces), -1), np.zeros(len(sizes) + 1)
-    for number, rows in rows_of.items():
-        hosts = owners[rows]
-        can_take = hosts < 0
-        if is_named[number] or confidences[number] > settings.least_nested:
-            for host in np.unique(hosts[~can_take & (sizes[number] < settings.nested_size * sizes[hosts])]):
-                if is_named[number] or looks[host] @ looks[number] < settings.most_alike * ~is_named[host]:
-                    can_take |= hosts == host
-        if masses[rows[can_take]].sum() > (1 - settings.most_taken) * sizes[number]:
-            np.add.at(cut_out, hosts[can_take], masses[rows[can_take]])
-            owners[rows[can_take]] = number
-    for number, rows in rows_of.items():  # what is left of the others, such as the legs of a chair whose seat was taken
-        owners[rows[owners[rows] < 0]] = number
+def tile(candidates: Candidates, wholeness: np.ndarray, is_free: np.ndarray, settings: ThingSettings) -> Fragments:
+    """Named candidates first. A whole one is cut out of a far larger one that looks different.
 
-    ones, others = surfaces.links
-    edges = np.column_stack([ones, others])[owners[ones] == owners[others]]
-    labels = connected_components(torch.from_numpy(edges).long(), len(owners)).numpy()
-    fragments = []
-    for rows in rows_by_label(np.where(owners < 0, -1, labels)):
-        source = owners[rows[0]]
-        fraction = min(1, masses[rows].sum() / max(sizes[source] - cut_out[source], 1e-9))
-        fragments.append(Fragment(source, rows, fraction, confidences[source] * fraction**0.5))
-    return fragments
+    What is left of the others, such as a chair's legs, takes only the superpoints that are free of structure, bool [Q].
+    """
+    sets, is_named = candidates.sets, candidates.is_named
+    areas, sizes, rows_of = sets.surfaces.areas, sets.areas, np.split(sets.rows, sets.starts[1:])
+    order = np.argsort(-wholeness - is_named, kind="stable")
+    order = order[(wholeness + is_named)[order] > settings.least_wholeness]
+    is_unlike = (candidates.likeness < settings.most_alike) & (wholeness[:, None] > settings.least_nested) & ~is_named
+    yields = (is_unlike | is_named[:, None]) & (sizes[:, None] < settings.nested_size * sizes)
+    yields = np.c_[yields, np.ones(len(sizes), bool)]  # [taker, owner], and last for what has no owner
+    owners, cut_out = np.full(len(areas), -1), np.zeros(len(sizes) + 1)
+    for number in order:
+        rows = rows_of[number][yields[number][owners[rows_of[number]]]]
+        if areas[rows].sum() > (1 - settings.most_taken) * sizes[number]:
+            np.add.at(cut_out, owners[rows], areas[rows])
+            owners[rows] = number
+    is_left = is_free & (owners < 0)
+    for number in order[::-1]:
+        owners[rows_of[number][is_left[rows_of[number]]]] = number
 
-
-def rows_by_label(labels: np.ndarray) -> list[np.ndarray]:
-    """For each label but -1, in their order."""
-    rows = np.flatnonzero(labels >= 0)
-    rows = rows[labels[rows].argsort(kind="stable")]
-    return np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1) if len(rows) else []
+    tiles, labels = Sets.by_label(owners, sets.surfaces), np.full(len(areas), -1)
+    firsts, pieces = np.unique(tiles.components(), return_inverse=True)
+    sources = owners[tiles.rows[firsts]]
+    fractions = (np.bincount(pieces, areas[tiles.rows]) / (sizes - cut_out[:-1]).clip(1e-9)[sources]).clip(max=1)
+    is_kept = candidates.confidences[sources] * fractions**0.5 > settings.least_fragment
+    labels[tiles.rows] = np.where(is_kept, is_kept.cumsum() - 1, -1)[pieces]
+    return Fragments(labels, sources[is_kept], fractions[is_kept])

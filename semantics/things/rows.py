@@ -45,6 +45,9 @@ def entered(
         roles=None,
         names={},
         unseen=None,
+        sides=None,
+        is_flat=None,
+        blurs=None,
         is_corrected=None,
     )
     closest = iter(ious.argmax(dim=1).tolist())

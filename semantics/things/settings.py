@@ -1,7 +1,7 @@
 """The thresholds that shape the structure and the things, apart from the learned weights.
 
 Lengths are in units of a surface's usual distance from the cameras, which is about 1.5 m in a room. Those of furniture
-are in statures: the cameras' height above the floor. So no capture needs a metric unit.
+are in metres, taking the cameras to be 1.5 m above the floor. So no capture needs a metric unit.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ class PlaneSettings:
     tolerance: float = 0.05  # a superpoint so near to a plane lies in it; more for a far one
     least_area: float = 0.002  # of all surface lies in a plane
     most_slope: float = 0.12  # of a floor against the cameras' up
+    most_tilt: float = 0.06  # a floor that slopes less gives the things' up
     beyond_weight: float = 5.0  # of what lies under a floor, against what lies in it; so a table top is none
     most_walls: int = 40  # planes that are tried
     widest_gap: float = 0.6  # within one wall
@@ -36,12 +37,13 @@ class StructureSettings:
     furniture_depths: tuple[float, float] = (0.12, 0.8)  # a plane of furniture so far before a wall is none itself
     wall_slab: tuple[float, float] = (1.5, 4)  # how far before a wall and behind it a superpoint is of it
     level_slab: tuple[float, float] = (1, 8)
-    thickest: float = 4  # the rest of a fragment that is structure goes with it, up to this height
-    least_in_plane: float = 0.6  # of a fragment, for it to be structure or a fitting
-    least_fitting: float = 0.3  # the confidence of a fitting, such as a picture, a door or a rug
-    least_chance: float = 0.45  # of nouns that such a thing can have
-    largest_fitting: float = 0.9  # a larger one must have a noun of the kind that is found on its plane
-    stands_out: float = 0.6  # a fragment so far before a wall may have any thing's noun
+    thickest: float = 4  # what is named as structure goes with a plane up to this height
+    most_no_thing: float = 0.6  # the chance of structure's nouns, or a shadow's and the like, for a candidate
+    least_in_plane: float = 0.6  # of a candidate, for it to be structure or a fitting
+    least_fitting: float = 0.25  # the wholeness of a fitting, such as a picture, a door or a rug
+    largest_fitting: float = 1.3  # metres; a larger one must have a noun of the kind that is found on planes,
+    least_chance: float = 0.3  # with this chance,
+    stands_out: float = 0.3  # or stand so far before its plane
     foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
 
 
@@ -49,10 +51,10 @@ class StructureSettings:
 class MergePriors:
     """Added to the learned logit that two groups are of one thing, for cases of which the labels have too few."""
 
-    part: float = 1.2  # one has a part's name, such as "leg", and touches the other
-    one_seat: float = 3.5  # both are of a seat, and together no longer than one
-    namesakes: float = 4.0  # they have one name and reach into each other, as a bicycle's wheel and frame do
-    twins: float = -6.0  # they are alike in looks and in size, as pictures in a row are
+    part: float = 0.5  # one has a part's name, such as "leg", and touches the other
+    furniture: float = 1.5  # both are furniture of one name, as a cupboard's top and its front are
+    one_piece: float = 0.0  # and together they are no larger than one piece of it
+    twins: float = -4.0  # they are alike in looks and in size, as pictures in a row are
 
 
 @dataclass(frozen=True)
@@ -88,29 +90,36 @@ class ThingSettings:
     word_lead: float = 0.2  # a word of one's own names an object if it is at most so far below the best noun
     least_sure: float = 0.5  # the chance of a name and its synonyms, below which it is a guess
 
-    # Fragments
+    # Candidates and fragments
     least_confidence: float = 0.1  # of an object
-    most_taken: float = 0.3  # of an object, by surer ones
-    least_nested: float = 0.3  # the confidence of one that is cut out of another,
-    nested_size: float = 0.5  # if it is so much smaller
-    most_alike: float = 0.6  # and looks no more like it than this
     link_radii: float = 2.0  # superpoints touch within so many times the sum of their radii,
-    link_gap: float = 0.03  # and this
+    link_gap: float = 0.03  # and this,
+    longest_link: float = 0.25  # but no further
+    # A piece of a candidate strays if it lies so many of the largest one's lengths off; and more by its relative size
+    stray_gaps: tuple[float, float] = (0.1, 1.5)
+    twins_prior: float = -3.0  # is added to the learned logit of a candidate that is two alike things
+    least_wholeness: float = 0.02
+    most_taken: float = 0.35  # of a candidate, by more whole ones
+    least_nested: float = 0.2  # the wholeness of one that is cut out of another,
+    nested_size: float = 0.5  # if it is so much smaller
+    most_alike: float = 0.5  # and looks no more like it than this
     least_fragment: float = 0.06  # a fragment's confidence
 
-    # Things, in statures
-    near: float = 0.12  # groups of fragments with a wider gap are never merged
-    longest_seat: float = 0.5
-    least_merge: float = 0.4  # the logit that two groups are of one thing
+    # Things, in metres
+    near: float = 0.2  # groups of fragments with a wider gap are never merged
+    least_merge: float = 0.0  # the logit that two groups are of one thing
     least_thing: float = 0.12  # the confidence of a thing's best fragment,
     least_fraction: float = 0.1  # which is so much of its object, and no stray of it
     least_standing: float = 0.25  # the chance of a noun of furniture, for a thing to reach the floor
-    highest_standing: float = 0.65  # unless it begins above this,
-    highest_seat: float = 0.5  # or a seat above this,
-    contact: float = 0.05  # or so near to the top of a wider thing
-    least_width: float = 0.3  # of furniture, of which often only a chair's back or a cupboard's front shows
-    widest_leg: float = 0.2  # what is so slim and under furniture is no thing of its own
-    farthest: float = 8.0  # what is both further and longer is the backdrop, such as the sky or a hill
-    under: float = 0.08  # what is loose and so far below furniture's top is its legs
-    margin: float = 0.05  # about a thing, in which loose superpoints join it
+    highest_standing: float = 1.0  # unless it begins above this,
+    highest_seat: float = 0.75  # or a seat above this,
+    contact: float = 0.075  # or so near to the top of a wider thing
+    least_width: float = 0.45  # of furniture, of which often only a chair's back or a cupboard's front shows
+    of_usual_width: float = 0.9  # of its nouns, any thing has
+    blur: float = 0.05  # so far a thing's place may be off, and its box allows for that
+    table_reach: float = 0.7  # a seat faces the table that is so near
+    widest_leg: float = 0.3  # what is so slim and under furniture is no thing of its own
+    farthest: float = 12.0  # what is both further and longer is the backdrop, such as the sky or a hill
+    under: float = 0.12  # what is loose and so far below furniture's top is its legs
+    margin: float = 0.075  # about a thing, in which loose superpoints join it
     least_touch: float = 0.4  # of a loose superpoint's links go to the thing that it joins

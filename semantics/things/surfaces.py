@@ -14,9 +14,11 @@ from semantics.kmeans import ROWS_PER_PASS
 from semantics.objects.boxes import upright_axes
 from semantics.objects.catalog import Catalog
 from semantics.things.settings import ThingSettings
+from utils.connected_components import connected_components
 
 _NEIGHBOURS = 16
-_STRAYS = 0.03  # at each end of an extent
+_STRAYS = 0.04  # at each end of an extent
+_RIM = 0.7  # of a superpoint's radius is added there
 _ANGLES = np.radians(np.arange(0, 180, 22.5))
 DIRECTIONS = np.r_[np.c_[np.cos(_ANGLES), np.sin(_ANGLES), 0 * _ANGLES], [[0, 0, 1]]]  # level ones, and then up
 XYZ = [0, 4, 8]  # among them
@@ -32,9 +34,10 @@ class Surfaces:
     eyes: np.ndarray  # [Q, 3]: the nearest camera
     ranges: np.ndarray  # [Q]: its distance, with which a place's error grows
     masses: np.ndarray  # [Q]: blend weights
-    neighbours: np.ndarray  # int64 [Q, K]: the nearest, itself included
-    links: tuple[np.ndarray, np.ndarray]  # the pairs that touch, in both orders
+    neighbours: np.ndarray  # int64 [Q, 16]: the nearest first
+    touches: np.ndarray  # bool [Q, 16]: which of them
     unit: float  # in the capture's
+    origin: np.ndarray  # [3]: the cameras' middle, in the capture's frame
 
     @staticmethod
     def of(catalog: Catalog, cameras: Sequence[Camera], settings: ThingSettings) -> Surfaces:
@@ -42,18 +45,22 @@ class Surfaces:
         shown = ((catalog.masses > 0) & centers.isfinite().all(dim=1) & radii.isfinite()).nonzero()[:, 0]
         poses = torch.stack([camera.seen_from(catalog.model.origin).world_to_camera.double() for camera in cameras])
         eyes, axes = poses.inverse()[:, :3, 3].to(centers), upright_axes(catalog.table.up).to(centers)
+        origin = eyes.mean(dim=0).cpu().double().numpy() + catalog.model.origin
         centers, eyes = ((points - eyes.mean(dim=0)) @ axes for points in (centers[shown], eyes))
         ranges, nearest = torch.cdist(centers, eyes).min(dim=1)
         passes, count = centers.split(ROWS_PER_PASS[centers.device.type]), min(_NEIGHBOURS + 1, len(shown))
         found = torch.cat([torch.cdist(some, centers).topk(count, largest=False).indices for some in passes])
 
-        masses, neighbours = catalog.masses[shown].cpu().double().numpy(), found.cpu().numpy()
+        masses, neighbours = catalog.masses[shown].cpu().double().numpy(), found.cpu().numpy()[:, count > 1 :]
         unit = max(float(quantile(ranges.cpu().numpy(), masses, 0.5)), 1e-12)
         places, sizes, viewpoints, distances = (
             part.cpu().double().numpy() / unit for part in (centers, radii[shown], eyes[nearest], ranges)
         )
-        links = _links(places, sizes, distances, neighbours, settings)
-        return Surfaces(shown.cpu().numpy(), places, sizes, viewpoints, distances, masses, neighbours, links, unit)
+        reach = settings.link_radii * (sizes[:, None] + sizes[neighbours]) + settings.link_gap * distances[:, None]
+        reach = reach.clip(max=settings.longest_link * distances[:, None].clip(1))
+        touches = np.linalg.norm(places[:, None] - places[neighbours], axis=2) < reach
+        rows = shown.cpu().numpy()
+        return Surfaces(rows, places, sizes, viewpoints, distances, masses, neighbours, touches, unit, origin)
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -70,19 +77,89 @@ class Surfaces:
         """[Q], roughly and in no unit: a blend weight favours what is near and was filmed long."""
         return np.sqrt(self.masses) * self.ranges.clip(0.5, 2)
 
-    def extents(self, rows: np.ndarray) -> np.ndarray:
-        """[2, DIRECTIONS]: where those superpoints begin and end along each, less a few strays."""
-        weights = np.sqrt(self.masses[rows])
-        ends = quantile(self.centers[rows] @ DIRECTIONS.T, weights, (_STRAYS, 1 - _STRAYS))
-        return ends + np.array([[-0.5], [0.5]]) * np.average(self.radii[rows], weights=weights)
+    @cached_property
+    def places(self) -> np.ndarray:
+        """[Q, DIRECTIONS]"""
+        return self.centers @ DIRECTIONS.T
+
+    @cached_property
+    def ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """int64 [DIRECTIONS, Q] each: the superpoints in their order along each, and each one's place in that order."""
+        order = self.places.T.argsort(axis=1, kind="stable")
+        return order, order.argsort(axis=1)
+
+    @cached_property
+    def links(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs that touch, in both orders."""
+        ones, places = self.touches.nonzero()
+        return np.r_[ones, self.neighbours[ones, places]], np.r_[self.neighbours[ones, places], ones]
 
 
-def _links(
-    centers: np.ndarray, radii: np.ndarray, ranges: np.ndarray, neighbours: np.ndarray, settings: ThingSettings
-) -> tuple[np.ndarray, np.ndarray]:
-    reach = settings.link_radii * (radii[:, None] + radii[neighbours]) + settings.link_gap * ranges[:, None]
-    ones, places = np.nonzero(np.linalg.norm(centers[:, None] - centers[neighbours], axis=2) < reach)
-    return np.r_[ones, neighbours[ones, places]], np.r_[neighbours[ones, places], ones]
+@dataclass(frozen=True)
+class Sets:
+    """K sets of superpoints, none of them empty, as E entries in the order of the sets."""
+
+    owners: np.ndarray  # int64 [E]
+    rows: np.ndarray  # int64 [E]
+    count: int
+    surfaces: Surfaces
+
+    @staticmethod
+    def by_label(labels: np.ndarray, surfaces: Surfaces) -> Sets:
+        """For each of the labels [Q] but -1, in their order."""
+        rows = np.flatnonzero(labels >= 0)
+        rows = rows[labels[rows].argsort(kind="stable")]
+        found, owners = np.unique(labels[rows], return_inverse=True)
+        return Sets(owners, rows, len(found), surfaces)
+
+    def only(self, entries: np.ndarray) -> Sets:
+        return Sets(self.owners[entries], self.rows[entries], self.count, self.surfaces)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.owners.searchsorted(np.arange(self.count))
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.bincount(self.owners, self.surfaces.areas[self.rows], self.count)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """[K], by area, of values [Q]."""
+        return np.bincount(self.owners, (self.surfaces.areas * values)[self.rows], self.count) / self.areas
+
+    @cached_property
+    def beside(self) -> np.ndarray:
+        """int32 [E, neighbours]: the entry that each neighbour has in the same set, or -1."""
+        entries = np.full((self.count, len(self.surfaces)), -1, np.int32)
+        entries[self.owners, self.rows] = np.arange(len(self.rows))
+        return entries.take(self.owners[:, None] * len(self.surfaces) + self.surfaces.neighbours[self.rows])
+
+    def components(self) -> np.ndarray:
+        """int64 [E]: the first entry of the connected piece of its set that each is in."""
+        ones, places = ((self.beside >= 0) & self.surfaces.touches[self.rows]).nonzero()
+        edges = torch.from_numpy(np.column_stack([ones, self.beside[ones, places]]))
+        return connected_components(edges, len(self.rows)).numpy()
+
+    def extents(self, strays: Sequence[float] = (_STRAYS,)) -> np.ndarray:
+        """[K, 2 x strays, DIRECTIONS]: where each set begins and ends along each, less those fractions of it."""
+        surfaces, weights = self.surfaces, np.sqrt(self.surfaces.masses)
+        (order, ranks), firsts = surfaces.ranks, self.owners * len(surfaces)
+        totals = np.bincount(self.owners, weights[self.rows], self.count)[:, None]
+        wanted = totals.cumsum(axis=0) - totals * np.array([(1 - each, each) for each in strays]).ravel()
+        ends = np.empty((*wanted.shape, len(DIRECTIONS)))
+        for axis in range(len(DIRECTIONS)):
+            rows = order[axis][np.sort(firsts + ranks[axis][self.rows]) - firsts]
+            found = weights[rows].cumsum().searchsorted(wanted).clip(max=len(rows) - 1)
+            ends[..., axis] = surfaces.places[rows[found], axis]
+        return ends + np.multiply.outer(self.mean(surfaces.radii), [-_RIM, _RIM] * len(strays))[..., None]
+
+
+def sizes_of(extents: np.ndarray) -> np.ndarray:
+    """[K, 3]: length, width and height, from extents [K, 2, DIRECTIONS]."""
+    spans = extents[:, 1] - extents[:, 0]
+    level = spans[:, :-1].reshape(-1, 2, len(_ANGLES) // 2)
+    sides = np.sort(level[np.arange(len(level)), :, level.prod(axis=1).argmin(axis=1)], axis=1)
+    return np.column_stack([sides[:, 1], sides[:, 0], spans[:, -1]])
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, fractions: float | Sequence[float]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The learned weights by which fragments merge and things answer. apps.evaluation.fitting.things writes them."""
+"""The learned weights that tell whole things and merge fragments. apps.evaluation.fitting.things writes them."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -9,6 +9,7 @@ from utils.json_file import read_json
 
 SHIPPED_FILE = Path(__file__).with_name("thing_weights.json")
 
+Terms = dict[str, Any]  # arrays of one length, in which a logit is linear
 ThingWeights = dict[str, dict[str, float]]  # by model, then by term
 
 

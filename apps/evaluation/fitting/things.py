@@ -1,137 +1,153 @@
-"""Fit the weights by which fragments are merged into things, and by which things answer a phrase.
+"""Fit the weights by which whole things are told and fragments are merged, to rooms with labelled boxes.
 
     python -m apps.evaluation.fitting.things labels RUN ... > semantics/things/thing_weights.json
 
-Each run needs boxes in labels/rooms/<scene>, or else masks in labels/<scene>. Leave a scene out to score it fairly.
+Each run needs boxes in labels/rooms/<scene>. Leave a room out to score it fairly.
 """
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from apps.evaluation.fitting.table import in_masks
-from apps.evaluation.rooms.box_file import BOXES_FILE, read_boxes
-from apps.evaluation.rooms.box_scores import ious_in
-from apps.evaluation.run_capture import open_capture, scene_name, views_of_run
+from apps.evaluation.rooms.box_file import BOXES_FILE, Room, read_boxes
+from apps.evaluation.run_capture import scene_name
 from gaussian_model.object_table import Role
 from runs.open import open_run
 from runs.run import Run
 from semantics.field import FeatureField
 from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import Catalog
+from semantics.objects.surface_offsets import surface_offsets
 from semantics.things.find import Survey
 from semantics.things.settings import MergePriors
-from semantics.things.weights import ThingWeights
+from semantics.things.surfaces import Sets
+from semantics.things.weights import Terms, ThingWeights
+from semantics.things.wholeness import overlaps_of
 from utils.user_error import UserError
 
-Examples = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]  # terms, truths and weights, [K] each
+Examples = tuple[Terms, np.ndarray, np.ndarray]  # terms, truths in 0..1 and weights, [K] each
 
-MOSTLY = 0.6
-MARGIN = 0.07  # about a box, in its room's unit
-LEAST_IOU = 0.15  # of a thing with a box, for it to have that box's names
-LEAST_SHOWN = 1e-4  # of a view, for masks to say anything of a fragment or a thing
-DECAY = {"merge": 1e-3, "answer": 3e-4}
-NO_LABEL, UNKNOWN = -1, -2
+MARGINS = {True: 0.07, False: 0.12}  # about a box, in its room's unit: where the rendered surface is sharp, and not
+DECAY = {"whole": 5e-4, "merge": 2e-4}
+RANKING = 0.4  # of the weight goes to which of two overlapping candidates is more whole
+EVENNESS = 0.7  # a thing with n examples gives each a weight of n to the minus this
+STRUCTURE, UNKNOWN = -1, -2
 
 
 class LabelledRun:
-    def __init__(self, run: Run, labels: Path) -> None:
+    def __init__(self, survey: Survey, room: Room, scene: str) -> None:
+        self.survey, self._room, self.scene = survey, room, scene
+
+    @staticmethod
+    def of(run: Run, labels: Path) -> "LabelledRun":
         field, scene = FeatureField.of(run), scene_name(run, None) or run.folder.name
         if (table := run.model.objects) is None:
             raise UserError(f"run '{run.folder}' has no objects; give runs of a teacher with masks.")
         if table.roles is not None:  # things that were no objects before are the last rows
             table = table.only(torch.arange(int((table.roles == Role.PART).nonzero().max()) + 1))
-        catalog = Catalog(run.model, replace(table, roles=None, unseen=None, names={}), lambda _: None)
-        cameras, boxes = [named.camera for named in run.layout_cameras()], labels / "rooms" / scene / BOXES_FILE
-        self.scene, self._run = scene, run
-        self._survey = Survey(catalog, cameras, field.vocabulary, field.settings.things)
-        self._room, self._folder = read_boxes(boxes) if boxes.is_file() else None, labels / scene
+        cameras = [named.camera for named in run.layout_cameras()]
+        offsets = surface_offsets(run.model, cameras) if run.has_depth else None
+        catalog = Catalog(run.model, replace(table, roles=None, names={}, offsets=offsets), lambda _: None)
+        survey = Survey(catalog, cameras, field.vocabulary, field.settings.things)
+        return LabelledRun(survey, read_boxes(labels / "rooms" / scene / BOXES_FILE), scene)
 
     @cached_property
-    def merges(self) -> list[Examples]:
-        """The pairs that are met in merging as the labels say. Joining two labelled things is twice as bad."""
-        groups, labels, found = self._survey.groups(), self._labels_of_fragments(), []
+    def labels(self) -> np.ndarray:
+        """int64 [Q]: each superpoint's box. Boxes overlap, so the objects that lie in one say what is of it."""
+        catalog, candidates, boxes = (
+            self.survey.catalog,
+            self.survey.candidates,
+            [each.box for each in self._room.boxes],
+        )
+        table, sets, margin = catalog.table, candidates.sets, MARGINS[catalog.table.offsets is not None]
+        model, weights = replace(catalog.model, means=catalog.model.moved_by(table.offsets)), table.weights.sqrt()
+        rows = torch.stack([rows_inside(model, replace(box, size=1.05 * box.size + 2 * margin)) for box in boxes])
+        inside = table.sum_by_superpoint((rows * weights).T) / table.sum_by_superpoint(weights[:, None])
+        inside = inside.nan_to_num(0).T.cpu().numpy()[:, sets.surfaces.superpoints]
+        order = np.argsort([-float((box.size + 0.1).prod()) for box in boxes], kind="stable")
+        is_rug = [bool(box.size[2] < box.size[:2].min() / 20) for box in boxes]
+        order, is_floor = sorted(order, key=lambda number: not is_rug[number]), self.survey.is_ground
+        labels = np.where(self.survey.structure.labels < 0, UNKNOWN, STRUCTURE)
+        for number in order:
+            is_seat = self._room.boxes[number].name.endswith("chair")  # which has more of the legs than its table
+            labels[(inside[number] > 0.7) & (labels != STRUCTURE) & (is_seat | (labels == UNKNOWN))] = number
+        for number in order:
+            purities = sets.mean(inside[number]) * (self.survey.terms["no_thing"] < 0.5)
+            merits = (
+                purities * sets.areas * candidates.confidences * (purities > (0.8 if purities.max() > 0.8 else 0.6))
+            )
+            rows = sets.rows[(merits > 0.15 * merits.max())[sets.owners]]
+            labels[rows[(inside[number][rows] > 0.4) & (is_rug[number] | ~is_floor[rows])]] = number
+        return labels
 
-        def logits_of(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-            terms = {name: term for name, term in groups.terms(ones, others).items() if name not in vars(MergePriors())}
-            low, high = np.sort([labels[ones], labels[others]], axis=0)
-            is_same = (low == high) & (low >= 0)
-            weights = np.minimum(groups.confidences[ones], groups.confidences[others]) + 0.1
-            found.append((terms, is_same, weights * (low > UNKNOWN) * (high >= 0) * (1 + ((low >= 0) & ~is_same))))
-            return np.where(is_same, 1 + terms["contact"] + terms["whole"], -1)
+    def areas_by_label(self, sets: Sets) -> np.ndarray:
+        """[K, boxes + 2]; the last two are for what is unknown and for structure."""
+        areas = np.zeros((sets.count, len(self._room.boxes) + 2))
+        np.add.at(areas, (sets.owners, self.labels[sets.rows]), sets.surfaces.areas[sets.rows])
+        return areas
+
+    @cached_property
+    def wholes(self) -> list[Examples]:
+        """Each candidate's IoU with a labelled thing, and which of two has more. Not every fitting has a box."""
+        sets, terms = self.survey.candidates.sets, self.survey.terms
+        areas = self.areas_by_label(sets)
+        totals = np.bincount(self.labels % areas.shape[1], sets.surfaces.areas, areas.shape[1])
+        ious = (areas / (sets.areas[:, None] - areas[:, UNKNOWN, None] / 2 + totals - areas))[:, :UNKNOWN]
+        is_boxed, is_bare = areas[:, :UNKNOWN].sum(axis=1) > 0.4 * sets.areas, areas[:, STRUCTURE] > 0.6 * sets.areas
+        known = np.where(is_boxed, 1, is_bare * (1 - terms["fitting"])) * terms["confidence"] ** 0.5
+        boxes, best = np.where(is_boxed, ious.argmax(axis=1), len(totals)), ious.max(axis=1)
+        counts = np.bincount(boxes, known, len(totals) + 1)
+        weights = known / np.r_[counts[:-1] ** EVENNESS, counts[-1] / 12].clip(1)[boxes]
+
+        ones, others, within, holds = overlaps_of(sets)
+        is_pair = (np.minimum(within, holds) > 0.15) & (best[ones] > np.maximum(best[others] + 0.15, 0.45))
+        ones, others = ones[is_pair], others[is_pair]
+        leads = (best[ones] - best[others]) * known[ones] * known[others]
+        leads /= np.bincount(boxes[ones], leads)[boxes[ones]].clip(1e-9) ** EVENNESS
+        differences = {name: term[ones] - term[others] for name, term in terms.items()}
+        return [
+            (terms, (2 * best - 0.5).clip(0, 1), (1 - RANKING) * weights / max(weights.sum(), 1e-9)),
+            (differences, np.ones(len(ones)), RANKING * leads / max(leads.sum(), 1e-9)),
+        ]
+
+    def merges(self, weights: ThingWeights) -> Iterator[Examples]:
+        """The pairs that are met in merging by those weights or, before there are any, as the labels say."""
+        groups, found = self.survey.groups(weights), []
+
+        def logits_of(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            terms = {name: term for name, term in groups.terms(a, b).items() if name not in vars(MergePriors())}
+            areas = np.zeros((len(groups.areas), len(self._room.boxes) + 2))
+            areas[groups.is_left] = self.areas_by_label(Sets.by_label(groups.labels, self.survey.surfaces))
+            parts = areas / groups.areas[:, None]
+            boxed, unknown = parts[:, :UNKNOWN].sum(axis=1), parts[:, UNKNOWN]
+            known = 1 - (1 - boxed[a]) * (1 - boxed[b]) - 0.7 * (unknown[a] * boxed[b] + unknown[b] * boxed[a])
+            truths = (2 * (parts[a] * parts[b])[:, :UNKNOWN].sum(axis=1) / known.clip(0.05) - 0.4).clip(0, 1)
+            counts = known * (np.minimum(groups.confidences[a], groups.confidences[b]) + 0.1)
+            found.append((terms, truths, counts * (1 + (1 - truths) * boxed[a] * boxed[b])))  # joining two is worse
+            if "merge" in weights:
+                return groups.logits(weights["merge"], a, b)
+            return np.where(truths > 0.5, 1 + terms["contact"] + terms["together"], -1)
 
         groups.merge(logits_of)
-        return found
-
-    def answers(self, weights: ThingWeights) -> Iterator[Examples]:
-        """For each labelled phrase, the things that it might name."""
-        run = replace(self._run, model=replace(self._run.model, objects=self._survey.table(weights)))
-        field = FeatureField.of(run)
-        search = field.needs_objects("fitting")
-        things = search.catalog.with_role(Role.THING)
-        if (room := self._room) is not None:
-            fits, truths = ious_in(room, things) > LEAST_IOU, dict[str, tuple[Any, Any]]()
-            for name in dict.fromkeys(each.name for each in room.boxes):
-                is_named = fits[:, [name in (each.name, *each.other_names) for each in room.boxes]].any(axis=1)
-                truths[name] = is_named, fits.any(axis=1) | (name not in room.not_all_boxed)
-        else:
-            members = torch.stack([each.superpoints for each in things]).cpu().numpy()
-            truths = {
-                phrase: (members @ inside > MOSTLY * (members @ shown), members @ shown > LEAST_SHOWN)
-                for phrase, (shown, inside) in self._masks.items()
-            }
-        for phrase, (is_named, is_known) in truths.items():
-            terms = {name: term.cpu().numpy() for name, term in field.thing_terms(phrase).items()}
-            yield terms, is_named, is_known * (terms["part_fit"] > 0.4)
-
-    def _labels_of_fragments(self) -> np.ndarray:
-        """Each one's smallest box, since boxes overlap; or its largest mask, since masks show parts too."""
-        if self._room is None:
-            shown, inside = map(np.stack, zip(*self._masks.values(), strict=True))
-            preferences = inside.sum(axis=1)
-        else:
-            model, weights = self._run.model, self._survey.catalog.table.weights
-            boxes = [replace(each.box, size=each.box.size + 2 * MARGIN) for each in self._room.boxes]
-            inside = self._by_superpoint(torch.stack([rows_inside(model, box) * weights for box in boxes], dim=1))
-            shown, preferences = self._by_superpoint(weights[:, None]), -np.array([box.size.prod() for box in boxes])
-        labels = []
-        for each in self._survey.fragments:
-            rows = self._survey.surfaces.superpoints[each.rows]
-            is_known = shown[:, rows].sum(axis=1) > LEAST_SHOWN
-            is_in = is_known & (inside[:, rows].sum(axis=1) > MOSTLY * shown[:, rows].sum(axis=1))
-            outside = NO_LABEL if is_known.any() else UNKNOWN
-            labels.append(np.where(is_in, preferences, -np.inf).argmax() if is_in.any() else outside)
-        return np.array(labels)
-
-    @cached_property
-    def _masks(self) -> dict[str, np.ndarray]:
-        """[2, P] for each phrase: the superpoints' weights in its labelled views, and in its masks."""
-        found: dict[str, np.ndarray] = {}
-        for view in in_masks(self._run, self._folder, views_of_run(self._run, open_capture(self._run, None))):
-            sums = self._by_superpoint(view.weights)
-            for number, phrase in enumerate(view.phrases, 1):
-                found[phrase] = found.get(phrase, 0) + sums[[0, number]]
-        return found
-
-    def _by_superpoint(self, values: Tensor) -> np.ndarray:
-        """[K, P], from [N, K]."""
-        table = self._survey.catalog.table
-        return table.sum_by_superpoint(values).T.cpu().numpy()
+        yield from found
 
 
 def fit_things(runs: Sequence[LabelledRun]) -> ThingWeights:
-    scenes = [[run for run in runs if run.scene == scene] for scene in dict.fromkeys(run.scene for run in runs)]
-    weights = {"merge": logistic([[each for run in own for each in run.merges] for own in scenes], DECAY["merge"])}
-    answers = [[each for run in own for each in run.answers(weights)] for own in scenes]
-    return weights | {"answer": logistic(answers, DECAY["answer"])}
+    def fitted(model: str, examples_of: Callable[[LabelledRun], Sequence[Examples]]) -> ThingWeights:
+        scenes = dict.fromkeys(run.scene for run in runs)
+        examples = [[each for run in runs if run.scene == scene for each in examples_of(run)] for scene in scenes]
+        return {model: logistic(examples, DECAY[model])}
+
+    whole = fitted("whole", lambda run: run.wholes)
+    guided = {run: [*run.merges(whole)] for run in runs}
+    first = whole | fitted("merge", guided.__getitem__)
+    return whole | fitted("merge", lambda run: [*guided[run], *run.merges(first)])
 
 
 def logistic(scenes: Sequence[Sequence[Examples]], decay: float) -> dict[str, float]:
@@ -142,7 +158,7 @@ def logistic(scenes: Sequence[Sequence[Examples]], decay: float) -> dict[str, fl
     by_scene = [np.concatenate([counts for _, _, counts in scene]) for scene in scenes]
     counts = np.concatenate([each / each.sum() / len(scenes) for each in by_scene])
     weights, ridge = np.zeros(len(names)), 2 * decay * np.diag([1e-3] + [1] * (len(names) - 1))
-    for _ in range(10):
+    for _ in range(8):
         chances = 1 / (1 + np.exp(-inputs @ weights))
         hessian = inputs.T * (counts * chances * (1 - chances)) @ inputs + ridge
         weights -= np.linalg.solve(hessian, inputs.T @ (counts * (chances - truths)) + ridge @ weights)
@@ -155,6 +171,6 @@ if __name__ == "__main__":
     try:
         with torch.no_grad():
             opened = (open_run(Path(folder), torch.device("cpu")) for folder in sys.argv[2:])
-            print(json.dumps(fit_things([LabelledRun(run, Path(sys.argv[1])) for run in opened]), indent=2))
+            print(json.dumps(fit_things([LabelledRun.of(run, Path(sys.argv[1])) for run in opened]), indent=2))
     except UserError as error:
         sys.exit(f"error: {error}")

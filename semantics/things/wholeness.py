@@ -1,0 +1,110 @@
+"""What tells a whole thing from a part, a group or a patch of wall. Masks show all of them, and as surely."""
+
+import numpy as np
+import torch
+
+from semantics.objects.overlaps import Overlaps, pairs_within
+from semantics.things.candidates import Candidates
+from semantics.things.nouns import FURNITURE
+from semantics.things.rows import STRUCTURE_NAMES
+from semantics.things.sizes import closeness, excess, misfit
+from semantics.things.structure import Structure
+from semantics.things.surfaces import Sets, sizes_of
+from semantics.things.weights import Terms
+
+_HELD, _SMALLER = 0.75, 0.7  # of a child lies in its parent, of which it is at most so much
+_COPY_IOU = 0.6
+_UNSIZED_FIT = 0.3  # of a noun that may have any size
+_NEIGHBOURS = 8
+
+
+def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
+    """[O] each. The logit that a candidate is one whole thing is linear in them."""
+    sets, sure, usual = candidates.sets, candidates.confidences, candidates.usual_sizes
+    no_thing, part = candidates.chance(*STRUCTURE_NAMES, "no thing"), candidates.chance("part")
+    extents = sets.extents((0.04, 0.15))
+    sizes, cores = (sizes_of(each) * structure.metres + 0.01 for each in (extents[:, :2], extents[:, 2:]))
+
+    # Its size, against those of its nouns. Furniture's height counts from the floor, since legs are seldom seen.
+    chances, errors = candidates.thing_chances @ usual.of_noun, usual.errors(sizes) * (structure.floor is not None)
+    tops = usual.errors(np.c_[sizes[:, :2], structure.above_floor(extents[:, :2])[:, 1].clip(0)])[2]
+    fit, too_large = ((chances * each).sum(axis=1) for each in (closeness(misfit(errors)), excess(errors).clip(max=4)))
+    full_fit = (chances * closeness(errors).prod(axis=0)).sum(axis=1)
+    full_fit += _UNSIZED_FIT * (1 - chances.sum(axis=1)) * (1 - part)
+    too_short, too_low = (
+        (chances * (1 - closeness(each.clip(max=0)))).sum(axis=1)
+        for each in (errors[0], np.where(candidates.furniture_sizes, tops, errors[2]))
+    )
+
+    # Its outline: where it meets other things, and not the structure
+    is_inner = sets.beside[:, :_NEIGHBOURS] >= 0
+    is_cut = ~is_inner & (structure.labels < 0)[sets.surfaces.neighbours[sets.rows, :_NEIGHBOURS]]
+    areas = sets.surfaces.areas[sets.rows] / sets.areas[sets.owners]
+    cuts, ends, rim, loose = (
+        np.bincount(sets.owners, each, len(sure))
+        for each in (is_cut.sum(1), (~is_inner).sum(1), areas * is_cut.mean(1), areas * (is_inner.sum(1) < 2))
+    )
+
+    # The candidates that overlap it
+    ones, others, within, holds = overlaps_of(sets)
+    alike, is_copy = candidates.likeness[ones, others], 1 / (1 / within + 1 / holds - 1) > _COPY_IOU
+    is_parent, is_child = (within > _HELD) & (holds < _SMALLER), (holds > _HELD) & (within < _SMALLER) & (within > 0.2)
+
+    def best(values: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(sure))
+        np.maximum.at(found, ones, values)
+        return found
+
+    merits = (sure * (1 - part) * (1 - too_short) * (1 - too_low))[others] * alike * is_child
+    twins = _twins(ones, others, within, merits, np.sort(sizes, axis=1)[:, 1:])
+    return {
+        "bias": np.ones(len(sure)),
+        "confidence": sure,
+        "lead": 2 * (sure - best((within > 0.5) * sure[others])).clip(-0.5, 0.3),
+        "copies": np.log1p(np.bincount(ones, is_copy * sure[others], len(sure))),
+        "surer_copy": 3 * (best(is_copy * sure[others]) - sure).clip(0),
+        "parent": best(is_parent * (sure * (1 - no_thing) * np.exp(-too_large / 2))[others]),
+        "fitter_parent": best(is_parent * alike * (sure * full_fit)[others] * (full_fit[others] > full_fit[ones])),
+        "fit_child": best(is_child * (sure * fit)[others]),
+        "twins": (twins / sure.clip(0.1)).clip(max=1) ** 2 * (1 - candidates.chance("seat")),
+        "no_thing": no_thing,
+        "part": part,
+        "seat": candidates.chance("seat"),
+        "furniture": candidates.chance(*FURNITURE),
+        "fitting": candidates.chance("on wall", "on floor", "on ceiling"),
+        "in_level": sets.mean(structure.is_of("floor", "ceiling")),
+        "in_wall": sets.mean(structure.is_of("wall") & (structure.heights < 0.5)),
+        "fit": fit,
+        "too_short": too_short,
+        "too_low": too_low,
+        "log_pictured": np.log(candidates.pictured.clip(1e-5)) / 3 + 1.2,
+        "log_length": np.log(sizes.max(axis=1)).clip(-3, 1.5) / 2,
+        "log_slimness": np.log(np.median(sizes, axis=1) / sizes.max(axis=1)).clip(-3) / 2,
+        "log_sprawl": np.log(sizes.max(axis=1) / cores.max(axis=1)).clip(0, 1.5),
+        "free_ends": cuts / ends.clip(1),
+        "rim": 2 * rim,
+        "loose": loose,
+    }
+
+
+def overlaps_of(sets: Sets) -> tuple[np.ndarray, ...]:
+    """As in `Overlaps`, by area, and without a set's pair with itself."""
+    entries = (torch.from_numpy(each) for each in (sets.owners, sets.rows))
+    found = Overlaps.among(*entries, sets.count, torch.from_numpy(sets.surfaces.areas))
+    return tuple(each[(found.ones != found.others) & (found.within > 0)].numpy() for each in vars(found).values())
+
+
+def _twins(
+    ones: np.ndarray, others: np.ndarray, within: np.ndarray, merits: np.ndarray, sides: np.ndarray
+) -> np.ndarray:
+    """[O]: how well two children of one size, side by side, make up each candidate. `merits` are the children's."""
+    are_apart, found = np.ones((len(sides),) * 2, bool), np.zeros(len(sides))
+    are_apart[ones, others] = within < 0.25
+    np.fill_diagonal(are_apart, False)
+    children = np.flatnonzero(merits > 0.05)
+    firsts, seconds = (children[each.numpy()] for each in pairs_within(torch.from_numpy(ones[children])))
+    a, b = others[firsts], others[seconds]
+    scores = np.minimum(merits[firsts], merits[seconds]) * are_apart[a, b] * are_apart[b, a]
+    scores *= (np.minimum(sides[a], sides[b]) / np.maximum(sides[a], sides[b])).prod(axis=1)
+    np.maximum.at(found, ones[firsts], scores * (within[firsts] + within[seconds] > _SMALLER))
+    return found
