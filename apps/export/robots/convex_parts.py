@@ -69,10 +69,15 @@ class Hull:
 
     def reach(self, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
         """[M]: how far each line runs from its point until it leaves the hull, or -inf if it misses."""
-        room, speeds = -(points @ self.planes[:, :3].T + self.planes[:, 3]), directions @ self.planes[:, :3].T
-        times = room / np.where(np.abs(speeds) < 1e-9, 1e-9, speeds)
-        leaves = np.where(speeds > -1e-9, times, np.inf).min(axis=1)
-        return np.where(np.where(speeds > -1e-9, -np.inf, times).max(axis=1) <= leaves, leaves, -np.inf)
+        normals, offsets = self.planes[:, :3], self.planes[:, 3:]
+        speeds = normals @ directions.T
+        speeds[np.abs(speeds) < 1e-9] = 1e-9
+        times = (normals @ -points.T - offsets) / speeds
+        bars = np.copysign(
+            np.inf, -speeds
+        )  # which keep the planes that it enters by apart from those that it leaves by
+        enters, leaves = np.minimum(times, bars).max(axis=0), np.maximum(times, bars).min(axis=0)
+        return np.where(enters <= leaves, leaves, -np.inf)
 
     def clear_of(self, other: "Hull") -> "Hull | None":
         """Cut off where it reaches into the other, across the face normal that loses least. None if nothing is left."""
