@@ -22,8 +22,6 @@ class BackgroundExtraction:
     def __init__(self, batches: Generator[int, None, None], name: str, photos: int, device: torch.device) -> None:
         self._name, self._photos, self._written = name, photos, 0
         self._stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
-        if self._stream is not None:
-            self._stream.wait_stream(torch.cuda.current_stream(device))  # which brought the weights
         self._is_closed, self._thread = threading.Event(), ThreadPoolExecutor(1, thread_name_prefix="teacher")
         self._work = self._thread.submit(self._run, batches, device)
 

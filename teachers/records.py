@@ -80,8 +80,7 @@ def to_masks(record: TargetRecord) -> Masks:
     valid = _inflate(record[valid_name], torch.bool).view(ids.shape) if valid_name in record else None
     crops = None
     if "crops" in record:
-        crops = torch.from_numpy(np.zeros(embeddings.shape, np.float16))  # PyTorch would start threads for so little
-        crops.numpy()[record["cropped"].numpy()] = record["crops"].numpy()
+        crops = torch.zeros_like(embeddings).index_copy_(0, record["cropped"].long(), record["crops"])
     names = tuple(json.loads(record["names"].numpy().tobytes())) if "names" in record else None
     return Masks(ids, members, embeddings, crops, valid, names)
 

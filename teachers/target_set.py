@@ -1,6 +1,7 @@
 """The targets of one capture under one teacher."""
 
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from teachers.background import BackgroundExtraction
 from teachers.cache import holds_masks, read_masks, read_target, target_files, teacher_folder
 from teachers.cost import core_seconds
 from teachers.custom import CustomTeacher, MissingTeacher, as_records, holding
+from teachers.early_teacher import load_in_background
 from teachers.extraction import Teacher, extract, load_teacher, model_identity, progress_bar
 from teachers.fingerprint import staying_itself
 from teachers.masks.given import GivenMasks
@@ -102,7 +104,7 @@ def begin_targets(
     settings: TeacherSettings,
     device: torch.device,
     stack: ExitStack,
-    loaded: Teacher | None = None,
+    loading: Future[Teacher] | None = None,
     is_roomy: bool = False,
 ) -> Callable[[], TargetSet | None]:
     """As `prepare_targets`, but a built-in model extracts in the background, until it is done or `stack` closes.
@@ -115,14 +117,18 @@ def begin_targets(
     wanted = _CachedTargets(capture, name, settings)
     if not (missing := wanted.missing()):
         return partial(wanted.target_set, None)
-    teacher, example = loaded or load_teacher(wanted.identity, device), None
-    if name == "regions" and is_roomy and settings.batch_size is None:
-        example = RegionTarget(torch.zeros(1, 1), torch.zeros(1, teacher.channels))  # type: ignore[attr-defined]
-    batches = wanted.batches(missing, settings.batch_size, device, None, teacher)
-    extraction = stack.enter_context(closing(BackgroundExtraction(batches, name, len(missing), device)))
+    teacher = loading or load_in_background(wanted.identity, device)
+
+    def batches() -> Generator[int, None, None]:
+        yield from wanted.batches(missing, settings.batch_size, device, None, teacher.result())
+
+    extraction = stack.enter_context(closing(BackgroundExtraction(batches(), name, len(missing), device)))
 
     def begun() -> TargetSet:
-        if example is None:
+        example = None
+        if name == "regions" and is_roomy and settings.batch_size is None:
+            example = RegionTarget(torch.zeros(1, 1), torch.zeros(1, teacher.result().channels))  # type: ignore[attr-defined]
+        else:
             extraction.wait_for_first()
         targets = wanted.target_set(None, example)
         targets.extraction = extraction

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import torch
@@ -36,8 +35,7 @@ def with_objects(
     if targets is None or not views:
         _warn_of_lost(corrections, data, "this run finds no objects, which need objects=true and a teacher with masks")
         return model, {}
-    with ThreadPoolExecutor(8) as pool:
-        observations = list(pool.map(lambda view: Observation.of(view.camera, targets.load_masks(view)), views))
+    observations = [Observation.of(view.camera, targets.load_masks(view)) for view in views]  # threads only slow it
     geometry = replace(model, sh=model.sh[:, :0], features=None, decoder=None, columns={}).to(device)
     table = find_objects(geometry, observations, torch.from_numpy(up_of(data.capture)), data.settings.seed)
     if table is None:

@@ -102,8 +102,8 @@ def open_data(
     print(capture.summary())
     device, begun = ranks.device, None
     if stack is not None and overlaps_teacher(ranks, custom):
-        loaded = early.take() if early else None
-        begun = begin_targets(capture, settings.teacher, device, stack, loaded, _is_roomy(device))
+        loading = early.take() if early else None
+        begun = begin_targets(capture, settings.teacher, device, stack, loading, _is_roomy(device))
     try:
         backend_for(device)
         adjusted = adjusted_capture(capture, settings, ranks, cameras)

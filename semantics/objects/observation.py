@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -33,15 +32,12 @@ class Observation:
 
     @staticmethod
     def of(camera: Camera, masks: Masks) -> Observation:
-        """In NumPy, since PyTorch would start a team of threads under each thread that reads."""
-        cells = masks.ids.numpy()
-        cells = np.where(cells < 0, len(masks.members), cells)
-        ids = torch.from_numpy(cells if masks.valid is None else np.where(masks.valid.numpy(), cells, -1))
+        ids = masks.ids.masked_fill(masks.ids < 0, len(masks.members))
+        ids = ids if masks.valid is None else ids.masked_fill(~masks.valid, -1)
         if max(ids.shape) > MOST_SIDE_PX:
             size = fitted_size(ids.shape[0], ids.shape[1], MOST_SIDE_PX)
             ids = F.interpolate(ids[None, None].float(), size, mode="nearest-exact")[0, 0].int()
-        members = torch.from_numpy(np.pad(masks.members.numpy(), ((0, 1), (0, 0))))
-        fitted = Masks(ids, members, masks.embeddings, masks.crops, names=masks.names)
+        fitted = Masks(ids, F.pad(masks.members, (0, 0, 0, 1)), masks.embeddings, masks.crops, names=masks.names)
         return Observation(camera.resized(ids.shape[1], ids.shape[0]), fitted)
 
     @property

@@ -188,6 +188,10 @@ def local_folder(source: str, needed: Iterable[str]) -> Path | None:
     return files[0].parent if files[0] and all(files) else None
 
 
+def is_downloaded(source: str) -> bool:
+    return Path(_weights_location(source)).is_dir()
+
+
 def _location(source: str, needed: Iterable[str]) -> str:
     """Given a name, an offline transformers retries for minutes."""
     return str(local_folder(source, needed) or source)

@@ -17,6 +17,11 @@ from utils.user_error import UserError
 KEYS = "teacher=dinov2 iterations=20 features.start=10"
 
 
+def load_with(monkeypatch, load):
+    for module in ("target_set", "early_teacher"):
+        monkeypatch.setattr(f"teachers.{module}.load_teacher", load)
+
+
 @pytest.fixture
 def teach(monkeypatch, tmp_path, device):
     """Puts a quick teacher in the model's place, which calls `before(n)` ahead of its n-th photo. Gives the keys."""
@@ -29,7 +34,8 @@ def teach(monkeypatch, tmp_path, device):
             before(len(seen))
             return [dense_record(torch.cat([photo, photo.flip(0)], dim=2) / 255) for photo in photos]
 
-        monkeypatch.setattr("teachers.target_set.load_teacher", lambda *_: teacher)
+        load_with(monkeypatch, lambda *_: teacher)
+        monkeypatch.setattr("teachers.early_teacher.is_downloaded", lambda _: True)
         monkeypatch.setattr("training.training_data.OVERLAPPING_DEVICES", ("cpu", "cuda") if overlap else ())
         monkeypatch.setattr("training.job.LEAST_PREVIEW_SECONDS", 0)  # as in a long run
         monkeypatch.setattr("teachers.cache.cache_folder", lambda: tmp_path / f"cache {overlap}")
@@ -68,7 +74,7 @@ def test_with_memory_to_spare_training_starts_before_the_first_regions(
     trained = threading.Event()
     after_step(10, lambda _: trained.set())
     keys = teach().replace("teacher.batch_size=1", "teacher=regions objects=false")
-    monkeypatch.setattr("teachers.target_set.load_teacher", lambda *_: Halves())
+    load_with(monkeypatch, lambda *_: Halves())
     monkeypatch.setattr("training.training_data._is_roomy", lambda _: True)
     assert model_bytes(run(keys, "beside")) == model_bytes(run(keys, "cached"))
 
@@ -113,16 +119,19 @@ def test_a_run_that_was_killed_while_saving_waits_for_targets_that_are_gone(run,
 
 
 @pytest.mark.usefixtures("own_cache")
-def test_the_teacher_is_loaded_once_and_while_poses_are_solved(run, teach, monkeypatch, tmp_path):
+@pytest.mark.parametrize(("is_downloaded", "thread"), [(True, "teacher"), (False, "MainThread")])
+def test_the_teacher_is_loaded_once_and_beside_the_poses_unless_a_download_must_be_stoppable(
+    run, teach, monkeypatch, tmp_path, is_downloaded, thread
+):
     keys, loaded_on = teach(), []
+    monkeypatch.setattr("teachers.early_teacher.is_downloaded", lambda _: is_downloaded)
 
     def load(*arguments):
         loaded_on.append(threading.current_thread().name)
         return usual(*arguments)
 
     usual = target_set.load_teacher
-    for module in ("target_set", "early_teacher"):
-        monkeypatch.setattr(f"teachers.{module}.load_teacher", load)
+    load_with(monkeypatch, load)
     write_corner(photos := tmp_path / "photos")
     run(keys, path=photos)
-    assert [name.partition("_")[0] for name in loaded_on] == ["teacher"]
+    assert [name.partition("_")[0] for name in loaded_on] == [thread]
