@@ -25,7 +25,7 @@ class Candidates:
     confidences: np.ndarray  # [O]
     pictured: np.ndarray  # [O]: the fraction of a picture that each usually fills
     embeddings: np.ndarray  # unit-length [O, C]: how each differs from the scene's usual one
-    is_named: np.ndarray  # bool [O]: masks gave it a name, so it is a whole thing
+    names: np.ndarray  # str [O]: what masks or a detector called it, or else empty
     words: tuple[str, ...]  # [V]. Without nouns, V is 0
     chances: np.ndarray  # [O, V]: of each noun
     thing_chances: np.ndarray  # [O, V]: the same, given that it is a whole thing
@@ -38,7 +38,9 @@ class Candidates:
             logits = Likeness(table, ids, nouns[1]).suitability(nouns[1]) / settings.temperature
             chances = logits.softmax(dim=1).cpu().numpy()
         names = [table.names.get(own_id, "").lower() for own_id in ids.tolist()]
-        is_named = np.array([bool(name) for name in names]) & ~of_kind(names, *STRUCTURE_NAMES).numpy()
+        looks_bare = chances @ of_kind(words, *STRUCTURE_NAMES).float().numpy() > settings.structure.most_no_thing
+        is_wrong = of_kind(names, *FURNITURE).numpy() & looks_bare  # a detector's box about a chair holds much floor
+        is_named = np.array([bool(name) for name in names]) & ~of_kind(names, *STRUCTURE_NAMES).numpy() & ~is_wrong
         members, confidences = table.members[ids].cpu().numpy()[:, surfaces.superpoints], catalog.confidences.cpu()
         kept = ((confidences.numpy() > settings.least_confidence) | is_named) & members.any(axis=1)
         of_things = chances[kept] * thing_priors(words, settings.part_prior).numpy()
@@ -47,7 +49,7 @@ class Candidates:
             confidences=confidences.numpy()[kept],
             pictured=catalog.areas.cpu().numpy()[kept],
             embeddings=F.normalize(table.pooled[ids] - table.pooled[ids].mean(dim=0), dim=1).cpu().numpy()[kept],
-            is_named=is_named[kept],
+            names=np.where(is_named, names, "")[kept],
             words=words,
             chances=chances[kept],
             thing_chances=of_things / of_things.sum(axis=1, keepdims=True).clip(1e-30),
@@ -55,6 +57,10 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.confidences)
+
+    @cached_property
+    def is_named(self) -> np.ndarray:
+        return self.names != ""
 
     @cached_property
     def usual_sizes(self) -> UsualSizes:

@@ -38,11 +38,14 @@ def completed(groups: Groups, structure: Structure, settings: ThingSettings) -> 
     sizes, chances = sizes_of(groups.extents[kept]) * metres, groups.chances[kept] @ usual.of_noun
     stands = _stand(groups, kept, structure, settings)
     is_leg = (sizes[:, 0] < settings.widest_leg) & (sizes[:, 2] > 2 * sizes[:, 0]) | (part > 0.5)
-    is_under = _over(low, high, settings.margin) & stands & (high[:, None, -1] < high[:, -1] - settings.contact)
-    is_far = np.linalg.norm((low + high)[:, XYZ] / 2, axis=1) > settings.farthest
-    is_thing = ~(is_leg & is_under.any(axis=1) & (groups.named[kept] < 0)) & ~(
-        is_far & (sizes[:, 0] > settings.farthest)
+    roots, rises = np.sqrt(groups.chances[kept]), high[:, -1] - high[:, None, -1]
+    is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (
+        groups.wholeness[kept, None] < settings.least_under
     )
+    is_leg = is_leg[:, None] & (rises > settings.contact) | is_base & (rises > settings.base_depth)
+    is_leg = (is_leg & _over(low, high, settings.margin) & stands).any(axis=1) & (groups.named[kept] < 0)
+    is_far = np.linalg.norm((low + high)[:, XYZ] / 2, axis=1) > settings.farthest
+    is_thing = ~is_leg & ~(is_far & (sizes[:, 0] > settings.farthest))
     kept, low, high, stands, seat, table, sizes, chances = (
         column[is_thing] for column in (kept, low, high, stands, seat, table, sizes, chances)
     )

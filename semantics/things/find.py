@@ -50,7 +50,10 @@ class Survey:
         """The fragments, before any merging."""
         settings, twins = self._settings, self.terms["twins"]
         logits = linear(weights["whole"], self.terms) + settings.twins_prior * (twins - 0.3).clip(0)
-        wholeness = ~self._is_structure() / (1 + np.exp(-logits))
+        is_named, wholeness = self.candidates.is_named, 1 / (1 + np.exp(-logits))
+        wholeness = np.where(
+            is_named, 1 - (1 - settings.named_wholeness) * (1 - wholeness), wholeness * ~self._is_structure()
+        )
         fragments = tile(self.candidates, wholeness, self.structure.labels < 0, settings)
         return Groups(fragments, self.candidates, wholeness, self.structure, settings)
 

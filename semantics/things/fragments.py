@@ -19,16 +19,19 @@ class Fragments:
 
 
 def tile(candidates: Candidates, wholeness: np.ndarray, is_free: np.ndarray, settings: ThingSettings) -> Fragments:
-    """Named candidates first. A whole one is cut out of a far larger one that looks different.
+    """A whole one is cut out of a far larger one that looks different, or was given another name.
 
     What is left of the others, such as a chair's legs, takes only the superpoints that are free of structure, bool [Q].
     """
     sets, is_named = candidates.sets, candidates.is_named
     areas, sizes, rows_of = sets.surfaces.areas, sets.areas, np.split(sets.rows, sets.starts[1:])
-    order = np.argsort(-wholeness - is_named, kind="stable")
-    order = order[(wholeness + is_named)[order] > settings.least_wholeness]
-    is_unlike = (candidates.likeness < settings.most_alike) & (wholeness[:, None] > settings.least_nested) & ~is_named
-    yields = (is_unlike | is_named[:, None]) & (sizes[:, None] < settings.nested_size * sizes)
+    order = np.argsort(-wholeness, kind="stable")
+    order = order[wholeness[order] > settings.least_wholeness]
+    names = np.unique(candidates.names, return_inverse=True)[1]
+    yields = np.where(
+        is_named[:, None], names[:, None] != names, (candidates.likeness < settings.most_alike) & ~is_named
+    )
+    yields &= (wholeness[:, None] > settings.least_nested) & (sizes[:, None] < settings.nested_size * sizes)
     yields = np.c_[yields, np.ones(len(sizes), bool)]  # [taker, owner], and last for what has no owner
     owners, cut_out = np.full(len(areas), -1), np.zeros(len(sizes) + 1)
     for number in order:

@@ -111,7 +111,11 @@ class Groups:
         namesakes = (roots[:, is_sized][a] * roots[:, is_sized][b]) @ usual.of_noun[is_sized]
         seats, same_heights = np.maximum(seat[a], seat[b]), (overlaps / spans)[:, -1].clip(0, 1)
         contact = np.sqrt(self._contacts[a, b] / (self._contacts[a].sum(axis=1) + 1))
-        patches, is_furniture = self.in_planes / self.areas * (1 - self.wholeness), self.candidates.furniture_sizes
+        patches, strict = (
+            self.in_planes / self.areas * (1 - self.wholeness),
+            (by_size[a] + by_size[b]) * usual.is_strict,
+        )
+        embedded, loose = (overlaps / own[a]).clip(0, 1).min(axis=1), 1 - np.maximum(furniture[a], furniture[b])
         return {
             "bias": np.ones(len(a)),
             "together": together / np.maximum(alone[a], alone[b]).clip(0.1),
@@ -129,7 +133,10 @@ class Groups:
             "fit": ((by_size[a] + by_size[b]) / 2 * closeness(misfit(errors))).sum(axis=1),
             "twins": np.minimum(alone[a], alone[b]) ** 0.5 * alike**2 * same_size * (1 - seats * (1 - same_heights)),
             "furniture": np.sqrt(furniture[a] * furniture[b]) * same_name,
-            "one_piece": (np.sqrt(by_size[a] * by_size[b]) * closeness(2 * excess(errors))) @ is_furniture,
+            "one_piece": np.maximum(np.sqrt(seat[a] * seat[b]), np.sqrt(by_size[a] * by_size[b]) @ usual.is_strict)
+            * (strict * closeness(1.5 * excess(errors))).sum(axis=1)
+            / strict.sum(axis=1).clip(1e-9),
+            "namesakes": same_name**2 * (2 * (contact + embedded)).clip(max=1) * (1 - same_size / 2) * loose,
             "part": (contact > 0) * np.maximum(part[a], part[b]),
         }
 
@@ -139,10 +146,14 @@ class Groups:
         return linear(weights, terms) + linear(vars(self._settings.priors), terms)
 
     def _near(self, changed: np.ndarray) -> np.ndarray:
-        """[2, K]: the smaller and the larger of the pairs in which those could be. Two that masks named are two."""
+        """[2, K]: the smaller and the larger of the pairs in which those could be. Two that were named are two,
+        unless a named candidate holds both: a detector finds parts too.
+        """
         (low, high), named = self.extents.swapaxes(0, 1), self.named
         gaps = np.maximum(low[changed, None] - high, low - high[changed, None]).max(axis=2) * self._structure.metres
         is_other = (named[changed, None] >= 0) & (named >= 0) & (named != named[changed, None])
+        holders = (self._shared[:-1, self.candidates.is_named] > self.areas[:, None] / 2).astype(np.float32)
+        is_other &= holders[changed] @ holders.T == 0
         rows, others = np.nonzero(self.is_left & ~is_other & (gaps < self._settings.near))
         ones, lengths = changed[rows], np.linalg.norm(sizes_of(self.extents), axis=1)
         pairs = np.where(lengths[ones] < lengths[others], (ones, others), (others, ones))

@@ -38,7 +38,7 @@ def find_level(surfaces: Surfaces, name: str, settings: PlaneSettings) -> Plane 
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     offsets, inside, beyond = _hough(surfaces, everywhere, normals, settings.tolerance)
     merits = inside - settings.beyond_weight * beyond
-    merits[:, offsets > np.median(sign * surfaces.eyes[:, 2]) - 2 * settings.tolerance] = 0
+    merits[:, offsets > np.median(sign * surfaces.eyes[:, 2]) - settings.least_distance] = 0
     row, column = np.unravel_index(merits.argmax(), merits.shape)
     if merits[row, column] < settings.least_area * surfaces.areas.sum():
         return None

@@ -34,6 +34,7 @@ class StructureSettings:
 
     least_wall_chance: float = 0.08  # of a wall's own nouns, or those of what is found on walls, over all its area
     least_level_chance: float = 0.25  # likewise for a floor or a ceiling
+    most_front_chance: float = 0.08  # of a wall's own nouns, in a plane that stands before another
     furniture_depths: tuple[float, float] = (0.12, 0.8)  # a plane of furniture so far before a wall is none itself
     wall_slab: tuple[float, float] = (1.5, 4)  # how far before a wall and behind it a superpoint is of it
     level_slab: tuple[float, float] = (1, 8)
@@ -53,7 +54,8 @@ class MergePriors:
 
     part: float = 0.5  # one has a part's name, such as "leg", and touches the other
     furniture: float = 1.5  # both are furniture of one name, as a cupboard's top and its front are
-    one_piece: float = 0.0  # and together they are no larger than one piece of it
+    one_piece: float = 3.0  # and together they are no larger than one piece of it
+    namesakes: float = 2.0  # they have one name and reach into each other, as a tree's crown and trunk do
     twins: float = -4.0  # they are alike in looks and in size, as pictures in a row are
 
 
@@ -98,6 +100,7 @@ class ThingSettings:
     # A piece of a candidate strays if it lies so many of the largest one's lengths off; and more by its relative size
     stray_gaps: tuple[float, float] = (0.1, 1.5)
     twins_prior: float = -3.0  # is added to the learned logit of a candidate that is two alike things
+    named_wholeness: float = 0.25  # of a candidate that masks or a detector named, at least
     least_wholeness: float = 0.02
     most_taken: float = 0.35  # of a candidate, by more whole ones
     least_nested: float = 0.2  # the wholeness of one that is cut out of another,
@@ -119,6 +122,8 @@ class ThingSettings:
     blur: float = 0.05  # so far a thing's place may be off, and its box allows for that
     table_reach: float = 0.7  # a seat faces the table that is so near
     widest_leg: float = 0.3  # what is so slim and under furniture is no thing of its own
+    base_depth: float = 0.25  # nor is what ends so far below its top and has its name,
+    least_under: float = 0.5  # or lies under a seat and is less whole than this
     farthest: float = 12.0  # what is both further and longer is the backdrop, such as the sky or a hill
     under: float = 0.12  # what is loose and so far below furniture's top is its legs
     margin: float = 0.075  # about a thing, in which loose superpoints join it

@@ -11,6 +11,7 @@ import numpy as np
 
 STATURE_METRES = 1.5  # the usual height of a camera in someone's hand
 _BLUR_METRES = np.array([0, 0.15, 0.05])  # are added to a length, a width and a height before they are compared
+_STRICT_FACTOR = 1.36
 _TOLERANCE = 1.5  # spreads
 
 
@@ -32,6 +33,11 @@ class UsualSizes:
         of_noun = np.array([[word in own for own in nouns] for word in words], np.float32).reshape(-1, len(rows))
         metres = np.array([(row[:-1] + [np.nan] * 2)[:3] for row in numbers])
         return UsualSizes(metres, np.log([row[-1] for row in numbers]), of_noun)
+
+    @property
+    def is_strict(self) -> np.ndarray:
+        """bool [S]: such things differ so little that two of them cannot have the size of one."""
+        return (self.metres[:, 2] > 0) & (self.spreads < np.log(_STRICT_FACTOR))
 
     def errors(self, sizes: np.ndarray) -> np.ndarray:
         """[3, K, S]: by how many spreads each length, width and height in [K, 3] is above the usual, or else NaN."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from semantics.things.candidates import Candidates
-from semantics.things.nouns import FURNITURE
 from semantics.things.planes import Plane, find_level, find_walls, tolerances
 from semantics.things.rows import STRUCTURE_NAMES
 from semantics.things.settings import ThingSettings
@@ -81,7 +80,7 @@ def _planes(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings)
 
     def is_front(plane: Plane, wall: Plane) -> bool:
         """Of furniture that hides the stretch of that wall behind it."""
-        if plane.normal @ wall.normal < _PARALLEL or mean_over(plane, of_furniture) < 0.5:
+        if plane.normal @ wall.normal < _PARALLEL or mean_over(plane, of_bare_wall) > limits.most_front_chance:
             return False
         depth = np.median(wall.heights(surfaces.centers[rows_of(plane)]))
         return limits.furniture_depths[0] < depth < limits.furniture_depths[1] and (plane.reaches & wall.reaches).any()
@@ -91,7 +90,7 @@ def _planes(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings)
         plane = find_level(surfaces, name, settings.planes)
         if plane and mean_over(plane, chances(name, *kinds)) > limits.least_level_chance:
             levels.append(plane)
-    of_wall, of_furniture = chances("wall", "on wall", "by wall"), candidates.chance_at(*FURNITURE)
+    of_wall, of_bare_wall = chances("wall", "on wall", "by wall"), chances("wall")
     walls = find_walls(surfaces, levels, settings.planes)
     walls = [plane for plane in walls if mean_over(plane, of_wall) > limits.least_wall_chance]
     return levels + [plane for plane in walls if not any(is_front(plane, wall) for wall in walls)]
