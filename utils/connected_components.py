@@ -10,10 +10,12 @@ def connected_components(edges: Tensor, count: int, roots: Tensor | None = None)
     Each root joins the least one that it touches, and then every member learns its new root.
     """
     roots = torch.arange(count, device=edges.device) if roots is None else roots
-    while len(edges):
-        roots = roots.scatter_reduce(0, edges.amax(dim=1), edges.amin(dim=1), "amin")
+    ones, others = edges.T
+    while len(ones):
+        roots = roots.scatter_reduce(0, ones.maximum(others), ones.minimum(others), "amin")
         while not torch.equal(nearer := roots[roots], roots):
             roots = nearer
-        edges = roots[edges]
-        edges = edges[edges[:, 0] != edges[:, 1]]
+        ones, others = roots[ones], roots[others]
+        apart = (ones != others).nonzero()[:, 0]
+        ones, others = ones[apart], others[apart]
     return roots

@@ -50,12 +50,11 @@ def extent_of(model: GaussianModel, rows: Tensor) -> Tensor | None:
 
 def surface_points(means: Tensor, weights: Tensor) -> Tensor:
     """Float64 [M, 3] on the CPU: centres [n, 3] repeated or left out as they show, less the far-off strays."""
-    means, chances = means.cpu().double(), weights.cpu().double().sqrt() + 1e-12
-    count = min(MOST_POINTS, 4 * len(means))
-    steps = (torch.arange(count, dtype=torch.float64) + 0.5) / count * chances.sum()
-    points = means[torch.searchsorted(chances.cumsum(dim=0), steps).clamp(max=len(means) - 1)]
-    _, distances = median_and_radii(points)
-    return points[distances <= FAR_OFF * distances.quantile(0.75)]
+    sums, count = (weights.cpu().double().sqrt().numpy() + 1e-12).cumsum(), min(MOST_POINTS, 4 * len(means))
+    rows = sums.searchsorted((np.arange(count) + 0.5) / count * sums[-1]).clip(max=len(means) - 1)
+    points = means.cpu().numpy()[rows].astype(np.float64)
+    distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    return torch.from_numpy(points[distances <= FAR_OFF * np.sort(distances)[3 * count // 4]])
 
 
 def upright_axes(up: Tensor) -> Tensor:

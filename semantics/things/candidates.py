@@ -71,7 +71,7 @@ class Candidates:
     @cached_property
     def furniture_sizes(self) -> np.ndarray:
         """bool [S]: which of the usual sizes are furniture's."""
-        return (of_kind(self.words, *FURNITURE).numpy() @ self.usual_sizes.of_noun) * self.usual_sizes.metres[:, 2] > 0
+        return (of_kind(self.words, *FURNITURE).numpy() @ self.usual_sizes.of_noun) * self.usual_sizes.is_upright > 0
 
     @cached_property
     def likeness(self) -> np.ndarray:

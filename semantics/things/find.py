@@ -7,6 +7,7 @@ merges these fragments. All but a few matrix products runs on the host, over som
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +16,6 @@ from torch import Tensor
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable, Role
 from rasterizer import Camera
-from semantics.objects.boxes import upright_axes, upright_box
 from semantics.objects.catalog import Catalog
 from semantics.objects.surface_offsets import surface_offsets
 from semantics.settings import SelectSettings
@@ -27,7 +27,8 @@ from semantics.things.nouns import Vocabulary
 from semantics.things.rows import entered, roles_of
 from semantics.things.settings import ThingSettings
 from semantics.things.structure import find_structure
-from semantics.things.surfaces import Surfaces, sizes_of
+from semantics.things.surfaces import Surfaces
+from semantics.things.unseen import box_columns
 from semantics.things.weights import ThingWeights, linear, shipped_weights
 from semantics.things.wholeness import wholeness_terms
 
@@ -44,7 +45,7 @@ class Survey:
         self.structure = structure = find_structure(candidates, surfaces, settings)
         self.is_ground = structure.is_of("floor", "ceiling") & (structure.heights < settings.structure.foot)
         self.candidates = candidates.trimmed(self.is_ground, settings)
-        self.terms = wholeness_terms(self.candidates, structure)
+        self.terms = wholeness_terms(self.candidates, structure, catalog.masses.device)
 
     def groups(self, weights: ThingWeights) -> Groups:
         """The fragments, before any merging."""
@@ -70,26 +71,26 @@ class Survey:
         sets = torch.cat([self._sets(things.labels, np.arange(count)), self._sets(labels, pieces)])
         roles = [Role.THING] * count + [Role.STRUCTURE] * len(pieces)
         if structure.floor is not None and structure.floor.normal[2] > np.cos(self._settings.planes.most_tilt):
-            table = replace(table, up=(upright_axes(table.up) @ torch.from_numpy(structure.floor.normal)).to(table.up))
+            table = replace(table, up=torch.from_numpy(self.surfaces.axes @ structure.floor.normal).to(table.up))
         names = [None] * count + [structure.names[number] for number in pieces]
         table, ids = entered(table, sets.to(table.up.device), roles, names)
-        is_flat = torch.from_numpy(things.is_flat & (table.offsets is None))
-        unseen = self._unseen(things, sets, is_flat, table.up)
-        columns = dict(
-            unseen=unseen[:, :2], sides=unseen[:, 2], is_flat=is_flat, blurs=torch.tensor(things.blurs).float()
-        )
-        for name, column in columns.items():
-            column = column.to(ids.device)
-            columns[name] = column.new_zeros(len(table), *column.shape[1:]).index_put((ids[:count],), column)
+        usual, columns = self.candidates.usual_sizes, dict[str, Any]()
+        found = box_columns(things, sets, table.up, self.catalog, self.surfaces, structure, usual, self._settings)
+        for name, values in found.items():
+            column = np.zeros((len(table), *values.shape[1:]), bool if values.dtype == bool else np.float32)
+            column[ids[:count].tolist()] = values
+            columns[name] = torch.from_numpy(column).to(ids.device)
         return replace(table, **columns)
 
     def _is_structure(self) -> np.ndarray:
-        """bool [O]. A wall's name echoes what stands before it, so a large candidate in it needs a fitting's name."""
+        """bool [O]. A wall's name echoes what stands before it, so what lies in it is no furniture, nor large
+        without a fitting's name.
+        """
         limits, terms, structure, sets = self._settings.structure, self.terms, self.structure, self.candidates.sets
         is_in = (structure.labels >= 0) & (structure.heights < limits.stands_out)
-        is_large = sizes_of(sets.extents()).max(axis=1) * structure.metres > limits.largest_fitting
+        is_large = 2 * terms["log_length"] > np.log(limits.largest_fitting)
         is_echo = (sets.mean(is_in) > limits.least_in_plane) & (terms["fitting"] < limits.least_chance)
-        is_echo &= is_large | (terms["furniture"] > limits.least_chance) & (terms["in_level"] > limits.least_in_plane)
+        is_echo &= is_large | (terms["furniture"] > limits.least_chance)
         return is_echo | (terms["no_thing"] > limits.most_no_thing)
 
     def _sets(self, labels: np.ndarray, wanted: np.ndarray) -> Tensor:
@@ -97,27 +98,6 @@ class Survey:
         sets = np.zeros((len(wanted), len(self.catalog.masses)), bool)
         sets[:, self.surfaces.superpoints] = labels == wanted[:, None]
         return torch.from_numpy(sets)
-
-    def _unseen(self, things: Things, sets: Tensor, is_flat: Tensor, up: Tensor) -> Tensor:
-        """[T, 3]: the table's `unseen` and `sides`."""
-        catalog, surfaces, floor, found = (
-            self.catalog,
-            self.surfaces,
-            self.structure.floor,
-            torch.zeros(len(is_flat), 3),
-        )
-        axes, up = upright_axes(catalog.table.up).numpy(), up.cpu()
-        for number in np.flatnonzero(things.stands | (things.widths > 0)):
-            box = upright_box(catalog.points_at(catalog.indices_of(sets[number])), up, bool(is_flat[number]))
-            center, size, across = box.center.numpy(), box.size.numpy(), box.rotation[:, 1].numpy()
-            diagonal, drop = max(np.linalg.norm(size), 1e-12), 0.0
-            if floor is not None and things.stands[number]:
-                height = floor.heights((center - surfaces.origin) @ axes / surfaces.unit) * surfaces.unit
-                drop = max(height - size[2] / 2, 1e-6 * diagonal)
-            width = things.widths[number] / self.structure.metres * surfaces.unit
-            side = np.clip(2 * (axes @ things.backs[number]) @ across, -1, 1)
-            found[number] = torch.tensor([width / diagonal, drop / diagonal, side])
-        return found
 
 
 @torch.no_grad()

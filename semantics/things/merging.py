@@ -10,9 +10,10 @@ from semantics.things.nouns import FURNITURE
 from semantics.things.settings import ThingSettings
 from semantics.things.sizes import closeness, excess, misfit
 from semantics.things.structure import Structure
-from semantics.things.surfaces import Sets, sizes_of
+from semantics.things.surfaces import Sets, crossed, sizes_of
 from semantics.things.weights import Terms, linear
 
+_LEAST_HELD = 0.05  # of a group, for a candidate to say anything of it
 _IOU_POWER = 1.5
 _THINNEST, _FLUSH = 0.03, 0.1  # metres
 _ROUND_LOGITS = 1.5  # pairs so far below the likeliest one are merged in the same round
@@ -40,11 +41,11 @@ class Groups:
         self.named = np.where(candidates.is_named[sources] & (strength > 0.5), sources, -1)
 
         # Sums, to which merging adds. The last row is for the superpoints of no group.
-        self.areas, self._complete = own.areas, own.areas * fragments.fractions
+        self.areas = own.areas
         self.in_planes = own.areas * own.mean(structure.labels >= 0)
-        self._shared, self._contacts = np.zeros((count + 1, len(candidates)), np.float32), np.zeros((count + 1,) * 2)
-        np.add.at(self._shared, (self.labels[sets.rows], sets.owners), sets.surfaces.areas[sets.rows].astype("f"))
-        np.add.at(self._contacts, tuple(self.labels[ends] for ends in sets.surfaces.links), 1)
+        areas, (ones, others) = sets.surfaces.areas[sets.rows], sets.surfaces.links
+        self._shared = crossed(self.labels[sets.rows], sets.owners, (count + 1, len(candidates)), areas)
+        self._contacts = crossed(self.labels[ones], self.labels[others], (count + 1, count + 1))
 
         self._sizes, self._wholeness = sets.areas.astype(np.float32), wholeness.astype(np.float32)
         kinds = [candidates.chance(*kinds) for kinds in (("seat",), ("table",), FURNITURE, ("part",))]
@@ -60,6 +61,11 @@ class Groups:
     def chances(self) -> np.ndarray:
         """[F, V]: of each noun."""
         return self._described[:, 4 : 4 + len(self.candidates.words)]
+
+    @property
+    def size_chances(self) -> np.ndarray:
+        """[F, S]: that its noun has each of the usual sizes."""
+        return self.chances @ self.candidates.usual_sizes.of_noun
 
     def merge(self, logits_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
         """Until no pair is likely to be of one thing. `logits_of` takes the smaller and the larger of some pairs."""
@@ -88,7 +94,8 @@ class Groups:
         shared, areas, sure = self._shared[:-1], self.areas.astype(np.float32), self.candidates.confidences
         ious = shared / (areas[:, None] + self._sizes - shared)
         alone, whole = (sure * ious).max(axis=1), (self._wholeness * ious**2).max(axis=1)
-        pairs, holders = ((shared > 0)[a] & (shared > 0)[b]).nonzero()
+        is_held = shared > _LEAST_HELD * areas[:, None]
+        pairs, holders = divmod(np.flatnonzero(is_held[a] & is_held[b]), len(sure))
         in_a, in_b, area_a, area_b = (
             shared[a[pairs], holders],
             shared[b[pairs], holders],
@@ -103,7 +110,7 @@ class Groups:
         # What the names say
         (seat, _, furniture, part), usual = self.kinds, self.candidates.usual_sizes
         errors = usual.errors(sizes_of(union)) * (self._structure.floor is not None)
-        roots, by_size = np.sqrt(self.chances), self.chances @ usual.of_noun
+        roots, by_size = np.sqrt(self.chances), self.size_chances
         looks = self._described[:, 4 + roots.shape[1] :]
         looks = looks / np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-12)
         alike, same_name = (looks @ looks.T)[a, b].clip(0), (roots @ roots.T)[a, b]
@@ -121,9 +128,7 @@ class Groups:
             "together": together / np.maximum(alone[a], alone[b]).clip(0.1),
             "more_whole": whole_together - np.minimum(whole[a], whole[b]),
             "whole": self.wholeness[a],
-            "scrap": 1 - self._complete[a] / self.areas[a],
             "patch": np.maximum(patches[a], patches[b]),
-            "log_length": np.log(own[a].max(axis=1)).clip(-2.5, 0) / 2,
             "contact": contact,
             "gap": (-overlaps).max(axis=1).clip(0) / self._settings.near,
             "flush": np.exp(-steps.mean(axis=1) / _FLUSH),
@@ -160,7 +165,7 @@ class Groups:
         return pairs[:, (ones < others) | ~np.isin(others, changed)]
 
     def _join(self, kept: np.ndarray, gone: np.ndarray) -> None:
-        for sums in (self._shared, self.areas, self._complete, self.in_planes, self._contacts, self._contacts.T):
+        for sums in (self._shared, self.areas, self.in_planes, self._contacts, self._contacts.T):
             sums[kept] += sums[gone]
         for best in (self.confidences, self.wholeness, self.named):
             best[kept] = np.maximum(best[kept], best[gone])

@@ -36,7 +36,7 @@ def find_level(surfaces: Surfaces, name: str, settings: PlaneSettings) -> Plane 
     slopes = np.linspace(-settings.most_slope, settings.most_slope, 9)
     normals = np.stack(np.broadcast_arrays(slopes[:, None], slopes, sign), axis=-1).reshape(-1, 3)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    offsets, inside, beyond = _hough(surfaces, everywhere, normals, settings.tolerance)
+    offsets, inside, beyond = _hough(surfaces, surfaces.normals[:, 2] ** 2 > 0.1, normals, settings.tolerance)
     merits = inside - settings.beyond_weight * beyond
     merits[:, offsets > np.median(sign * surfaces.eyes[:, 2]) - settings.least_distance] = 0
     row, column = np.unravel_index(merits.argmax(), merits.shape)
@@ -113,9 +113,11 @@ def _hough(surfaces: Surfaces, rows: np.ndarray, normals: np.ndarray, tolerance:
 
 def _refined(plane: Plane, surfaces: Surfaces, is_free: np.ndarray, settings: PlaneSettings) -> Plane:
     """By iteratively reweighted least squares."""
-    centers, slack = surfaces.centers, tolerances(surfaces, settings)
-    for _ in range(3):
-        weights = surfaces.areas * is_free * (surfaces.normals @ plane.normal) ** 2
+    slack = tolerances(surfaces, settings)
+    rows = np.flatnonzero(is_free & (abs(plane.heights(surfaces.centers)) < 4 * slack))
+    centers, slack = surfaces.centers[rows], slack[rows]
+    for _ in range(3 if len(rows) else 0):
+        weights = surfaces.areas[rows] * (surfaces.normals[rows] @ plane.normal) ** 2
         weights = weights * np.exp(-((plane.heights(centers) / slack) ** 2)) + 1e-12
         middle = np.average(centers, axis=0, weights=weights)
         normal = np.linalg.eigh((centers - middle).T * weights @ (centers - middle))[1][:, 0]

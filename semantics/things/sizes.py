@@ -35,16 +35,25 @@ class UsualSizes:
         return UsualSizes(metres, np.log([row[-1] for row in numbers]), of_noun)
 
     @property
+    def is_upright(self) -> np.ndarray:
+        """bool [S]: it has a width and a height."""
+        return ~np.isnan(self.metres[:, 2])
+
+    @property
     def is_strict(self) -> np.ndarray:
         """bool [S]: such things differ so little that two of them cannot have the size of one."""
-        return (self.metres[:, 2] > 0) & (self.spreads < np.log(_STRICT_FACTOR))
+        return self.is_upright & (self.spreads < np.log(_STRICT_FACTOR))
 
     def errors(self, sizes: np.ndarray) -> np.ndarray:
         """[3, K, S]: by how many spreads each length, width and height in [K, 3] is above the usual, or else NaN."""
         errors = np.log(sizes + _BLUR_METRES + 1e-3).T[:, :, None] - np.log(self.metres + _BLUR_METRES).T[:, None]
         longest = np.log(sizes.max(axis=1, keepdims=True) + 1e-3) - np.log(self.metres[:, 0])
-        errors[0] = np.where(np.isnan(self.metres[:, 2]), longest, errors[0])
+        errors[0] = np.where(self.is_upright, errors[0], longest)
         return errors / self.spreads
+
+    def height_errors(self, heights: np.ndarray) -> np.ndarray:
+        """[K, S], likewise for heights [K] alone."""
+        return self.errors(heights.clip(0)[:, None].repeat(3, axis=1))[2]
 
 
 def closeness(errors: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from semantics.objects.catalog import Catalog
 from semantics.things.settings import ThingSettings
 from utils.connected_components import connected_components
 
-_NEIGHBOURS = 16
+_NEIGHBOURS, _SETS_PER_PASS = 16, 32
 _STRAYS = 0.04  # at each end of an extent
 _RIM = 0.7  # of a superpoint's radius is added there
 _ANGLES = np.radians(np.arange(0, 180, 22.5))
@@ -38,6 +38,7 @@ class Surfaces:
     touches: np.ndarray  # bool [Q, 16]: which of them
     unit: float  # in the capture's
     origin: np.ndarray  # [3]: the cameras' middle, in the capture's frame
+    axes: np.ndarray  # [3, 3]: x, y and z there, as columns
 
     @staticmethod
     def of(catalog: Catalog, cameras: Sequence[Camera], settings: ThingSettings) -> Surfaces:
@@ -60,7 +61,19 @@ class Surfaces:
         reach = reach.clip(max=settings.longest_link * distances[:, None].clip(1))
         touches = np.linalg.norm(places[:, None] - places[neighbours], axis=2) < reach
         rows = shown.cpu().numpy()
-        return Surfaces(rows, places, sizes, viewpoints, distances, masses, neighbours, touches, unit, origin)
+        return Surfaces(
+            rows,
+            places,
+            sizes,
+            viewpoints,
+            distances,
+            masses,
+            neighbours,
+            touches,
+            unit,
+            origin,
+            axes.cpu().double().numpy(),
+        )
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -130,15 +143,20 @@ class Sets:
     @cached_property
     def beside(self) -> np.ndarray:
         """int32 [E, neighbours]: the entry that each neighbour has in the same set, or -1."""
-        entries = np.full((self.count, len(self.surfaces)), -1, np.int32)
-        entries[self.owners, self.rows] = np.arange(len(self.rows))
-        return entries.take(self.owners[:, None] * len(self.surfaces) + self.surfaces.neighbours[self.rows])
+        count, found = len(self.surfaces), []
+        table = np.full(_SETS_PER_PASS * count, -1, np.int32)  # small, so that it stays in the cache
+        for entries in np.split(np.arange(len(self.rows)), self.starts[_SETS_PER_PASS::_SETS_PER_PASS]):
+            firsts, rows = self.owners[entries] % _SETS_PER_PASS * count, self.rows[entries]
+            table[firsts + rows] = entries
+            found.append(table.take(firsts[:, None] + self.surfaces.neighbours[rows]))
+            table[firsts + rows] = -1
+        return np.concatenate(found)
 
     def components(self) -> np.ndarray:
         """int64 [E]: the first entry of the connected piece of its set that each is in."""
-        ones, places = ((self.beside >= 0) & self.surfaces.touches[self.rows]).nonzero()
-        edges = torch.from_numpy(np.column_stack([ones, self.beside[ones, places]]))
-        return connected_components(edges, len(self.rows)).numpy()
+        places = np.flatnonzero((self.beside >= 0) & self.surfaces.touches[self.rows])
+        edges = np.stack([places // max(1, self.beside.shape[1]), self.beside.take(places)])
+        return connected_components(torch.from_numpy(edges).T, len(self.rows)).numpy()
 
     def extents(self, strays: Sequence[float] = (_STRAYS,)) -> np.ndarray:
         """[K, 2 x strays, DIRECTIONS]: where each set begins and ends along each, less those fractions of it."""
@@ -160,6 +178,14 @@ def sizes_of(extents: np.ndarray) -> np.ndarray:
     level = spans[:, :-1].reshape(-1, 2, len(_ANGLES) // 2)
     sides = np.sort(level[np.arange(len(level)), :, level.prod(axis=1).argmin(axis=1)], axis=1)
     return np.column_stack([sides[:, 1], sides[:, 0], spans[:, -1]])
+
+
+def crossed(
+    ones: np.ndarray, others: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
+) -> np.ndarray:
+    """A table of that shape, with the sum of the weights for each pair of labels. -1 is the last row or column."""
+    places = np.ravel_multi_index((ones, others), shape, mode="wrap")
+    return np.bincount(places, weights, shape[0] * shape[1]).reshape(shape).astype(np.float32)
 
 
 def quantile(values: np.ndarray, weights: np.ndarray, fractions: float | Sequence[float]) -> np.ndarray:

@@ -18,7 +18,7 @@ _UNSIZED_FIT = 0.3  # of a noun that may have any size
 _NEIGHBOURS = 8
 
 
-def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
+def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.device) -> Terms:
     """[O] each. The logit that a candidate is one whole thing is linear in them."""
     sets, sure, usual = candidates.sets, candidates.confidences, candidates.usual_sizes
     no_thing, part = candidates.chance(*STRUCTURE_NAMES, "no thing"), candidates.chance("part")
@@ -27,7 +27,7 @@ def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
 
     # Its size, against those of its nouns. Furniture's height counts from the floor, since legs are seldom seen.
     chances, errors = candidates.thing_chances @ usual.of_noun, usual.errors(sizes) * (structure.floor is not None)
-    tops = usual.errors(np.c_[sizes[:, :2], structure.above_floor(extents[:, :2])[:, 1].clip(0)])[2]
+    tops = usual.height_errors(structure.above_floor(extents[:, :2])[:, 1])
     fit, too_large = ((chances * each).sum(axis=1) for each in (closeness(misfit(errors)), excess(errors).clip(max=4)))
     full_fit = (chances * closeness(errors).prod(axis=0)).sum(axis=1)
     full_fit += _UNSIZED_FIT * (1 - chances.sum(axis=1)) * (1 - part)
@@ -40,18 +40,15 @@ def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
     is_inner = sets.beside[:, :_NEIGHBOURS] >= 0
     is_cut = ~is_inner & (structure.labels < 0)[sets.surfaces.neighbours[sets.rows, :_NEIGHBOURS]]
     areas = sets.surfaces.areas[sets.rows] / sets.areas[sets.owners]
-    cuts, ends, rim, loose = (
-        np.bincount(sets.owners, each, len(sure))
-        for each in (is_cut.sum(1), (~is_inner).sum(1), areas * is_cut.mean(1), areas * (is_inner.sum(1) < 2))
-    )
+    rim, loose = (np.bincount(sets.owners, areas * each) for each in (is_cut.mean(axis=1), is_inner.sum(axis=1) < 2))
 
     # The candidates that overlap it
-    ones, others, within, holds = overlaps_of(sets)
+    ones, others, within, holds = _overlaps(sets, device)
     alike, is_copy = candidates.likeness[ones, others], 1 / (1 / within + 1 / holds - 1) > _COPY_IOU
     is_parent, is_child = (within > _HELD) & (holds < _SMALLER), (holds > _HELD) & (within < _SMALLER) & (within > 0.2)
 
     def best(values: np.ndarray) -> np.ndarray:
-        found = np.zeros(len(sure))
+        found = np.zeros(len(sure), values.dtype)
         np.maximum.at(found, ones, values)
         return found
 
@@ -69,7 +66,6 @@ def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
         "twins": (twins / sure.clip(0.1)).clip(max=1) ** 2 * (1 - candidates.chance("seat")),
         "no_thing": no_thing,
         "part": part,
-        "seat": candidates.chance("seat"),
         "furniture": candidates.chance(*FURNITURE),
         "fitting": candidates.chance("on wall", "on floor", "on ceiling"),
         "in_level": sets.mean(structure.is_of("floor", "ceiling")),
@@ -81,17 +77,18 @@ def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
         "log_length": np.log(sizes.max(axis=1)).clip(-3, 1.5) / 2,
         "log_slimness": np.log(np.median(sizes, axis=1) / sizes.max(axis=1)).clip(-3) / 2,
         "log_sprawl": np.log(sizes.max(axis=1) / cores.max(axis=1)).clip(0, 1.5),
-        "free_ends": cuts / ends.clip(1),
         "rim": 2 * rim,
         "loose": loose,
     }
 
 
-def overlaps_of(sets: Sets) -> tuple[np.ndarray, ...]:
+def _overlaps(sets: Sets, device: torch.device) -> tuple[np.ndarray, ...]:
     """As in `Overlaps`, by area, and without a set's pair with itself."""
-    entries = (torch.from_numpy(each) for each in (sets.owners, sets.rows))
-    found = Overlaps.among(*entries, sets.count, torch.from_numpy(sets.surfaces.areas))
-    return tuple(each[(found.ones != found.others) & (found.within > 0)].numpy() for each in vars(found).values())
+    owners, rows, areas = (torch.from_numpy(each).to(device) for each in (sets.owners, sets.rows, sets.surfaces.areas))
+    ones, others, within, holds = (
+        each.cpu().numpy() for each in vars(Overlaps.among(owners, rows, sets.count, areas)).values()
+    )
+    return tuple(each[(ones != others) & (within > 0)] for each in (ones, others, within, holds))
 
 
 def _twins(

@@ -26,17 +26,17 @@ from semantics.objects.catalog import Catalog
 from semantics.objects.surface_offsets import surface_offsets
 from semantics.things.find import Survey
 from semantics.things.settings import MergePriors
-from semantics.things.surfaces import Sets
+from semantics.things.surfaces import Sets, crossed
 from semantics.things.weights import Terms, ThingWeights
-from semantics.things.wholeness import overlaps_of
 from utils.user_error import UserError
 
 Examples = tuple[Terms, np.ndarray, np.ndarray]  # terms, truths in 0..1 and weights, [K] each
 
 MARGINS = {True: 0.07, False: 0.12}  # about a box, in its room's unit: where the rendered surface is sharp, and not
-DECAY = {"whole": 5e-4, "merge": 2e-4}
-RANKING = 0.4  # of the weight goes to which of two overlapping candidates is more whole
+DECAY = {"whole": 2e-3, "merge": 1e-3}
 EVENNESS = 0.7  # a thing with n examples gives each a weight of n to the minus this
+SMALL_METRES = 0.7  # what is smaller and lies in the structure may be a thing without a box, such as a switch
+BARE_THINGS = 12  # all examples of structure weigh so much
 STRUCTURE, UNKNOWN = -1, -2
 
 
@@ -88,33 +88,24 @@ class LabelledRun:
 
     def areas_by_label(self, sets: Sets) -> np.ndarray:
         """[K, boxes + 2]; the last two are for what is unknown and for structure."""
-        areas = np.zeros((sets.count, len(self._room.boxes) + 2))
-        np.add.at(areas, (sets.owners, self.labels[sets.rows]), sets.surfaces.areas[sets.rows])
-        return areas
+        shape = sets.count, len(self._room.boxes) + 2
+        return crossed(sets.owners, self.labels[sets.rows], shape, sets.surfaces.areas[sets.rows])
 
     @cached_property
     def wholes(self) -> list[Examples]:
-        """Each candidate's IoU with a labelled thing, and which of two has more. Not every fitting has a box."""
+        """Each candidate's IoU with a labelled thing. Not every fitting has a box."""
         sets, terms = self.survey.candidates.sets, self.survey.terms
         areas = self.areas_by_label(sets)
         totals = np.bincount(self.labels % areas.shape[1], sets.surfaces.areas, areas.shape[1])
         ious = (areas / (sets.areas[:, None] - areas[:, UNKNOWN, None] / 2 + totals - areas))[:, :UNKNOWN]
         is_boxed, is_bare = areas[:, :UNKNOWN].sum(axis=1) > 0.4 * sets.areas, areas[:, STRUCTURE] > 0.6 * sets.areas
-        known = np.where(is_boxed, 1, is_bare * (1 - terms["fitting"])) * terms["confidence"] ** 0.5
-        boxes, best = np.where(is_boxed, ious.argmax(axis=1), len(totals)), ious.max(axis=1)
+        is_small = 2 * terms["log_length"] < np.log(SMALL_METRES)
+        may_be_thing = np.maximum(terms["fitting"], is_small * (1 - terms["no_thing"] - terms["furniture"]))
+        known = np.where(is_boxed, 1, is_bare * (1 - may_be_thing).clip(0)) * terms["confidence"] ** 0.5
+        boxes = np.where(is_boxed, ious.argmax(axis=1), len(totals))
         counts = np.bincount(boxes, known, len(totals) + 1)
-        weights = known / np.r_[counts[:-1] ** EVENNESS, counts[-1] / 12].clip(1)[boxes]
-
-        ones, others, within, holds = overlaps_of(sets)
-        is_pair = (np.minimum(within, holds) > 0.15) & (best[ones] > np.maximum(best[others] + 0.15, 0.45))
-        ones, others = ones[is_pair], others[is_pair]
-        leads = (best[ones] - best[others]) * known[ones] * known[others]
-        leads /= np.bincount(boxes[ones], leads)[boxes[ones]].clip(1e-9) ** EVENNESS
-        differences = {name: term[ones] - term[others] for name, term in terms.items()}
-        return [
-            (terms, (2 * best - 0.5).clip(0, 1), (1 - RANKING) * weights / max(weights.sum(), 1e-9)),
-            (differences, np.ones(len(ones)), RANKING * leads / max(leads.sum(), 1e-9)),
-        ]
+        weights = known / np.r_[counts[:-1] ** EVENNESS, counts[-1] / BARE_THINGS].clip(1)[boxes]
+        return [(terms, (2 * ious.max(axis=1) - 0.5).clip(0, 1), weights)]
 
     def merges(self, weights: ThingWeights) -> Iterator[Examples]:
         """The pairs that are met in merging by those weights or, before there are any, as the labels say."""

@@ -33,8 +33,8 @@ PIECES = {  # each one's lowest and highest corner, and what its mask looks like
 }
 
 
-def room(unit=1.0, pieces=PIECES):
-    """The model, and the rows of each piece."""
+def room(unit=1.0, pieces=PIECES, groups=()):
+    """The model, and the rows of each piece. Each of `groups` is a further mask: its looks, and then its pieces."""
     generator, (words, nouns) = torch.Generator().manual_seed(0), vocabulary_of(TEACHER, None)
     grids = [
         torch.cartesian_prod(*(torch.arange(a, b + STEP / 2, STEP) for a, b in zip(low, high, strict=True)))
@@ -43,9 +43,10 @@ def room(unit=1.0, pieces=PIECES):
     centers, piece_of = torch.cat(grids), torch.repeat_interleave(torch.tensor([len(grid) for grid in grids]))
     superpoints = torch.arange(len(centers)).repeat_interleave(6)
     means = centers[superpoints] + 0.02 * torch.randn(len(superpoints), 3, generator=generator)
-    masked = {number: word for number, (_, _, word) in enumerate(pieces.values()) if word}
-    members = piece_of == torch.tensor([*masked])[:, None]
-    looks = F.normalize(nouns[[words.index(word) for word in masked.values()]] - 0.9 * nouns.mean(dim=0), dim=1)
+    masks = [*((word, name) for name, (_, _, word) in pieces.items() if word), *groups]
+    numbers = [torch.tensor([[*pieces].index(name) for name in names]) for _, *names in masks]
+    members = torch.stack([torch.isin(piece_of, each) for each in numbers])
+    looks = F.normalize(nouns[[words.index(word) for word, *_ in masks]] - 0.9 * nouns.mean(dim=0), dim=1)
     sizes, count = 6.0 * members.sum(dim=1), len(means)
     traits = torch.full_like(sizes, 20), torch.full_like(sizes, 0.8), 0.5 * sizes / count
     model = GaussianModel(

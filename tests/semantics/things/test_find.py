@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from gaussian_model.transform import moved
 from semantics.field import FeatureField
 from tests.semantics.things.room import PIECES, TEACHER, room
 
@@ -113,3 +114,48 @@ def test_the_front_of_a_tall_cupboard_that_hides_its_wall_is_no_wall(opened):
     }
     model, pieces = room(pieces={name: PIECES[name] for name in ("floor", "mug")} | walls | front)
     assert opened(model).find("cupboard").rows[pieces["doors"]].all()
+
+
+BARE = {name: PIECES[name] for name in ("floor", "wall", "mug")}
+
+
+def test_two_screens_side_by_side_are_two_though_a_surer_mask_holds_both(opened):
+    screens = {f"screen {x}": ((x, 1.8, 1.2), (x + 0.8, 1.8, 1.7), "television") for x in (-1.0, -0.1)}
+    model, _ = room(pieces=BARE | screens, groups=[("television", *screens)])
+    model.objects.support[-1] = 0.85
+    assert [each.name for each in opened(model).objects.things].count("television") == 2
+
+
+def test_an_office_chair_is_one_with_its_base_though_no_mask_holds_both(opened):
+    parts = {
+        "base": ((-1.1, -1.1, 0.1), (-0.5, -0.5, 0.1), "office chair"),
+        "seat": ((-1, -1, 0.5), (-0.5, -0.5, 0.5), "office chair"),
+        "back": ((-1, -1, 0.7), (-0.5, -1, 1.1), "office chair"),
+    }
+    model, pieces = room(pieces=BARE | parts)
+    (chair,) = (each for each in opened(model).objects.things if "chair" in each.name)
+    assert chair.rows[rows_of(pieces, *parts)].all()
+
+
+def test_the_box_of_a_chair_whose_back_alone_shows_goes_on_under_its_table_and_turns_with_it(opened):
+    back = {"back": ((0.7, -0.2, 0.5), (0.7, 0.2, 0.9), "chair"), "top": PIECES["top"]}
+    model, pieces = room(pieces=BARE | back)
+    model = replace(model, objects=opened(model).objects.catalog.table)
+    turn = torch.diag(torch.tensor([-1.0, -1, 1, 1], dtype=torch.float64))
+    for sign, each in ((1, model), (-1, moved(model, pieces["back"], turn))):
+        (chair,) = (thing for thing in opened(each).objects.things if thing.name == "chair")
+        assert chair.box.center.tolist() == pytest.approx([sign * 0.88, 0, 0.46], abs=0.06)
+
+
+def test_things_stand_upright_on_the_floor_though_up_was_a_little_off(opened):
+    model = room()[0]
+    tilted = replace(model.objects, up=torch.tensor([0.04, 0, 0.9992]))
+    assert opened(replace(model, objects=tilted)).objects.things[0].box.rotation[2, 2] > 0.99995
+
+
+def test_a_detectors_name_makes_no_thing_of_the_floor_nor_of_a_part(opened):
+    model, _ = room(groups=[("chair", "seat -1", "back -1")])
+    named = replace(model.objects, names=dict.fromkeys([0, 7, 8, 11], "chair"))
+    search = opened(replace(model, objects=named)).objects
+    assert sorted(each.name for each in search.things) == ["chair", "chair", "desk", "mug", "painting"]
+    assert "floor" in {each.name for each in search.structure}
