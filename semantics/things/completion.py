@@ -37,10 +37,13 @@ def completed(groups: Groups, structure: Structure, settings: ThingSettings) -> 
     extents, stands = groups.extents[kept] * structure.metres, _stand(groups, kept, structure, settings)
     is_far = np.linalg.norm(extents.mean(axis=1)[:, XYZ], axis=1) > settings.farthest
     is_backdrop = is_far & (sizes_of(extents)[:, 0] > settings.farthest)
-    is_thing = ~is_backdrop & ~(_are_legs(groups, kept, extents, stands, settings) & (groups.named[kept] < 0))
+    is_leg, is_base = _legs_and_bases(groups, kept, extents, stands, settings) & (groups.named[kept, None] < 0)
+    is_thing, numbers = ~is_backdrop & ~(is_leg | is_base).any(axis=1), np.full(len(groups.areas) + 1, -1)
+    numbers[kept[is_thing]] = np.arange(is_thing.sum())
+    bases, carried = (is_base & is_thing).nonzero()
+    numbers[kept[bases]] = numbers[kept[carried]]
     kept, extents, stands = kept[is_thing], extents[is_thing], stands[is_thing]
-    numbers, (seat, table, _, _) = np.full(len(groups.areas) + 1, -1), groups.kinds[:, kept]
-    numbers[kept] = np.arange(len(kept))
+    seat, table, _, _ = groups.kinds[:, kept]
     is_seat = stands & (seat > settings.least_standing)
     things = Things(numbers[groups.labels], extents, stands, is_seat, table > 0.4, groups.size_chances[kept])
     _take_loose(things, groups, structure, settings)
@@ -59,17 +62,17 @@ def _stand(groups: Groups, kept: np.ndarray, structure: Structure, settings: Thi
     return stands & ((as_seen <= _FLOOR_ODDS * from_floor) | (bottoms < settings.under))
 
 
-def _are_legs(
+def _legs_and_bases(
     groups: Groups, kept: np.ndarray, extents: np.ndarray, stands: np.ndarray, settings: ThingSettings
 ) -> np.ndarray:
-    """bool [T]: under furniture, and slim or a part; or well under its top, and of its name or a seat's base."""
+    """bool [2, T, T]: the row's group is a leg under the column's furniture, being slim or a part; or is its base."""
     (low, high), sizes, (seat, _, _, part) = extents.swapaxes(0, 1), sizes_of(extents), groups.kinds[:, kept]
     roots, depths = np.sqrt(groups.chances[kept]), high[:, -1] - high[:, None, -1]
     is_leg = (sizes[:, 0] < settings.widest_leg) & (sizes[:, 2] > 2 * sizes[:, 0]) | (part > 0.5)
     is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (groups.wholeness[kept, None] < 0.5)
     is_leg = is_leg[:, None] & (depths > settings.contact) & _over(low, high, settings.margin)
     is_base &= (depths > settings.base_depth) & _over(low, high, settings.margin, _WIDEST_BASE)
-    return ((is_leg | is_base) & stands).any(axis=1)
+    return np.stack([is_leg, is_base]) & stands
 
 
 def _take_loose(things: Things, groups: Groups, structure: Structure, settings: ThingSettings) -> None:
