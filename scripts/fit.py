@@ -56,7 +56,7 @@ def main(config: FitConfig) -> None:
 
 def _make_tables(config: FitConfig) -> "dict[str, Table]":
     from apps.evaluation.find_labels import given_labels
-    from apps.evaluation.fitting.table import table_of
+    from apps.evaluation.fitting.tabulate import table_of
     from apps.evaluation.run_capture import open_capture, scene_name, views_of_run
     from apps.evaluation.several_runs import find_runs
     from feature3dgs.cli.chosen_run import open_chosen_run
@@ -66,7 +66,9 @@ def _make_tables(config: FitConfig) -> "dict[str, Table]":
         run = open_chosen_run(RunChoice(run=str(folder), device=config.device), config.teacher)
         scene = scene_name(run, None) or folder.name
         counts[scene] += 1
-        labels = given_labels(config.labels, scene, only_classes=False)
+        labels = [given_labels(config.labels, scene, only_classes=False)]
+        if (room := Path(config.labels).expanduser() / "rooms" / scene).is_dir() and room not in labels:
+            labels.append(room)
         tables[f"{scene}-{counts[scene]}"] = table_of(run, labels, views_of_run(run, open_capture(run, None)))
     return tables
 

@@ -16,6 +16,7 @@ from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, weights_in_pixel
 from semantics.objects.search import ObjectSearch
+from semantics.objects.terms import Queries
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
 from semantics.sentences import canonical
@@ -144,10 +145,9 @@ class FeatureField:
         embedding = None if self.is_name(phrase) else self.embed_queries([phrase])[0]
         return self.objects.find(canonical(phrase, self._nouns), embedding, strictness)
 
-    def thing_terms(self, phrase: str) -> dict[str, Tensor]:
-        """For fitting: what says whether the phrase names each thing, in the order of their ids."""
-        plain, embedding = canonical(phrase, self._nouns), self.embed_queries([phrase])[0]
-        return self.needs_objects("fitting").thing_terms(plain, embedding)
+    def queries(self, phrase: str) -> Queries:
+        """As `find` asks the objects."""
+        return self.needs_objects("fitting").queries(canonical(phrase, self._nouns), self.embed_queries([phrase])[0])
 
     def is_name(self, phrase: str) -> bool:
         """Whether only the things that were given that name answer to it, so that it needs no embedding."""

@@ -43,6 +43,17 @@ class AgreementSettings:
 
 
 @dataclass(frozen=True)
+class AnswerSettings:
+    """Which objects may answer a phrase, and as what."""
+
+    largest_mark: float = 0.01  # of a picture. A larger object on structure answers only to structure's words,
+    least_bare: float = 0.5  # if this is the chance that one of them is its name
+    known_cosine: float = 0.955  # of some words to an everyday noun, for them to be its synonym
+    same_outline: float = 0.9  # the IoU of an object with a thing, above which the thing answers for it
+    furniture_outline: float = 0.3  # likewise for furniture, which is wanted with its legs
+
+
+@dataclass(frozen=True)
 class RelationSettings:
     """How things lie to each other. Lengths are fractions of the things' own, so they suit any unit."""
 
@@ -81,6 +92,7 @@ class SelectSettings:
     superpoints: SuperpointSettings = SuperpointSettings()
     agreement: AgreementSettings = AgreementSettings()
     things: ThingSettings = field(default_factory=ThingSettings)
+    answers: AnswerSettings = AnswerSettings()
     relations: RelationSettings = RelationSettings()
 
     # Scoring superpoints by their mean feature
@@ -92,19 +104,13 @@ class SelectSettings:
     # Masks. Objects leave out floaters and the Gaussians that straddle their edges.
     least_cover: float = 0.35  # of a pixel, for it to be in the mask of a model with objects
 
-    # Instances. A selection is tiled with objects, its fragments, and those that lie together are one instance.
-    least_selected: float = 0.6  # of an object, for it to be a fragment
-    least_confidence: float = 0.3  # of a fragment, against the best one
-    most_overlap: float = 0.3  # of two fragments
+    # Instances. The objects that answer are their fragments, and those that lie together are one instance.
     near_side: float = 0.1  # of a fragment: the gap to another is measured from so much of it
     widest_gap: float = 0.9  # between fragments of one instance, against their spreads
     thing_gap: float = 0.5  # likewise between two things
     twin_cosine: float = 0.94  # fragments that look so alike are two things side by side,
     twin_areas: float = 0.4  # if the smaller has so much of the larger one's area
-    twin_fit: float = 0.9  # and each fits the query so well
     sure_thing: float = 0.5  # two things of this confidence are never one instance
-    least_area: float = 0.1  # of an instance, against the best one
-    least_fit: float = 0.7  # likewise
 
     # The list of objects
     few_views: float = 2.0  # an object that so many views agree on gets half of its support as its confidence

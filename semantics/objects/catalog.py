@@ -84,6 +84,15 @@ class Catalog:
         return Overlaps.of(self.members, self.masses)
 
     @cached_property
+    def likest_things(self) -> tuple[Tensor, Tensor]:
+        """[O] each: the number of the thing that each object overlaps most, and their IoU; its own and 0 for none."""
+        pairs, numbers = self.overlaps, torch.arange(len(self), device=self.ids.device)
+        ious = (self.roles[pairs.others] == Role.THING) / (1 / pairs.within + 1 / pairs.holds - 1)
+        best = torch.zeros_like(self.sizes).scatter_reduce(0, pairs.ones, ious.nan_to_num(0), "amax")
+        is_best = (ious == best[pairs.ones]) & (ious > 0)
+        return numbers.scatter_reduce(0, pairs.ones[is_best], pairs.others[is_best], "amin", include_self=False), best
+
+    @cached_property
     def parents(self) -> list[int]:
         """The smallest object that holds each, or -1. Things and structure have none, and their parts are in them."""
         ones, others, parents = self.overlaps.ones, self.overlaps.others, [-1] * len(self)

@@ -1,97 +1,50 @@
-"""Choosing among the objects: from their similarities to a query to a logit for each superpoint.
+"""Choosing among the objects, by scores that are linear in terms [Q, O], for Q queries and O objects.
 
-Each object has three scores, linear in TERMS. Its *fit* says whether it is such a thing at all, and gates it. Among
-objects that overlap, a softmax of their *claims* picks the right extent: the tree, not its blossoms or the table with
-it. The highest *presence* is the logit that the scene has such a thing.
+An object's *claim* says how surely it is such a thing. Of those that overlap, the highest claim plus *extent* wins: the
+tree, not its blossoms or the table with it. The winners answer whose logit to *keep* is above 0, and always the best.
+The highest *presence* is the logit that the scene has such a thing.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from semantics.objects.catalog import Catalog
-from semantics.objects.likeness import Similarities
+MOST_OVERLAP = 0.3  # of two winners, as a fraction of either
+_ROUNDS = 6  # of suppression. A longer chain of overlaps may leave two winners that overlap
+_NEVER = -1e4
 
-SCORES = ("fit", "claim", "presence")
-TERMS = (
-    *("pooled", "crop_unless_large", "median_if_large", "pooled_contrast", "crop_contrast"),
-    *("pooled_negatives", "crop_negatives", "log_area", "support", "log_views", "largeness", "bias"),
-)
-PICTURE_DOUBT = 1.0  # taken off the presence of a picture
-MOST_MEDIAN = 0.2  # similarity; with more, most of the scene is the thing asked for
-PLAIN_COSINE = 0.9  # to some noun. A bare noun means every such thing, and a longer phrase the one that it fits best
-LEAST_OVERLAP = 0.1  # of two objects, before they compete
-GATE_SHARPNESS = 30.0
-LEAST_PEAK = 3.0  # of the superpoints' logits, so that a thing that is present is never empty
-_MOST_VIEWS = 64  # more say nothing new
+ScoreWeights = Mapping[str, Mapping[str, float | Tensor]]  # by score, then by term. Tensors get gradients
 
 
-@dataclass(frozen=True)
-class Choice:
-    logits: Tensor  # [P]; a superpoint is selected above 0
-    fits: Tensor  # [O], as fractions of the best
-    presence: Tensor  # []: the logit that the scene has such a thing
+def choose(terms: Mapping[str, Tensor], is_allowed: Tensor, conflicts: Tensor, weights: ScoreWeights) -> Tensor:
+    """[Q, O]: the logit that each object answers; infinite for the best, and minus that for all but the winners.
+
+    `conflicts`, int64 [2, E], are the pairs that overlap too much, as places in the flattened terms.
+    """
+    behind, keep = behind_and_keep(terms, is_allowed, weights)
+    order = (behind - score(terms, weights["extent"])).argsort(dim=1, stable=True)
+    ranks, (ones, others) = order.argsort(dim=1).flatten(), conflicts
+    is_better, wins = ranks[ones] < ranks[others], is_allowed.flatten()
+    for _ in range(_ROUNDS):  # greedy non-maximum suppression, for all at once
+        beaten = torch.zeros_like(ranks).index_add_(0, others, (wins[ones] & is_better).long())
+        wins = is_allowed.flatten() & (beaten == 0)
+    keep = keep.masked_fill(~wins.view_as(keep), -torch.inf)
+    return keep.scatter(1, keep.argmax(dim=1, keepdim=True), torch.inf).masked_fill(~is_allowed, -torch.inf)
 
 
-class Chooser:
-    def __init__(self, catalog: Catalog, weights: Mapping[str, Mapping[str, float | Tensor]]) -> None:
-        self._members = catalog.members.to(catalog.areas)
-        # A whole would otherwise face the sum of all its parts, while each part faces it alone.
-        pairs = catalog.overlaps
-        smaller = (catalog.sizes[pairs.ones] / catalog.sizes[pairs.others]).clamp(max=1).sqrt()
-        overlaps = pairs.within.maximum(pairs.holds)
-        competing = overlaps > LEAST_OVERLAP
-        self._ones, self._others = pairs.ones[competing], pairs.others[competing]
-        self._strengths = (overlaps * smaller)[competing].to(catalog.areas)
-        if self._members.is_cpu:
-            self._members = self._members.to_sparse()
-        log_areas, views = (100 * catalog.areas.clamp_min(1e-5)).log(), catalog.views.clamp(max=_MOST_VIEWS)
-        largeness = ((log_areas - 1) / 2).clamp(0, 1)  # from 3% of a picture to 20%
-        traits = log_areas, catalog.support - 0.5, views.log() - 2.5, largeness, torch.ones_like(log_areas)
-        self._traits, self._largeness = torch.stack(traits, dim=1), largeness[:, None]
-        self.use(weights)
+def behind_and_keep(terms: Mapping[str, Tensor], is_allowed: Tensor, weights: ScoreWeights) -> tuple[Tensor, Tensor]:
+    """[Q, O] each: how far an object's claim is behind the best, and the logit to keep it if it wins."""
+    claims = score(terms, weights["claim"]).masked_fill(~is_allowed, _NEVER)
+    behind = claims.amax(dim=1, keepdim=True) - claims
+    return behind, score({**terms, "behind": behind / 4}, weights["keep"])
 
-    def use(self, weights: Mapping[str, Mapping[str, float | Tensor]]) -> None:
-        """Weights that are tensors get gradients."""
-        entries = [torch.as_tensor(weights[score].get(term, 0.0)) for term in TERMS for score in SCORES]
-        self._matrix = torch.stack(entries).view(len(TERMS), len(SCORES)).to(self._traits)
-        self._gate, self._superpoint = weights["gate"], weights["superpoint"]
 
-    def choose(self, similarities: Similarities, strictness: float) -> Choice:
-        """`strictness` is 1 at the usual threshold. It scales how far below the best an object may be.
+def presence(terms: Mapping[str, Tensor], is_allowed: Tensor, weights: ScoreWeights) -> Tensor:
+    """[Q]"""
+    return score(terms, weights["presence"]).masked_fill(~is_allowed, _NEVER).amax(dim=1)
 
-        Queries may be stacked along a first axis, and then so is each part of the choice.
-        """
-        fits, claims, presence = self.scores(similarities)
-        fits = fits / fits.amax(dim=-1, keepdim=True).clamp_min(1e-6)
-        plainness = (similarities.plainness[..., None] - PLAIN_COSINE).clamp_min(-0.1)
-        lenient = 1 - (1 - fits) * strictness + self._gate["plainness"] * plainness
-        gates = (GATE_SHARPNESS * (lenient - self._gate["least_fit"])).sigmoid()
-        odds = (claims - claims.amax(dim=-1, keepdim=True)).clamp_min(-60).exp()
-        fractions = gates * odds / self._competing(odds)
-        claimed = (fractions.reshape(-1, len(self._members)) @ self._members).reshape(*fractions.shape[:-1], -1)
-        logits = self._superpoint["claims"] * claimed + self._superpoint["bias"]
-        logits = logits - (logits.amax(dim=-1, keepdim=True) - LEAST_PEAK).clamp(max=0)
-        return Choice(logits, fits, presence)
 
-    def scores(self, similarities: Similarities) -> tuple[Tensor, Tensor, Tensor]:
-        """Each object's fit and claim, [..., O], and the scene's presence, [...]."""
-        fits, claims, presence = (self._terms(similarities) @ self._matrix).unbind(dim=-1)
-        return fits, claims, presence.amax(dim=-1) - PICTURE_DOUBT * similarities.is_picture
-
-    def _competing(self, odds: Tensor) -> Tensor:
-        """[..., O]: the odds that each object faces. A GPU adds in any order, which float64 hides from float32."""
-        faced = (odds.index_select(-1, self._ones) * self._strengths).double()
-        return torch.zeros_like(odds, dtype=torch.float64).index_add_(-1, self._others, faced).to(odds.dtype)
-
-    def _terms(self, similarities: Similarities) -> Tensor:
-        """[..., O, TERMS]"""
-        own, large = similarities.own, self._largeness
-        median = own.median(dim=-2, keepdim=True).values.clamp(max=MOST_MEDIAN)
-        # The crop of a sky or a wall is the whole photo, and shows what stands before it. Its pooled embedding takes
-        # after the rest of the scene, so what counts is how far it stands out from that.
-        pooled, crop = own.split(1, dim=-1)
-        terms = pooled, crop.lerp(pooled, large), large * median[..., :1], own - median, similarities.negatives - 1
-        return torch.cat([term.expand(*own.shape[:-1], -1) for term in (*terms, self._traits)], dim=-1)
+def score(terms: Mapping[str, Tensor], weights: Mapping[str, float | Tensor]) -> Tensor:
+    """A term that is not given counts as 0."""
+    return sum((terms[name] * weight for name, weight in weights.items() if name in terms), 0 * terms["bias"])

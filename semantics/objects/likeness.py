@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gaussian_model.object_table import ObjectTable
@@ -24,12 +25,11 @@ PICTURE_SCALE = 2.0  # the similarity of a picture that is exactly an object's c
 
 @dataclass(frozen=True)
 class Similarities:
-    """[O, 2] each, for the pooled embedding and for the crops."""
+    """For Q queries and O objects."""
 
-    own: Tensor
-    negatives: Tensor  # the similarity of the object's best nouns; an object that suits everything needs more
-    plainness: Tensor  # []: the query's cosine to the nearest noun
-    is_picture: Tensor  # bool []
+    own: Tensor  # [Q, O, 2]: of the pooled embedding and of the crops
+    negatives: Tensor  # [Q, O]: that of the object's best nouns; an object that suits everything needs more
+    is_picture: Tensor  # bool [Q]
 
 
 class Likeness:
@@ -40,36 +40,34 @@ class Likeness:
         self._has_crops = crops.any(dim=1)
         self._is_pictured = (self._has_crops | ~self._has_crops.any())[:, None]  # without any crops, all stand in
         self._embeddings = torch.stack([pooled, torch.where(self._has_crops[:, None], crops, pooled)], dim=1)
+        self._blended = self._embeddings[:, 0].lerp(self._embeddings[:, 1], NAMING_CROPS)
         self._nouns = None if nouns is None else nouns.to(pooled)
 
     @property
     def has_nouns(self) -> bool:
         return self._nouns is not None
 
-    def similarities(self, embedding: Tensor) -> Similarities:
-        """For a unit-length embedding [C]. Nothing is read back to the host."""
-        cosines = self._embeddings @ embedding
-        usual = cosines.median(dim=0).values
-        if self._nouns is None:
-            own = (cosines - usual) / (cosines.amax(dim=0) - usual).clamp_min(1e-6)
-            return Similarities(
-                own, torch.zeros_like(own) + own.median(), own.new_zeros(()), own.new_zeros((), dtype=torch.bool)
-            )
-        own, negatives = self._in_units(cosines), self._negatives
-        plainness = (self._nouns @ embedding).max()
-        is_picture = (own[:, 1].median(dim=0).values > PICTURE_MEDIAN) & (plainness < WORDS_COSINE)
-        as_picture = PICTURE_SCALE * (cosines[:, 1:] - usual[1]) / (1 - usual[1]).clamp_min(1e-6)
-        own = torch.where(is_picture, as_picture * self._is_pictured, own)
-        return Similarities(own, torch.where(is_picture, 1, negatives), plainness, is_picture)
+    @cached_property
+    def differences(self) -> Tensor:
+        """Unit-length [O, C]: how each object differs from the scene's mean one."""
+        return F.normalize(self._blended - self._blended.mean(dim=0), dim=1)
 
-    def of_words(self, embeddings: Tensor) -> Similarities:
-        """As `similarities`, stacked, for some of the nouns [V, C]."""
-        own = self._in_units(torch.einsum("okc,vc->vok", self._embeddings, embeddings.to(self._embeddings)))
-        return Similarities(own, self._negatives, own.new_ones(len(own)), own.new_zeros(len(own), dtype=torch.bool))
+    def similarities(self, embeddings: Tensor) -> Similarities:
+        """For unit-length embeddings [Q, C]. Nothing is read back to the host."""
+        cosines = (embeddings @ self._embeddings.flatten(0, 1).T).unflatten(1, (-1, 2))
+        above_usual = cosines - (usual := cosines.median(dim=1, keepdim=True).values)
+        if self._nouns is None:
+            own = above_usual / above_usual.amax(dim=1, keepdim=True).clamp_min(1e-6)
+            return Similarities(own, torch.ones_like(own[..., 0]), own.new_zeros(len(own), dtype=torch.bool))
+        own, is_words = self._in_units(cosines), (embeddings @ self._nouns.T).amax(dim=1) > WORDS_COSINE
+        is_picture = (own[..., 1].median(dim=1).values > PICTURE_MEDIAN) & ~is_words
+        as_picture = PICTURE_SCALE * (above_usual / (1 - usual).clamp_min(1e-6))[..., 1:] * self._is_pictured
+        negatives = torch.where(is_picture[:, None], 1, self._negatives)
+        return Similarities(torch.where(is_picture[:, None, None], as_picture, own), negatives, is_picture)
 
     def suitability(self, embeddings: Tensor) -> Tensor:
         """[O, V], for words [V, C] to compete by. Differences are in units of normalised similarity, given nouns."""
-        cosines = self._embeddings[:, 0].lerp(self._embeddings[:, 1], NAMING_CROPS) @ embeddings.to(self._embeddings).T
+        cosines = self._blended @ embeddings.to(self._blended).T
         scale = self._scale[1].mean() if self.has_nouns else 1
         return scale * (cosines - COMMON_WORDS * cosines.median(dim=0).values)
 
@@ -97,4 +95,4 @@ class Likeness:
 
     @cached_property
     def _negatives(self) -> Tensor:
-        return self._in_units(self._noun_cosines[1])
+        return self._in_units(self._noun_cosines[1])[:, 0]

@@ -60,35 +60,16 @@ class MergePriors:
 
 
 @dataclass(frozen=True)
-class AnswerSettings:
-    """Turning what a phrase chose among all objects into whole things."""
-
-    least_structure: float = 0.5  # of an object, for it to answer only to structure's words
-    largest_mark: float = 0.01  # of a picture; a smaller object on structure answers to all but furniture's words
-    known_cosine: float = 0.955  # of some words to an everyday noun, for them to be its synonym
-    least_covered: float = 0.8  # of a thing was chosen,
-    least_chosen: float = 0.0  # and its logit is above this, for it to be taken whatever its name
-    least_named: float = 0.5  # the chance that a thing's name is the phrase's noun, for it to be taken
-    least_touched: float = 0.02  # if so much of it was chosen
-    least_whole: float = -1.2  # and its logit is above this,
-    least_unchosen: float = -0.8  # or, for a bare noun, if only its logit is above this
-    least_furniture: float = -1.0  # the logit of a thing that stands on the floor, when furniture is asked for
-    lead: float = 0.5  # what was chosen of a thing whose logit is so far below the best is dropped,
-    best_fit: float = 0.86  # unless it fits so well
-    least_rest: float = 0.05  # of the choice lies outside the things that are taken, or else that is dropped
-
-
-@dataclass(frozen=True)
 class ThingSettings:
     planes: PlaneSettings = PlaneSettings()
     structure: StructureSettings = StructureSettings()
     priors: MergePriors = MergePriors()
-    answers: AnswerSettings = AnswerSettings()
 
     # Names
     temperature: float = 0.06  # of the softmax over the nouns, in normalised similarity
     part_prior: float = 0.002  # of a part's noun, such as "armrest", as the name of a whole thing
     scene_prior: float = 0.5  # a noun's prior is the count of other things with it, and a fifth, to this power
+    size_prior: float = 1.0  # a noun's prior falls as the misfit of its usual length, a factor, to this power
     word_lead: float = 0.2  # a word of one's own names an object if it is at most so far below the best noun
     least_sure: float = 0.5  # the chance of a name and its synonyms, below which it is a guess
 

@@ -6,17 +6,22 @@ from collections.abc import Collection, Mapping
 
 from apps.evaluation.fitting.fit import fit, scores
 from apps.evaluation.fitting.table import Table
-from apps.evaluation.several_runs import COLUMNS
 from scoring.sweep_table import aligned
 from semantics.objects.weights import Weights, weights_of
 from utils.user_error import UserError
 
 
-def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) -> tuple[Weights, str]:
-    """The weights, and their scores to print. A table's name is its scene's, a hyphen and a number."""
+def by_scene(tables: Mapping[str, Table]) -> dict[str, list[Table]]:
+    """A table's name is its scene's, a hyphen and a number."""
     scenes = defaultdict(list)
     for name in sorted(tables):
         scenes[name.rpartition("-")[0] or name].append(tables[name])
+    return dict(scenes)
+
+
+def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) -> tuple[Weights, str]:
+    """The weights, and their scores to print."""
+    scenes = by_scene(tables)
     fitting = [scene for scene in scenes if scene not in report_only]
     if not fitting or set(report_only) - scenes.keys():
         raise UserError(
@@ -25,7 +30,7 @@ def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) ->
         )
 
     def fit_without(left_out: str | None) -> Weights:
-        return fit([table for scene in fitting if scene != left_out for table in scenes[scene]])
+        return fit([scenes[scene] for scene in fitting if scene != left_out])
 
     weights, rows = fit_without(None), []
     for scene, own in scenes.items():
@@ -35,4 +40,4 @@ def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) ->
         for kind, each in compared.items():
             found = scores(own, each)
             rows.append([scene, kind, *("-" if math.isnan(value) else f"{value:.3f}" for value in found.values())])
-    return weights, aligned([["scene", "weights", *(COLUMNS[key] for key in found)], *rows])
+    return weights, aligned([["scene", "weights", *found], *rows])

@@ -28,9 +28,8 @@ def halves(saved_run, still_life, device):
 
 def test_instances_add_up_to_their_selection_even_with_superpoints_of_no_fragment(halves, device):
     catalog = FeatureField.of(halves).objects.catalog
-    catalog.confidences[1] = 0.01
     selected = torch.tensor([True, True, False, True], device=device)
-    instances = find_instances(catalog, selected, torch.ones_like(catalog.sizes), catalog.ids[:0], SelectSettings())
+    instances = find_instances(catalog, selected, catalog.ids[[0, 3]], SelectSettings())
     assert sorted(each.superpoints.nonzero()[:, 0].tolist() for each in instances) == [[0, 1], [3]]
 
 

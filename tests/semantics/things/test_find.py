@@ -85,10 +85,9 @@ def test_a_vocabulary_names_only_what_it_suits(opened):
 
 def test_a_name_that_other_nouns_suit_as_well_is_a_guess(opened):
     model = room()[0]
-    mixed, mug = opened(model).embed_queries(["banana", "hammer", "shoe", "owl"]), 6
-    model.objects.pooled[mug] = torch.nn.functional.normalize(
-        (mixed - opened(model).vocabulary[1].mean(0)).sum(0), dim=0
-    )
+    nouns, mug = opened(model).embed_queries(["apple", "candle", "donut", "egg", "sponge", "wallet"]), 6
+    mixed = torch.linalg.pinv(nouns - opened(model).vocabulary[1].mean(dim=0)).sum(dim=1)  # as like each as the others
+    model.objects.pooled[mug] = torch.nn.functional.normalize(mixed, dim=0)
     assert {each.id: each.is_guess for each in opened(model).objects.things}.items() > {(5, False), (mug, True)}
 
 
