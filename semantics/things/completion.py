@@ -69,7 +69,9 @@ def _legs_and_bases(
     (low, high), sizes, (seat, _, _, part) = extents.swapaxes(0, 1), sizes_of(extents), groups.kinds[:, kept]
     roots, depths = np.sqrt(groups.chances[kept]), high[:, -1] - high[:, None, -1]
     is_leg = (sizes[:, 0] < settings.widest_leg) & (sizes[:, 2] > 2 * sizes[:, 0]) | (part > 0.5)
-    is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (groups.wholeness[kept, None] < 0.5)
+    is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (
+        groups.size_chances[kept].sum(axis=1)[:, None] < 0.5
+    )
     is_leg = is_leg[:, None] & (depths > settings.contact) & _over(low, high, settings.margin)
     is_base &= (depths > settings.base_depth) & _over(low, high, settings.margin, _WIDEST_BASE)
     return np.stack([is_leg, is_base]) & stands

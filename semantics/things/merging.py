@@ -142,6 +142,7 @@ class Groups:
             * (strict * closeness(1.5 * excess(errors))).sum(axis=1)
             / strict.sum(axis=1).clip(1e-9),
             "namesakes": same_name**2 * (2 * (contact + embedded)).clip(max=1) * (1 - same_size / 2) * loose,
+            "one_place": np.sqrt(seat[a] * seat[b]) * (3 * (overlaps / spans)[:, :-1].mean(axis=1) - 1).clip(0, 1),
             "part": (contact > 0) * np.maximum(part[a], part[b]),
         }
 

@@ -44,6 +44,7 @@ class StructureSettings:
     least_fitting: float = 0.25  # the wholeness of a fitting, such as a picture, a door or a rug
     largest_fitting: float = 1.3  # metres; a larger one must have a noun of the kind that is found on planes,
     least_chance: float = 0.3  # with this chance,
+    least_fit: float = 0.45  # and about that noun's size,
     stands_out: float = 0.3  # or stand so far before its plane
     foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
 
@@ -52,9 +53,10 @@ class StructureSettings:
 class MergePriors:
     """Added to the learned logit that two groups are of one thing, for cases of which the labels have too few."""
 
-    part: float = 0.5  # one has a part's name, such as "leg", and touches the other
+    part: float = 1.5  # one has a part's name, such as "leg", and touches the other
     furniture: float = 1.5  # both are furniture of one name, as a cupboard's top and its front are
     one_piece: float = 3.0  # and together they are no larger than one piece of it
+    one_place: float = 2.5  # both are of a seat, and stand on the same floor
     namesakes: float = 2.0  # they have one name and reach into each other, as a tree's crown and trunk do
     twins: float = -4.0  # they are alike in looks and in size, as pictures in a row are
 
