@@ -28,9 +28,10 @@ class Things:
 
 def completed(groups: Groups, structure: Structure, settings: ThingSettings) -> Things:
     """The sure groups that are no legs and no backdrop, with the loose superpoints that belong to them."""
+    limits, lengths = settings.structure, sizes_of(groups.extents).max(axis=1) * structure.metres
     is_sure = np.where(
-        groups.in_planes > settings.structure.least_in_plane * groups.areas,
-        groups.wholeness > settings.structure.least_fitting,
+        groups.in_planes > limits.least_in_plane * groups.areas,
+        groups.wholeness > np.where(lengths > limits.largest_fitting, *limits.least_fitting[::-1]),
         groups.confidences > settings.least_thing,
     )
     kept = np.flatnonzero(groups.is_left & (is_sure | (groups.named >= 0)))

@@ -89,8 +89,7 @@ class Survey:
         limits, terms, structure, sets = self._settings.structure, self.terms, self.structure, self.candidates.sets
         is_in = (structure.labels >= 0) & (structure.heights < limits.stands_out)
         is_large = 2 * terms["log_length"] > np.log(limits.largest_fitting)
-        is_fitting = (terms["fitting"] > limits.least_chance) & (terms["fit"] > limits.least_fit)
-        is_echo = (sets.mean(is_in) > limits.least_in_plane) & ~is_fitting
+        is_echo = (sets.mean(is_in) > limits.least_in_plane) & (terms["fitting"] < limits.least_chance)
         is_echo &= is_large | (terms["furniture"] > limits.least_chance)
         return is_echo | (terms["no_thing"] > limits.most_no_thing)
 

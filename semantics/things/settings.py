@@ -41,10 +41,9 @@ class StructureSettings:
     thickest: float = 4  # what is named as structure goes with a plane up to this height
     most_no_thing: float = 0.6  # the chance of structure's nouns, or a shadow's and the like, for a candidate
     least_in_plane: float = 0.6  # of a candidate, for it to be structure or a fitting
-    least_fitting: float = 0.25  # the wholeness of a fitting, such as a picture, a door or a rug
+    least_fitting: tuple[float, float] = (0.25, 0.4)  # the wholeness of a picture, a door or a rug: small, and large
     largest_fitting: float = 1.3  # metres; a larger one must have a noun of the kind that is found on planes,
     least_chance: float = 0.3  # with this chance,
-    least_fit: float = 0.45  # and about that noun's size,
     stands_out: float = 0.3  # or stand so far before its plane
     foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
 

@@ -1,4 +1,4 @@
-"""The learned weights that tell whole things and merge fragments. apps.evaluation.fitting.things writes them."""
+"""The learned weights that tell whole things and merge fragments. scripts/fit.py writes them."""
 
 from collections.abc import Mapping
 from functools import cache

@@ -1,13 +1,6 @@
-"""Fit the weights by which whole things are told and fragments are merged, to rooms with labelled boxes.
+"""The examples from which whole things are told and fragments are merged, out of rooms with labelled boxes."""
 
-    python -m apps.evaluation.fitting.things labels RUN ... > semantics/things/thing_weights.json
-
-Each run needs boxes in labels/rooms/<scene>. Leave a room out to score it fairly.
-"""
-
-import json
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +11,6 @@ import torch
 from apps.evaluation.rooms.box_file import BOXES_FILE, Room, read_boxes
 from apps.evaluation.run_capture import scene_name
 from gaussian_model.object_table import Role
-from runs.open import open_run
 from runs.run import Run
 from semantics.field import FeatureField
 from semantics.objects.boxes import rows_inside
@@ -92,7 +84,7 @@ class LabelledRun:
         return crossed(sets.owners, self.labels[sets.rows], shape, sets.surfaces.areas[sets.rows])
 
     @cached_property
-    def wholes(self) -> list[Examples]:
+    def wholes(self) -> Examples:
         """Each candidate's IoU with a labelled thing. Not every fitting has a box."""
         sets, terms = self.survey.candidates.sets, self.survey.terms
         areas = self.areas_by_label(sets)
@@ -105,9 +97,9 @@ class LabelledRun:
         boxes = np.where(is_boxed, ious.argmax(axis=1), len(totals))
         counts = np.bincount(boxes, known, len(totals) + 1)
         weights = known / np.r_[counts[:-1] ** EVENNESS, counts[-1] / BARE_THINGS].clip(1)[boxes]
-        return [(terms, (2 * ious.max(axis=1) - 0.5).clip(0, 1), weights)]
+        return _joined([(terms, (2 * ious.max(axis=1) - 0.5).clip(0, 1), weights)])
 
-    def merges(self, weights: ThingWeights) -> Iterator[Examples]:
+    def merges(self, weights: ThingWeights) -> list[Examples]:
         """The pairs that are met in merging by those weights or, before there are any, as the labels say."""
         groups, found = self.survey.groups(weights), []
 
@@ -126,19 +118,34 @@ class LabelledRun:
             return np.where(truths > 0.5, 1 + terms["contact"] + terms["together"], -1)
 
         groups.merge(logits_of)
-        yield from found
+        return found
 
 
-def fit_things(runs: Sequence[LabelledRun]) -> ThingWeights:
-    def fitted(model: str, examples_of: Callable[[LabelledRun], Sequence[Examples]]) -> ThingWeights:
-        scenes = dict.fromkeys(run.scene for run in runs)
-        examples = [[each for run in runs if run.scene == scene for each in examples_of(run)] for scene in scenes]
-        return {model: logistic(examples, DECAY[model])}
+def examples(runs: Sequence[LabelledRun]) -> list[dict[str, Examples]]:
+    """For each run, by model. Which pairs are met in merging depends on the weights, so those are fitted on the way."""
+    found = [{"whole": run.wholes} for run in runs]
+    for _ in range(2):
+        scenes = [
+            [own for run, own in zip(runs, found, strict=True) if run.scene == scene]
+            for scene in dict.fromkeys(run.scene for run in runs)
+        ]
+        weights = fit_things(scenes)
+        for run, own in zip(runs, found, strict=True):
+            own["merge"] = _joined([*([own["merge"]] if "merge" in own else []), *run.merges(weights)])
+    return found
 
-    whole = fitted("whole", lambda run: run.wholes)
-    guided = {run: [*run.merges(whole)] for run in runs}
-    first = whole | fitted("merge", guided.__getitem__)
-    return whole | fitted("merge", lambda run: [*guided[run], *run.merges(first)])
+
+def fit_things(scenes: Sequence[Sequence[dict[str, Examples]]]) -> ThingWeights:
+    """From the `examples` of each scene's runs."""
+    return {model: logistic([[run[model] for run in runs] for runs in scenes], DECAY[model]) for model in scenes[0][0]}
+
+
+def _joined(parts: Sequence[Examples]) -> Examples:
+    """Without those of no weight."""
+    terms, truths, weights = zip(*parts, strict=True)
+    kept = np.concatenate(weights) > 0
+    joined = {name: np.concatenate([each[name] for each in terms])[kept] for name in terms[0]}
+    return joined, np.concatenate(truths)[kept], np.concatenate(weights)[kept]
 
 
 def logistic(scenes: Sequence[Sequence[Examples]], decay: float) -> dict[str, float]:
@@ -154,14 +161,3 @@ def logistic(scenes: Sequence[Sequence[Examples]], decay: float) -> dict[str, fl
         hessian = inputs.T * (counts * chances * (1 - chances)) @ inputs + ridge
         weights -= np.linalg.solve(hessian, inputs.T @ (counts * (chances - truths)) + ridge @ weights)
     return dict(zip(names, weights.round(2).tolist(), strict=True))
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1].startswith("-"):
-        sys.exit(__doc__)
-    try:
-        with torch.no_grad():
-            opened = (open_run(Path(folder), torch.device("cpu")) for folder in sys.argv[2:])
-            print(json.dumps(fit_things([LabelledRun.of(run, Path(sys.argv[1])) for run in opened]), indent=2))
-    except UserError as error:
-        sys.exit(f"error: {error}")

@@ -1,6 +1,6 @@
 import json
 
-from apps.evaluation.fitting.things import LabelledRun, fit_things
+from apps.evaluation.fitting.things import LabelledRun, examples, fit_things
 from runs.run import Run, RunCamera
 from semantics.things.weights import shipped_weights
 from tests.semantics.things.room import TEACHER, room
@@ -13,6 +13,6 @@ def test_a_fit_to_boxes_gives_every_shipped_term_and_learns_that_namesakes_merge
     (folder / "boxes.json").write_text(json.dumps({"up": [0, 0, 1], "x_axis": [1, 0, 0], "boxes": boxes}))
     cameras = [RunCamera("", camera, False) for camera in ring_cameras(12, radius=0.8, elevation=1.5)]
     run = Run(tmp_path / "office", 1, room()[0], cameras, {}, None, TEACHER)
-    weights = fit_things([LabelledRun.of(run, tmp_path / "labels")])
+    weights = fit_things([examples([LabelledRun.of(run, tmp_path / "labels")])])
     assert all(weights[model].keys() == shipped_weights()[model].keys() for model in ("whole", "merge"))
     assert weights["whole"]["no_thing"] < 0 < weights["merge"]["namesakes_fit"]
