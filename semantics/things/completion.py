@@ -6,12 +6,10 @@ import numpy as np
 
 from semantics.things.merging import Groups
 from semantics.things.settings import ThingSettings
-from semantics.things.sizes import closeness
 from semantics.things.structure import Structure
 from semantics.things.surfaces import XYZ, crossed, sizes_of
 
 _WIDEST_BASE = 1.5  # of what it carries
-_FLOOR_ODDS = 1.5  # furniture stands on the floor, unless its height suits its nouns so much better as it was seen
 
 
 @dataclass(frozen=True)
@@ -53,14 +51,11 @@ def completed(groups: Groups, structure: Structure, settings: ThingSettings) -> 
 
 def _stand(groups: Groups, kept: np.ndarray, structure: Structure, settings: ThingSettings) -> np.ndarray:
     """bool [T]: which of those groups are furniture, neither high on a wall nor on another thing."""
-    extents, (seat, _, furniture, _), usual = groups.extents[kept], groups.kinds[:, kept], groups.candidates.usual_sizes
-    (low, high), (bottoms, tops) = extents.swapaxes(0, 1) * structure.metres, structure.above_floor(extents).T
-    chances = groups.size_chances[kept] * usual.is_upright
-    as_seen, from_floor = ((chances * closeness(usual.height_errors(h))).sum(axis=1) for h in (tops - bottoms, tops))
+    extents, (seat, _, furniture, _) = groups.extents[kept], groups.kinds[:, kept]
+    (low, high), bottoms = extents.swapaxes(0, 1) * structure.metres, structure.above_floor(extents)[:, 0]
     is_carried = (_over(low, high, 0) & (abs(low[:, None, -1] - high[:, -1]) < settings.contact)).any(axis=1)
     is_other = ~is_carried & (furniture > settings.least_standing) & (bottoms < settings.highest_standing)
-    stands = np.where(seat > settings.least_standing, bottoms < settings.highest_seat, is_other)
-    return stands & ((as_seen <= _FLOOR_ODDS * from_floor) | (bottoms < settings.under))
+    return np.where(seat > settings.least_standing, bottoms < settings.highest_seat, is_other)
 
 
 def _legs_and_bases(
@@ -70,9 +65,7 @@ def _legs_and_bases(
     (low, high), sizes, (seat, _, _, part) = extents.swapaxes(0, 1), sizes_of(extents), groups.kinds[:, kept]
     roots, depths = np.sqrt(groups.chances[kept]), high[:, -1] - high[:, None, -1]
     is_leg = (sizes[:, 0] < settings.widest_leg) & (sizes[:, 2] > 2 * sizes[:, 0]) | (part > 0.5)
-    is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (
-        groups.size_chances[kept].sum(axis=1)[:, None] < 0.5
-    )
+    is_base = (roots @ roots.T > settings.most_alike) | (seat > 0.5) & (_WIDEST_BASE * sizes[:, :1] > sizes[:, 1])
     is_leg = is_leg[:, None] & (depths > settings.contact) & _over(low, high, settings.margin)
     is_base &= (depths > settings.base_depth) & _over(low, high, settings.margin, _WIDEST_BASE)
     return np.stack([is_leg, is_base]) & stands

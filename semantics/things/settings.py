@@ -38,6 +38,7 @@ class StructureSettings:
     furniture_depths: tuple[float, float] = (0.12, 0.8)  # a plane of furniture so far before a wall is none itself
     wall_slab: tuple[float, float] = (1.5, 4)  # how far before a wall and behind it a superpoint is of it
     level_slab: tuple[float, float] = (1, 8)
+    least_named: float = 0.3  # the chance of its nouns, for a superpoint outside the planes to be structure
     thickest: float = 4  # what is named as structure goes with a plane up to this height
     most_no_thing: float = 0.6  # the chance of structure's nouns, or a shadow's and the like, for a candidate
     least_in_plane: float = 0.6  # of a candidate, for it to be structure or a fitting
@@ -52,7 +53,7 @@ class StructureSettings:
 class MergePriors:
     """Added to the learned logit that two groups are of one thing, for cases of which the labels have too few."""
 
-    part: float = 1.5  # one has a part's name, such as "leg", and touches the other
+    part: float = 1.2  # one has a part's name, such as "leg", and touches the other
     furniture: float = 1.5  # both are furniture of one name, as a cupboard's top and its front are
     one_piece: float = 3.0  # and together they are no larger than one piece of it
     one_place: float = 2.5  # both are of a seat, and stand on the same floor
@@ -83,7 +84,7 @@ class ThingSettings:
     stray_gaps: tuple[float, float] = (0.1, 1.5)
     twins_prior: float = -3.0  # is added to the learned logit of a candidate that is two alike things
     named_wholeness: float = 0.25  # of a candidate that masks or a detector named, at least
-    least_wholeness: float = 0.02
+    least_wholeness: float = 0.05
     most_taken: float = 0.35  # of a candidate, by more whole ones
     least_nested: float = 0.2  # the wholeness of one that is cut out of another,
     nested_size: float = 0.5  # if it is so much smaller
@@ -97,7 +98,7 @@ class ThingSettings:
     least_fraction: float = 0.1  # which is so much of its object, and no stray of it
     least_standing: float = 0.25  # the chance of a noun of furniture, for a thing to reach the floor
     highest_standing: float = 1.0  # unless it begins above this,
-    highest_seat: float = 0.75  # or a seat above this,
+    highest_seat: float = 0.9  # or a seat above this,
     contact: float = 0.075  # or so near to the top of a wider thing
     least_width: float = 0.45  # of furniture, of which often only a chair's back or a cupboard's front shows
     of_usual_width: float = 0.9  # of its nouns, any thing has

@@ -53,7 +53,7 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
 
     is_upright, is_high = surfaces.normals[:, 2] ** 2 < _UPRIGHT, surfaces.centers[:, 2] > surfaces.eyes[:, 2]
     for name, can_be_alone in (("floor", False), ("wall", is_upright), ("ceiling", is_high)):
-        is_meant = (labels < 0) & (candidates.chance_at(name) > 0.5)
+        is_meant = (labels < 0) & (candidates.chance_at(name) > limits.least_named)
         gaps = np.where((names == name)[:, None], abs(heights), np.inf)
         is_near = gaps.min(axis=0) < limits.thickest
         labels[is_meant & can_be_alone] = len(planes) + STRUCTURE_NAMES.index(name)
