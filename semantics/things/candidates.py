@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 
 from semantics.objects.catalog import Catalog
 from semantics.objects.likeness import Likeness
+from semantics.objects.overlaps import Overlaps
 from semantics.things.nouns import FURNITURE, Vocabulary, of_kind, thing_priors
 from semantics.things.rows import STRUCTURE_NAMES
 from semantics.things.settings import ThingSettings
@@ -29,6 +31,7 @@ class Candidates:
     words: tuple[str, ...]  # [V]. Without nouns, V is 0
     chances: np.ndarray  # [O, V]: of each noun
     thing_chances: np.ndarray  # [O, V]: the same, given that it is a whole thing
+    device: torch.device  # of the model
 
     @staticmethod
     def of(catalog: Catalog, surfaces: Surfaces, nouns: Vocabulary | None, settings: ThingSettings) -> Candidates:
@@ -53,6 +56,7 @@ class Candidates:
             words=words,
             chances=chances[kept],
             thing_chances=of_things / of_things.sum(axis=1, keepdims=True).clip(1e-30),
+            device=ids.device,
         )
 
     def __len__(self) -> int:
@@ -78,6 +82,16 @@ class Candidates:
         """[O, O] in 0..1: how far two have the same nouns or, without any, the same looks."""
         looks = np.sqrt(self.thing_chances) if self.words else self.embeddings
         return (looks @ looks.T).clip(0)
+
+    @cached_property
+    def overlaps(self) -> tuple[np.ndarray, ...]:
+        """The columns of their `Overlaps` by area, without each one's pair with itself."""
+        sets = self.sets
+        owners, rows, areas = (
+            torch.from_numpy(a).to(self.device) for a in (sets.owners, sets.rows, sets.surfaces.areas)
+        )
+        columns = [each.cpu().numpy() for each in vars(Overlaps.among(owners, rows, len(self), areas)).values()]
+        return tuple(each[(columns[0] != columns[1]) & (columns[2] > 0)] for each in columns)
 
     def chance(self, *kinds: str) -> np.ndarray:
         """[O]: that each is of one of those kinds."""

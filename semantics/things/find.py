@@ -30,7 +30,7 @@ from semantics.things.structure import find_structure
 from semantics.things.surfaces import Surfaces
 from semantics.things.unseen import box_columns
 from semantics.things.weights import ThingWeights, linear, shipped_weights
-from semantics.things.wholeness import wholeness_terms
+from semantics.things.wholeness import wholeness_terms, without_pairs
 
 
 class Survey:
@@ -45,16 +45,14 @@ class Survey:
         self.structure = structure = find_structure(candidates, surfaces, settings)
         self.is_ground = structure.is_of("floor", "ceiling") & (structure.heights < settings.structure.foot)
         self.candidates = candidates.trimmed(self.is_ground, settings)
-        self.terms = wholeness_terms(self.candidates, structure, catalog.masses.device)
+        self.terms = wholeness_terms(self.candidates, structure)
 
     def groups(self, weights: ThingWeights) -> Groups:
         """The fragments, before any merging."""
-        settings, twins = self._settings, self.terms["twins"]
-        logits = linear(weights["whole"], self.terms) + settings.twins_prior * (twins - 0.3).clip(0)
-        is_named, wholeness = self.candidates.is_named, 1 / (1 + np.exp(-logits))
-        wholeness = np.where(
-            is_named, 1 - (1 - settings.named_wholeness) * (1 - wholeness), wholeness * ~self._is_structure()
-        )
+        settings, wholeness = self._settings, 1 / (1 + np.exp(-linear(weights["whole"], self.terms)))
+        if_named = 1 - (1 - settings.named_wholeness) * (1 - wholeness)
+        wholeness = np.where(self.candidates.is_named, if_named, wholeness * ~self._is_structure())
+        wholeness = without_pairs(wholeness, self.candidates, settings.pair_lead)
         fragments = tile(self.candidates, wholeness, self.structure.labels < 0, settings)
         return Groups(fragments, self.candidates, wholeness, self.structure, settings)
 

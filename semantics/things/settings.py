@@ -82,7 +82,7 @@ class ThingSettings:
     longest_link: float = 0.25  # but no further
     # A piece of a candidate strays if it lies so many of the largest one's lengths off; and more by its relative size
     stray_gaps: tuple[float, float] = (0.1, 1.5)
-    twins_prior: float = -3.0  # is added to the learned logit of a candidate that is two alike things
+    pair_lead: float = 0.3  # of a candidate's wholeness over that of two alike halves, for it to be one thing
     named_wholeness: float = 0.25  # of a candidate that masks or a detector named, at least
     least_wholeness: float = 0.05
     most_taken: float = 0.35  # of a candidate, by more whole ones

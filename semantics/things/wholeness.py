@@ -3,22 +3,23 @@
 import numpy as np
 import torch
 
-from semantics.objects.overlaps import Overlaps, pairs_within
+from semantics.objects.overlaps import pairs_within
 from semantics.things.candidates import Candidates
 from semantics.things.nouns import FURNITURE
 from semantics.things.rows import STRUCTURE_NAMES
 from semantics.things.sizes import closeness, excess, misfit
 from semantics.things.structure import Structure
-from semantics.things.surfaces import Sets, sizes_of
+from semantics.things.surfaces import sizes_of
 from semantics.things.weights import Terms
 
 _HELD, _SMALLER = 0.75, 0.7  # of a child lies in its parent, of which it is at most so much
 _COPY_IOU = 0.6
+_APART = 0.25  # of each of two candidates lies in the other, at most
 _UNSIZED_FIT = 0.3  # of a noun that may have any size
 _NEIGHBOURS = 8
 
 
-def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.device) -> Terms:
+def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
     """[O] each. The logit that a candidate is one whole thing is linear in them."""
     sets, sure, usual = candidates.sets, candidates.confidences, candidates.usual_sizes
     no_thing, part = candidates.chance(*STRUCTURE_NAMES, "no thing"), candidates.chance("part")
@@ -43,7 +44,7 @@ def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.
     rim, loose = (np.bincount(sets.owners, areas * each) for each in (is_cut.mean(axis=1), is_inner.sum(axis=1) < 2))
 
     # The candidates that overlap it
-    ones, others, within, holds = _overlaps(sets, device)
+    ones, others, within, holds = candidates.overlaps
     alike, is_copy = candidates.likeness[ones, others], 1 / (1 / within + 1 / holds - 1) > _COPY_IOU
     is_parent, is_child = (within > _HELD) & (holds < _SMALLER), (holds > _HELD) & (within < _SMALLER) & (within > 0.2)
 
@@ -52,8 +53,6 @@ def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.
         np.maximum.at(found, ones, values)
         return found
 
-    merits = (sure * (1 - part) * (1 - too_short) * (1 - too_low))[others] * alike * is_child
-    twins = _twins(ones, others, within, merits, np.sort(sizes, axis=1)[:, 1:])
     return {
         "bias": np.ones(len(sure)),
         "confidence": sure,
@@ -63,7 +62,6 @@ def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.
         "parent": best(is_parent * (sure * (1 - no_thing) * np.exp(-too_large / 2))[others]),
         "fitter_parent": best(is_parent * alike * (sure * full_fit)[others] * (full_fit[others] > full_fit[ones])),
         "fit_child": best(is_child * (sure * fit)[others]),
-        "twins": (twins / sure.clip(0.1)).clip(max=1) ** 2 * (1 - candidates.chance("seat")),
         "no_thing": no_thing,
         "part": part,
         "furniture": candidates.chance(*FURNITURE),
@@ -82,26 +80,18 @@ def wholeness_terms(candidates: Candidates, structure: Structure, device: torch.
     }
 
 
-def _overlaps(sets: Sets, device: torch.device) -> tuple[np.ndarray, ...]:
-    """As in `Overlaps`, by area, and without a set's pair with itself."""
-    owners, rows, areas = (torch.from_numpy(each).to(device) for each in (sets.owners, sets.rows, sets.surfaces.areas))
-    ones, others, within, holds = (
-        each.cpu().numpy() for each in vars(Overlaps.among(owners, rows, sets.count, areas)).values()
-    )
-    return tuple(each[(ones != others) & (within > 0)] for each in (ones, others, within, holds))
-
-
-def _twins(
-    ones: np.ndarray, others: np.ndarray, within: np.ndarray, merits: np.ndarray, sides: np.ndarray
-) -> np.ndarray:
-    """[O]: how well two children of one size, side by side, make up each candidate. `merits` are the children's."""
-    are_apart, found = np.ones((len(sides),) * 2, bool), np.zeros(len(sides))
-    are_apart[ones, others] = within < 0.25
-    np.fill_diagonal(are_apart, False)
-    children = np.flatnonzero(merits > 0.05)
+def without_pairs(wholeness: np.ndarray, candidates: Candidates, lead: float) -> np.ndarray:
+    """A candidate goes after two alike ones that make it up side by side, unless it leads them by so much."""
+    ones, others, within, holds = candidates.overlaps
+    are_apart = ~np.eye(len(wholeness), dtype=bool)
+    are_apart[ones, others] = within < _APART
+    is_child = (holds > _HELD) & (within < 1 - _APART) & (within > _APART) & (candidates.likeness[ones, others] > _HELD)
+    children = np.flatnonzero(is_child & (wholeness[others] > np.maximum(wholeness[ones] - lead, 0.5)))
     firsts, seconds = (children[each.numpy()] for each in pairs_within(torch.from_numpy(ones[children])))
     a, b = others[firsts], others[seconds]
-    scores = np.minimum(merits[firsts], merits[seconds]) * are_apart[a, b] * are_apart[b, a]
-    scores *= (np.minimum(sides[a], sides[b]) / np.maximum(sides[a], sides[b])).prod(axis=1)
-    np.maximum.at(found, ones[firsts], scores * (within[firsts] + within[seconds] > _SMALLER))
-    return found
+    is_pair, lower = (
+        are_apart[a, b] & are_apart[b, a] & (within[firsts] + within[seconds] > _HELD),
+        np.zeros(len(wholeness)),
+    )
+    np.maximum.at(lower, ones[firsts[is_pair]], np.minimum(wholeness[a], wholeness[b])[is_pair])
+    return np.where(lower > 0, np.minimum(wholeness, 0.9 * lower), wholeness)
