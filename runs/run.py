@@ -52,6 +52,11 @@ class Run:
         """Whether it was trained on a sensor's."""
         return bool((self.config.get("loss") or {}).get("depth_weight"))
 
+    @property
+    def is_metric(self) -> bool:
+        """A run that does not say is in metres if it was trained on depth maps in their own unit."""
+        return self.config.get(METRIC_KEY, self.has_depth and not (self.config.get("scene") or {}).get("depth_unit"))
+
     def layout_cameras(self) -> list[RunCamera]:
         """Those that show how the scene is laid out: the training ones, or all if none was trained on."""
         return [named for named in self.cameras if not named.held_out] or self.cameras

@@ -58,7 +58,7 @@ class FeatureField:
         negatives: Tensor | None = None,
         settings: SelectSettings | None = None,
         cameras: Sequence[Camera] = (),
-        has_depth: bool = False,
+        **sensors: bool,  # those of find_things
     ) -> None:
         if model.features is None or len(model) == 0:
             raise UserError("this model has no features; add them with train.py scene.path=DIR init=RUN.")
@@ -66,12 +66,14 @@ class FeatureField:
         self._negatives, self.settings = negatives, settings or SelectSettings()
         self._has_vocabulary = teacher is not None and is_at_hand(teacher)
         self._embedded: dict[str, Tensor] = {}
-        self._cameras, self._has_depth = cameras, has_depth
+        self._cameras, self._sensors = cameras, sensors
 
     @staticmethod
     def of(run: Run) -> FeatureField:
         cameras = [named.camera for named in run.layout_cameras()]
-        return FeatureField(run.model, run.teacher, run.folder, cameras=cameras, has_depth=run.has_depth)
+        return FeatureField(
+            run.model, run.teacher, run.folder, cameras=cameras, has_depth=run.has_depth, is_metric=run.is_metric
+        )
 
     @cached_property
     def objects(self) -> ObjectSearch | None:
@@ -79,7 +81,7 @@ class FeatureField:
             return None
         if table.roles is None and self._cameras:
             nouns = self.vocabulary if self._has_vocabulary else None  # as at the end of training
-            table = find_things(self.model, table, self._cameras, nouns, self.settings, has_depth=self._has_depth)
+            table = find_things(self.model, table, self._cameras, nouns, self.settings, **self._sensors)
         weights = weights_of(self._cache_folder)
         search = ObjectSearch(self.model, table, lambda: self.vocabulary, weights, self.settings)
         return search if len(search.catalog) else None

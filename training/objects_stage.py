@@ -44,7 +44,8 @@ def with_objects(
         return model, {"objects": 0}
     nouns = vocabulary_of(targets.identity, None) if is_at_hand(targets.identity) else None
     has_depth = data.settings.loss.depth_weight != 0 and any(view.has_depth for view in data.capture.train_views)
-    table = find_things(geometry, table, [view.camera for view in data.capture.train_views], nouns, has_depth=has_depth)
+    cameras = [view.camera for view in data.capture.train_views]
+    table = find_things(geometry, table, cameras, nouns, has_depth=has_depth, is_metric=data.capture.is_metric)
     if corrections:
         table = _with_corrections(table, corrections, model, data)
     if nouns is not None:

@@ -54,7 +54,10 @@ def _stand(groups: Groups, kept: np.ndarray, structure: Structure, settings: Thi
     extents, (seat, _, furniture, _) = groups.extents[kept], groups.kinds[:, kept]
     (low, high), bottoms = extents.swapaxes(0, 1) * structure.metres, structure.above_floor(extents)[:, 0]
     is_carried = (_over(low, high, 0) & (abs(low[:, None, -1] - high[:, -1]) < settings.contact)).any(axis=1)
-    is_other = ~is_carried & (furniture > settings.least_standing) & (bottoms < settings.highest_standing)
+    usual, chances = groups.candidates.usual_sizes, groups.size_chances[kept] * groups.candidates.furniture_sizes
+    heights = chances @ np.nan_to_num(usual.metres[:, 2]) / chances.sum(axis=1).clip(1e-12)  # a floor lamp is all head
+    is_low = bottoms < np.maximum(settings.highest_standing, 0.8 * heights)
+    is_other = ~is_carried & (furniture > settings.least_standing) & is_low
     return np.where(seat > settings.least_standing, bottoms < settings.highest_seat, is_other)
 
 

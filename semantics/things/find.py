@@ -37,12 +37,17 @@ class Survey:
     """All that comes before any learned weight."""
 
     def __init__(
-        self, catalog: Catalog, cameras: Sequence[Camera], nouns: Vocabulary | None, settings: ThingSettings
+        self,
+        catalog: Catalog,
+        cameras: Sequence[Camera],
+        nouns: Vocabulary | None,
+        settings: ThingSettings,
+        is_metric: bool,
     ) -> None:
         self.catalog, self._settings = catalog, settings
         self.surfaces = surfaces = Surfaces.of(catalog, cameras, settings)
         candidates = Candidates.of(catalog, surfaces, nouns, settings)
-        self.structure = structure = find_structure(candidates, surfaces, settings)
+        self.structure = structure = find_structure(candidates, surfaces, settings, is_metric)
         self.is_ground = structure.is_of("floor", "ceiling") & (structure.heights < settings.structure.foot)
         self.candidates = candidates.trimmed(self.is_ground, settings)
         self.terms = wholeness_terms(self.candidates, structure)
@@ -107,6 +112,7 @@ def find_things(
     settings: SelectSettings | None = None,
     *,
     has_depth: bool = False,  # the model was trained on a sensor's
+    is_metric: bool = False,
 ) -> ObjectTable:
     """The table with roles. Without nouns, nothing is known to be furniture, and looks rule no plane out."""
     settings = settings or SelectSettings()
@@ -114,4 +120,4 @@ def find_things(
     catalog = Catalog(model, table, lambda _: None, settings)
     if len(catalog) == 0:
         return replace(table, roles=roles_of(table))
-    return Survey(catalog, cameras, nouns, settings.things).table(shipped_weights())
+    return Survey(catalog, cameras, nouns, settings.things, is_metric).table(shipped_weights())

@@ -109,7 +109,7 @@ class Groups:
 
         # What the names say
         (seat, _, furniture, part), usual = self.kinds, self.candidates.usual_sizes
-        errors = usual.errors(sizes_of(union)) * (self._structure.floor is not None)
+        errors = usual.errors(sizes_of(union)) * self._structure.has_scale
         roots, by_size = np.sqrt(self.chances), self.size_chances
         looks = self._described[:, 4 + roots.shape[1] :]
         looks = looks / np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-12)

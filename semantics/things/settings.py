@@ -1,7 +1,7 @@
 """The thresholds that shape the structure and the things, apart from the learned weights.
 
 Lengths are in units of a surface's usual distance from the cameras, which is about 1.5 m in a room. Those of furniture
-are in metres, taking the cameras to be 1.5 m above the floor. So no capture needs a metric unit.
+are in metres; in a capture without that unit, the cameras are taken to be 1.5 m above the floor.
 """
 
 from dataclasses import dataclass
@@ -100,7 +100,7 @@ class ThingSettings:
     highest_standing: float = 1.0  # unless it begins above this,
     highest_seat: float = 0.9  # or a seat above this,
     contact: float = 0.075  # or so near to the top of a wider thing
-    least_width: float = 0.45  # of furniture, of which often only a chair's back or a cupboard's front shows
+    least_width: float = 0.5  # of furniture, of which often only a chair's back or a cupboard's front shows
     of_usual_width: float = 0.9  # of its nouns, any thing has
     blur: float = 0.05  # so far a thing's place may be off, and its box allows for that
     table_reach: float = 0.7  # a seat faces the table that is so near

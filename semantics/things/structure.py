@@ -21,11 +21,8 @@ class Structure:
     names: list[str]  # those of the planes, and then one of each for what lies in no plane, such as a curved wall
     heights: np.ndarray  # [Q]: before its plane, in tolerances; 0 without one
     floor: Plane | None
-
-    @property
-    def metres(self) -> float:
-        """In the surfaces' unit, by the cameras' height above the floor."""
-        return STATURE_METRES / (1.0 if self.floor is None else max(abs(self.floor.offset), 0.5))
+    metres: float  # in the surfaces' unit: known, or by the cameras' height above the floor, or else a guess
+    has_scale: bool  # it is no guess
 
     def is_of(self, *names: str) -> np.ndarray:
         """bool [Q]"""
@@ -40,7 +37,7 @@ class Structure:
         return self.floor.heights(points) * self.metres
 
 
-def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings) -> Structure:
+def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings, is_metric: bool) -> Structure:
     """What lies in a plane is structure. What lies near one, or in none, can be by its name."""
     planes, limits = _planes(candidates, surfaces, settings), settings.structure
     names = np.array([*(plane.name for plane in planes), *STRUCTURE_NAMES])
@@ -59,7 +56,9 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
         labels[is_meant & can_be_alone] = len(planes) + STRUCTURE_NAMES.index(name)
         labels[is_meant & is_near] = gaps.argmin(axis=0)[is_meant & is_near]
     own = np.nan_to_num(heights[labels, np.arange(len(labels))], posinf=0)
-    return Structure(labels, names.tolist(), own, next((each for each in planes if each.name == "floor"), None))
+    floor = next((each for each in planes if each.name == "floor"), None)
+    metres = surfaces.unit if is_metric else STATURE_METRES / (1.0 if floor is None else max(abs(floor.offset), 0.5))
+    return Structure(labels, names.tolist(), own, floor, metres, is_metric or floor is not None)
 
 
 def _planes(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings) -> list[Plane]:

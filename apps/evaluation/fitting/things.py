@@ -46,7 +46,7 @@ class LabelledRun:
         cameras = [named.camera for named in run.layout_cameras()]
         offsets = surface_offsets(run.model, cameras) if run.has_depth else None
         catalog = Catalog(run.model, replace(table, roles=None, names={}, offsets=offsets), lambda _: None)
-        survey = Survey(catalog, cameras, field.vocabulary, field.settings.things)
+        survey = Survey(catalog, cameras, field.vocabulary, field.settings.things, run.is_metric)
         return LabelledRun(survey, read_boxes(labels / "rooms" / scene / BOXES_FILE), scene)
 
     @cached_property

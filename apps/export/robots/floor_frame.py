@@ -7,7 +7,7 @@ import torch
 
 from apps.export.maps.depth_maps import DepthMap
 from apps.export.settings import ExportSettings
-from runs.run import METRIC_KEY, Run
+from runs.run import Run
 from semantics.up_direction import up_of
 from utils.upright_rotation import upright_rotation
 from utils.user_error import UserError
@@ -21,10 +21,7 @@ _MOST_BELOW = 0.25  # of all surface: a layer with more beneath it is no floor
 
 
 def metres_per_unit(run: Run, settings: ExportSettings) -> float:
-    """A run that does not say is in metres if it was trained on depth maps in their own unit."""
-    loss, scene = (run.config.get(group) or {} for group in ("loss", "scene"))
-    is_metric = run.config.get(METRIC_KEY, bool(loss.get("depth_weight")) and not scene.get("depth_unit"))
-    if settings.scale is None and not is_metric:
+    if settings.scale is None and not run.is_metric:
         raise UserError(
             f"format={settings.format} is in metres, and run '{run.folder}' has no known unit. Give scale, in metres "
             "to its unit: a thing's true length over its size in scripts/objects.py, or 1 if its poses are in metres."
