@@ -10,7 +10,7 @@ from torch import Tensor
 from gaussian_model.columns import BASE_COLOR, GEOMETRY, moments_of
 from gaussian_model.table import GaussianTable
 from gaussian_model.table_pass import Gradients, check_generation
-from rasterizer.fused.adam import AdamColumn, Shapes, adam_step
+from rasterizer.fused.adam import BETA1, AdamColumn, Shapes, adam_step
 
 USUAL_SCALE = 6.6e-4  # of the scene's extent
 
@@ -23,11 +23,12 @@ class TableAdam:
         table: GaussianTable,
         *,
         sparse: bool,
+        beta1: float = BETA1,
         dropped: Tensor | None = None,  # int64 [1]: counts the gradient values that are not finite
         extent: float | None = None,  # the scene's; with it, the means' steps follow each Gaussian's shape
     ) -> None:
         self._usual_log_scale = None if extent is None else math.log(USUAL_SCALE * extent)
-        self.table, self.sparse, self.dropped = table, sparse, dropped
+        self.table, self.sparse, self.dropped, self._beta1 = table, sparse, dropped, beta1
         self.steps: Counter[str] = Counter()  # per column, since one may join late
 
     def step(self, gradients: Gradients, learning_rates: Mapping[str, float], views: int = 1) -> None:
@@ -46,13 +47,13 @@ class TableAdam:
                 columns.append(AdamColumn(*own, 3, learning_rates[BASE_COLOR]) if name == "sh" else AdamColumn(*own))
         if columns:
             visible_index = None if self.sparse else gradients.visible_index
-            rows, loss, dropped = gradients.touched_rows, gradients.loss, self.dropped
             adam_step(
                 columns,
-                touched_rows=rows,
+                touched_rows=None if frame else gradients.touched_rows,
                 visible_index=visible_index,
-                loss=loss,
-                dropped=dropped,
+                loss=gradients.loss,
+                dropped=self.dropped,
+                beta1=self._beta1,
                 views=views,
                 frame=frame,
             )

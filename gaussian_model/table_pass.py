@@ -22,11 +22,17 @@ class StalePassError(RuntimeError):
 @dataclass
 class Gradients:
     columns: dict[str, Tensor]  # one row per visible Gaussian, set only where it was touched
-    touched_rows: Tensor  # int32 [V]: the table's row, or -1 if it reached no pixel
+    touched: Tensor  # int32, which begins with `touched_rows`
+    visible: int
     visible_index: Tensor  # int32 [N]: the inverse, -1 where not visible
     generation: int
     loss: Tensor | None = None  # they count only if its first value is finite
     frame: Frame | None = None  # if its splats still hold the geometry's, for sparse Adam to finish
+
+    @property
+    def touched_rows(self) -> Tensor:
+        """int32 [V]: the table's row, or -1 if it reached no pixel. Made on demand: slicing gives up the GIL."""
+        return self.touched[: self.visible]
 
 
 class TablePass:
@@ -53,7 +59,8 @@ class TablePass:
         gaussians = Gaussians(means, quats, log_scales, opacity_logits, sh, features, background)
         self.frame = frame = self._new_frame(gaussians, options, with_features, buffers)
         self.images = frame.blend(with_depth=with_depth or keep_all, keep_weights=keep_all)
-        self.gradients = Gradients({}, frame.touched_rows, frame.buffers["visible_index"], table.generation)
+        touched, visible_index = frame.buffers["touched_rows"], frame.buffers["visible_index"]
+        self.gradients = Gradients({}, touched, frame.visible, visible_index, table.generation)
         self._row_gradients: list[tuple[str, Tensor, Tensor]] = []
         self._is_finished = False
 

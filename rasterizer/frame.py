@@ -25,6 +25,7 @@ TILE_SIDE = CONSTANTS["kTileSide"]
 TILE_PIXELS = TILE_SIDE**2
 SPLAT_WORDS = 16  # of four bytes
 SPLAT_GRADIENT_WORDS = 12
+NARROW_GRADIENT_WORDS = 8  # of a slot, on tensor cores
 WARP_CHANNELS = 32  # tensor cores take channels in steps of this
 POSE_LANES = 32  # sums that fill whole warps: PyTorch's idle threads would read uninitialised scratch
 FEW_PARTS = 500_000  # whose sums are not worth splitting into runs
@@ -56,6 +57,7 @@ class FrameOptions:
     tensor_cores: bool = True  # where there are any
     activate: bool = False  # scales are logarithms and opacities are logits
     dense: bool = True  # gradients have N rows; otherwise one per visible Gaussian, set only where it was touched
+    rough: bool = False  # quicker: splats lose their faint rims, and what is nearly hidden has no features or gradient
     opacity_penalty: float = 0.0  # loss per unit, on the touched Gaussians
     scale_penalty: float = 0.0
     usual_depth: float = 0.0  # for the statistics: errors count for less in Gaussians nearer than this
@@ -113,18 +115,20 @@ class Frame:
         """Once: RGB [3, H, W], and depth and alpha [H, W]. With the weights kept, any values can be blended after."""
         if self._is_blended:
             raise RuntimeError("this frame is already blended; keep the images, or make another frame")
-        buffers, empty, capacity, self._is_blended = self.buffers, self.backend.empty, self._capacity, True
-        rgb = empty((3, *self.size))
-        depth, alpha = (empty(self.size), empty(self.size)) if with_depth else (None, None)
+        buffers, capacity, self._is_blended = self.buffers, self._capacity, True
+        rgb = self._image("rgb", (3, *self.size), keep_weights)
+        depth = self._image("depth", self.size, keep_weights) if with_depth else None
+        alpha = self._image("alpha", self.size, keep_weights) if with_depth else None
         buffers.point_all(("rgb", "depth", "alpha"), (rgb, depth, alpha))
+        if self._native.rough and buffers.must_allocate("behind", self.size):
+            buffers.allocate("behind", hidden=5 * self.size[0] * self.size[1])
         if self._native.channels or keep_weights:
             self._pair_room = room = capacity if capacity < COUNT_PAIRS_FROM_SLOTS else roomy(self._count_pairs())
             weights = room * TILE_PIXELS * self.product_dtype.itemsize // 4
             buffers.allocate("products", weights=weights, hit_slots=room)
         self._run("blend")
         if not buffers.reused or buffers.holds("products"):  # features need the room more than the allocation costs
-            buffers.release("lists")
-            buffers.sizes.pop("lists")
+            buffers.release("lists", "sums")
         return (rgb,) if depth is None or alpha is None else (rgb, depth, alpha)
 
     def blend_features(
@@ -168,9 +172,9 @@ class Frame:
             )
         buffers.point("d_features", d_features)
         native.d_features_is_bfloat16, native.adds_to_rows = d_features.dtype == torch.bfloat16, add_to is not None
-        buffers.allocate("sums", feature_partials=self._plan_runs())
+        buffers.allocate("feature sums", feature_partials=self._plan_runs())
         self._run("blend_features_backward")
-        buffers.release("sums")
+        buffers.release("feature sums")
         return d_features
 
     def weights_backward(self, d_map: Tensor, values: Tensor | None = None) -> None:
@@ -207,7 +211,7 @@ class Frame:
             buffers.point("camera_sums", self.camera_sums)
             self._run("sum_camera")
         self._project_backward(d_pose)
-        buffers.release("sums", "weight gradients")
+        self.release_gradients()
         return [*gradients, d_colors]
 
     def splats_backward(self, *d_images: Tensor | None, statistics: Tensor | None = None) -> None:
@@ -215,22 +219,26 @@ class Frame:
         shapes = (3, *self.size), self.size, self.size
         laid_out = [self._laid_out(gradient, shape) for gradient, shape in zip_longest(d_images, shapes)]
         self.buffers.point_all(_INCOMING_FIELDS, (*laid_out, statistics))
-        self.buffers.allocate(
-            "sums", partials=SPLAT_GRADIENT_WORDS * self._capacity, d_splats=SPLAT_GRADIENT_WORDS * self._visible_room
-        )
+        native, buffers, stays = self._native, self.buffers, self.buffers.holds("lists")
+        slots, rows = (buffers.sizes["lists"], native.gaussians) if stays else (self._capacity, self._visible_room)
+        words = slots * (NARROW_GRADIENT_WORDS if native.tensor_cores else SPLAT_GRADIENT_WORDS)
+        if buffers.must_allocate("sums", (words, rows)):
+            buffers.allocate("sums", partials=words, d_splats=SPLAT_GRADIENT_WORDS * rows)
         self._blend_backward()
 
     def new_color_gradient(self) -> Tensor:
         """Clearing a dense one is long work for the GPU, which can do it while the host prepares the rest."""
         native, rows = self._native, self._gradient_rows()
-        native.d_colors_is_bfloat16 = narrow = native.tensor_cores and not native.dense and native.sh_stored == 16
-        shape = (rows, native.sh_stored, 3) if native.sh_stored else (rows, 3)
-        d_colors = self.backend.empty(shape, torch.bfloat16 if narrow else torch.float32)
+        d_colors = self.backend.empty((rows, native.sh_stored, 3) if native.sh_stored else (rows, 3))
         return d_colors.zero_() if native.dense else d_colors
 
     def release_features(self) -> None:
         """Free the largest buffer early, once the feature stages are done."""
         self.buffers.release("products", "parts")
+
+    def release_gradients(self) -> None:
+        """After the last stage. The splats' stay for the next frame if the lists do."""
+        self.buffers.release("weight gradients", *(() if self.buffers.holds("lists") else ("sums",)))
 
     def adopt(self, buffers: Iterable[tuple[str, Tensor]]) -> None:
         """Take back the buffers that autograd kept, wherever they now are."""
@@ -251,7 +259,7 @@ class Frame:
             *(gaussians.means.shape[0], 0 if gaussians.features is None else gaussians.features.shape[1]),
             *(sh_stored, sh_stored if options.sh_degree is None else (options.sh_degree + 1) ** 2),
             *(options.antialiased, options.activate, options.tensor_cores and self.backend.has_tensor_cores),
-            *(options.dense, options.opacity_penalty, options.scale_penalty, options.usual_depth),
+            *(options.dense, options.rough, options.opacity_penalty, options.scale_penalty, options.usual_depth),
         )
         buffers = self.buffers
         self._inputs = gaussians if buffers.reused else None  # the buffers would keep them beyond this frame
@@ -273,7 +281,7 @@ class Frame:
         self.buffers.bind("radii", self.backend.empty(count, torch.int32))
         self.buffers.allocate(
             "view",
-            counters=6,
+            counters=8,
             splats=count * SPLAT_WORDS,
             visible_index=count,
             visible_rows=count,
@@ -294,9 +302,17 @@ class Frame:
         if not capacity <= room <= 4 * capacity:
             room = capacity
         if buffers.must_allocate("lists", room):
-            buffers.allocate("lists", keys=2 * room, spare_keys=2 * room, places=2 * room)
+            buffers.allocate("lists", bins=4 * room, spills=4 * room, keys=2 * room)
             buffers.allocate("hits", hit_rows=room, slot_is_hit=-(-room // 4))
         self._run("bin")
+
+    def _image(self, name: str, shape: tuple[int, ...], is_fresh: bool) -> Tensor:
+        buffers = self.buffers
+        if is_fresh or not buffers.reused:
+            return self.backend.empty(shape)
+        if buffers.must_allocate(name, shape):
+            buffers[name] = self.backend.empty(shape)
+        return buffers[name]
 
     def _count_pairs(self) -> int:
         return int((self.buffers["tile_starts"] + self.buffers["tile_counts"]).max())

@@ -19,13 +19,13 @@ from rasterizer.frame import TILE_PIXELS, Frame, FrameOptions, Gaussians
 # A kernel belongs to the first stage that has a part of its name. The rest are the feature loss's.
 KERNELS = {
     "project backward and Adam": ("project_backward_kernel", "adam_kernel"),
-    "project": ("project_kernel", "shade_kernel", "Memset"),
+    "project": ("project_kernel", "shade_kernel", "clear_kernel"),
     "bin and sort": ("count_kernel", "plan_kernel", "scatter_kernel", "sort_kernel"),
     "blend": ("blend_kernel",),
     "photo loss": ("similarity_kernel", "photo_gradient_kernel"),
     "blend backward": ("blend_backward_kernel", "sum_partials_kernel"),
     "features": ("cull_features_kernel", "_forward_kernel"),
-    "features backward": ("_backward_kernel", "sum_slots_kernel", "_parts_kernel"),
+    "features backward": ("_backward_kernel", "sum_slots_kernel", "_parts_kernel", "Memset"),
     "feature loss": ("",),
 }
 BLEND_FLOPS, BLEND_BACKWARD_FLOPS, PHOTO_LOSS_FLOPS = 20, 50, 1000  # per pixel of a hit; per pixel

@@ -12,6 +12,7 @@
 
 struct Splat;
 struct SplatGradient;
+struct Spill;
 
 struct Launch {
   void* stream;
@@ -44,6 +45,7 @@ struct Frame {
   // Dense gradients have N rows: blend_backward clears those that it is given, and the rest come cleared. Otherwise
   // they have V rows, set only where touched.
   int dense;
+  int rough;  // see kRoughReach and kHiddenLight
   float opacity_penalty, scale_penalty;  // loss per unit, on touched Gaussians
   float usual_depth;                     // errors count for less in Gaussians much nearer than this
 
@@ -53,7 +55,7 @@ struct Frame {
   // project
   int visible, large;  // results; a large Gaussian has more than kSmallSlots slots
   int64_t slots;       // result; -1 if there are too many
-  Span<uint64_t> counters;  // [3]
+  Span<uint64_t> counters;  // [4]
   Span<Splat> splats;       // [N], set where visible
   Span<int> radii;          // [N]
   Span<int> visible_index;  // [N], -1 where not visible
@@ -63,8 +65,10 @@ struct Frame {
   Span<int> tile_counts;    // [tiles]
 
   // bin
-  Span<uint64_t> keys, spare_keys;  // [slots], depth above row; by tile, front to back
-  Span<int> places;                 // [slots, 2], tile and place in it
+  Span<uint64_t> bins;              // scratch of any length: each tile's first keys, in an equal part of it
+  Span<Spill> spills;               // scratch, [slots]: the other keys, as they come
+  Span<uint64_t> keys;              // scratch, [slots]: the same from each tile's start on
+  Span<int> hit_rows;               // [pairs]: by tile, front to back. The blend moves each tile's hits to its start
   Span<uint8_t> slot_is_hit;        // [slots]
   Span<int> tile_starts;            // [tiles]
   Span<int> tile_order;             // [tiles + 1], longest first; then how many reach kLongList
@@ -73,7 +77,8 @@ struct Frame {
   Span<float> rgb, depth, alpha, transmittance;  // [3, H, W] and [H, W]
   Span<int> pixel_hits;                          // [H, W], how far into its tile's hits a pixel reaches
   Span<int> tile_hits;                           // [tiles]
-  Span<int> hit_rows, hit_slots;                 // [pairs], from each tile's start; slots only with weights
+  Span<float> hidden;                            // [5, H, W] if rough: colour, depth and light from behind the hits
+  Span<int> hit_slots;                           // [pairs], from each tile's start; only with weights
   Span<char> weights;                            // [pairs, 64] per hit, bfloat16 on tensor cores; only with features
 
   // list_parts, for the features' backward on tensor cores
@@ -97,9 +102,8 @@ struct Frame {
 
   // blend_backward and project_backward
   Span<float> d_rgb, d_depth, d_alpha;          // any may be absent
-  Span<SplatGradient> partials, d_splats;       // [slots] and [V]
+  Span<SplatGradient> partials, d_splats;       // [slots], on tensor cores of 32 bytes; and [V]
   Span<float> d_means, d_quats, d_scales, d_opacities, d_colors;
-  int d_colors_is_bfloat16;  // for 16 coefficients only
   Span<float> d_centers;   // [rows, 2] in pixels, optional
   Span<float> statistics;  // [N, 4], optional: see add_statistics
 
@@ -143,7 +147,7 @@ struct PhotoLoss {
   float ssim_weight;
   Span<float> image;           // [3, H, W]
   Span<uint8_t> photo, valid;  // [H, W, 3] and, optionally, [H, W]
-  Span<float> slopes;          // [3, 3, H, W], SSIM's gradients in each window's mean, mean square and mean product
+  Span<float> slopes;          // scratch, [9 H W]: SSIM's gradients in each window's mean, mean square and mean product
   Span<float> block_sums;      // [blocks of 32 x 32 x 1, 3]
   Span<float> d_image;         // [3, H, W]
   Span<float> totals;          // [4]: loss, L1, SSIM and mean squared error

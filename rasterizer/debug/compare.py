@@ -18,6 +18,8 @@ from ..rendering import Rendering
 
 FLOAT32_LIMIT = 3e-4
 TENSOR_CORE_LIMIT = 1e-2
+CANCELLING_LIMIT = 3e-2  # there, for sums over pixels whose signs differ: of a few splats, little may be left
+_CANCELLING = ("d_means", "d_quats", "d_scales", "d_opacities")
 _MARGIN = 1e-3  # about a threshold, as a fraction of it
 _CLAMP_MARGIN = 2e-5
 _DEPTH_MARGIN = 3e-7  # as a fraction of the coordinates that a depth is summed from
@@ -63,6 +65,7 @@ def compare_with_reference(
     errors = torch.stack([(ours[name] - exact[name]).norm() / sizes[name].clamp_min(1e-30) for name in exact])
     rounded = exact.keys() - {"rgb", "depth", "alpha"} if precision == "auto" and means.is_cuda else set()
     limits = {name: TENSOR_CORE_LIMIT if name in rounded else FLOAT32_LIMIT for name in exact}
+    limits |= dict.fromkeys(rounded & {*_CANCELLING}, CANCELLING_LIMIT)
     return Comparison(dict(zip(exact, errors.tolist(), strict=True)), limits, float(clear.float().mean()))
 
 

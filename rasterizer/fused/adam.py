@@ -12,7 +12,7 @@ from ..native.backend import backend_for, span
 from ..native.buffers import roomy
 from ..native.structs import STRUCTS, packer
 
-BETAS = (0.9, 0.999)
+BETA1, BETA2 = 0.9, 0.999
 MOST_COLUMNS = len(STRUCTS["Adam"]().columns)  # in one launch
 _FLOAT = torch.float32
 _COLUMN = packer(STRUCTS["AdamColumn"])  # the columns open the Adam struct
@@ -46,19 +46,21 @@ def adam_step(
     visible_index: Tensor | None = None,  # int32 [N], its inverse: also update the rows that have no gradient
     loss: Tensor | None = None,  # nothing changes unless its first value is finite
     dropped: Tensor | None = None,  # int64 [1]: counts the gradients that are not finite, which are taken as 0
+    beta1: float = BETA1,
     epsilon: float = 1e-15,
     views: int = 1,  # the moments age as in so many steps
-    frame: Frame
-    | None = None,  # after `splats_backward`; its tensors are the first five columns, and its rows are given
+    frame: Frame | None = None,  # after `splats_backward`: it gives the touched rows, and the first five gradients
 ) -> None:
     if len(columns) > MOST_COLUMNS:
         for part, own in ((columns[:MOST_COLUMNS], frame), (columns[MOST_COLUMNS:], None)):
-            rows = {"touched_rows": touched_rows, "visible_index": visible_index}
-            adam_step(part, **rows, loss=loss, dropped=dropped, epsilon=epsilon, views=views, frame=own)
+            rows = {"touched_rows": frame.touched_rows if frame else touched_rows, "visible_index": visible_index}
+            adam_step(part, **rows, loss=loss, dropped=dropped, beta1=beta1, epsilon=epsilon, views=views, frame=own)
         return
     adam = STRUCTS["Adam"]()
     count = columns[0].values.shape[0]
     given = count if touched_rows is None else touched_rows.shape[0]
+    if frame:
+        touched_rows, given = frame.buffers["touched_rows"], frame.visible
     if given == 0 and visible_index is None:
         return
     allowed_rows = given, roomy(given)  # a frame rounds its gradients' rows up
@@ -83,7 +85,7 @@ def adam_step(
                 raise ValueError(f"column {index} follows shapes, so it needs float32 means and {count} rows of each")
             adam.quats, adam.log_scales = span(shapes.quats), span(shapes.log_scales)
             adam.means_column, adam.usual_log_scale = index, shapes.usual_log_scale
-        first, second = 1 - BETAS[0] ** step, 1 - BETAS[1] ** step
+        first, second = 1 - beta1**step, 1 - BETA2**step
         _COLUMN.pack_into(
             adam,
             index * _COLUMN.size,
@@ -94,8 +96,8 @@ def adam_step(
     adam.column_count, adam.rows = len(columns), given if visible_index is None else count
     adam.touched_rows, adam.visible_index, adam.loss = span(touched_rows), span(visible_index), span(loss)
     adam.dropped = span(dropped)
-    adam.beta1, adam.beta2, adam.epsilon, adam.seed = BETAS[0] ** views, BETAS[1] ** views, epsilon, columns[0].step
+    adam.beta1, adam.beta2, adam.epsilon, adam.seed = beta1**views, BETA2**views, epsilon, columns[0].step
     adam.frame = frame and ctypes.addressof(frame.buffers.struct)
     backend_for(columns[0].values.device).run("adam", adam)
     if frame:
-        frame.buffers.release("sums", "weight gradients")
+        frame.release_gradients()

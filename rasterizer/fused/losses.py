@@ -4,31 +4,59 @@ import torch
 from torch import Tensor
 
 from ..native.backend import backend_for, span
+from ..native.buffers import Buffers
 from ..native.structs import CONSTANTS, STRUCTS
 from .resample import native_resampling
 from .view_sums import EXPOSURE_SUMS, Exposure
 
+TOTALS_AT_ONCE = 128
+
+
+class PhotoLoss:
+    """(1 - w) L1 + w (1 - SSIM). It keeps its memory, so a gradient is good until the next call."""
+
+    def __init__(self, ssim_weight: float, totals_at_once: int = TOTALS_AT_ONCE) -> None:
+        self._native, self._totals_at_once = STRUCTS["PhotoLoss"](0, 0, ssim_weight), totals_at_once
+        self._buffers: Buffers | None = None
+        self._spare_totals: list[Tensor] = []
+
+    def __call__(
+        self,
+        image: Tensor,  # float32 [3, H, W]
+        photo: Tensor,  # uint8 [H, W, 3]
+        valid: Tensor | None,  # bool [H, W]
+        exposure: Exposure | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The four values [loss, L1, SSIM, mean squared error], and the image's gradient."""
+        (_, height, width), native, sums = image.shape, self._native, exposure and exposure.sums
+        _check("image", image, (3, height, width), torch.float32, image)
+        _check("photo", photo, (height, width, 3), torch.uint8, image)
+        _check("valid", valid, (height, width), torch.bool, image)
+        _check("exposure.sums", sums, (EXPOSURE_SUMS,), torch.int64, image)
+        backend, buffers = backend_for(image.device), self._buffers
+        if buffers is None or buffers.backend is not backend:
+            self._buffers, self._spare_totals = (buffers := Buffers(native, backend, reused=True)), []
+        if buffers.must_allocate("scratch", (height, width)):
+            native.width, native.height, side = width, height, CONSTANTS["kSsimBlockSide"]
+            buffers.allocate(
+                "scratch", slopes=9 * height * width, block_sums=9 * -(-height // side) * -(-width // side)
+            )
+            buffers.bind("d_image", backend.empty((3, height, width)))
+        if not self._spare_totals:
+            self._spare_totals = list(backend.empty((self._totals_at_once, 4)).unbind())
+        totals = self._spare_totals.pop()
+        buffers.point_all(("image", "photo", "valid", "totals", "exposure_sums"), (image, photo, valid, totals, sums))
+        if exposure is not None:
+            native.gains, native.encoded_gains = exposure.gains, exposure.encoded_gains
+        backend.run("photo_loss", native)
+        return totals, buffers["d_image"]
+
 
 def photo_loss(
-    image: Tensor,  # float32 [3, H, W]
-    photo: Tensor,  # uint8 [H, W, 3]
-    valid: Tensor | None,  # bool [H, W]
-    ssim_weight: float,
-    exposure: Exposure | None = None,
+    image: Tensor, photo: Tensor, valid: Tensor | None, ssim_weight: float, exposure: Exposure | None = None
 ) -> tuple[Tensor, Tensor]:
-    """For (1 - w) L1 + w (1 - SSIM): the four values [loss, L1, SSIM, mean squared error], and the image's gradient."""
-    _, height, width = image.shape
-    _check("image", image, (3, height, width), torch.float32, image)
-    _check("photo", photo, (height, width, 3), torch.uint8, image)
-    _check("valid", valid, (height, width), torch.bool, image)
-    _check("exposure.sums", exposure and exposure.sums, (EXPOSURE_SUMS,), torch.int64, image)
-    backend, side = backend_for(image.device), CONSTANTS["kSsimBlockSide"]
-    d_ssim, block_sums = backend.empty(9 * height * width), backend.empty(9 * -(-height // side) * -(-width // side))
-    d_image, totals = backend.empty((3, height, width)), backend.empty(4)
-    spans = map(span, (image, photo, valid, d_ssim, block_sums, d_image, totals))
-    exposed = () if exposure is None else (span(exposure.sums), exposure.gains, exposure.encoded_gains)
-    backend.run("photo_loss", STRUCTS["PhotoLoss"](width, height, ssim_weight, *spans, *exposed))
-    return totals, d_image
+    """One call of a `PhotoLoss`."""
+    return PhotoLoss(ssim_weight, totals_at_once=1)(image, photo, valid, exposure)
 
 
 def depth_loss(

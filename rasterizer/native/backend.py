@@ -18,6 +18,7 @@ from .toolchain import cpu_toolchain, cuda_toolchain
 FIRST_TENSOR_CORE_ARCHITECTURE = 80  # the first with bfloat16 products
 _HUGE_PAGE_BYTES = 2**21
 _CURRENT_GPU = torch.device("cuda")
+_WAITING_STAGE = "project"  # for the count of pairs
 _NO_SPAN = (None, 0)
 
 
@@ -39,7 +40,9 @@ class Backend:
         major, minor = torch.cuda.get_device_capability(device) if self.is_cuda else (0, 0)
         self.has_tensor_cores = 10 * major + minor >= FIRST_TENSOR_CORE_ARCHITECTURE
         toolchain = cuda_toolchain(10 * major + minor, checked) if self.is_cuda else cpu_toolchain(checked)
-        self._library = ctypes.CDLL(str(build_library(toolchain, sources)))
+        self._library = ctypes.CDLL(path := str(build_library(toolchain, sources)))
+        # A stage that only queues work on a GPU keeps the GIL: getting it back could take longer than the stage.
+        self._queueing = ctypes.PyDLL(path) if self.is_cuda and sources == SOURCE_FOLDER else self._library
         self._stages: dict[str, Any] = {}
 
     def new_launch(self) -> Any:
@@ -86,7 +89,7 @@ class Backend:
     def run(self, stage: str, arguments: Any, launch: Any = None) -> None:
         function = self._stages.get(stage)
         if function is None:
-            function = self._stages[stage] = self._library[stage]
+            function = self._stages[stage] = (self._library if stage == _WAITING_STAGE else self._queueing)[stage]
             function.restype = ctypes.c_char_p
         launch = launch or self.new_launch()
         if problem := function(ctypes.byref(arguments), ctypes.byref(launch)):

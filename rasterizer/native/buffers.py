@@ -85,15 +85,16 @@ class Buffers(dict[str, Tensor]):
         return group in self._fields
 
     def must_allocate(self, group: str, size: Any) -> bool:
-        """False if the group was last allocated for this size."""
+        """False if the group is reused, and was last allocated for this size."""
         is_new, self.sizes[group] = self.sizes.get(group) != size, size
-        return is_new
+        return is_new or not self.reused
 
     def release(self, *groups: str) -> None:
         struct = self._struct_words
         for group in groups:
             if group in self or group in self._fields:
                 self.pop(group, None)
+                self.sizes.pop(group, None)
                 for name in self._fields.pop(group, ()):
                     self.pop(name, None)
                     place = self._places[name]

@@ -104,11 +104,12 @@ class _Sums:
         visible_index[union] = torch.arange(len(union), dtype=torch.int32, device=table.device)
         self._places = [visible_index.index_select(0, each) for each in rows]
         touches = torch.zeros_like(union).index_add_(0, torch.cat(self._places), torch.cat(touched).long())
-        self.gradients = Gradients({}, union.masked_fill(touches == 0, -1).int(), visible_index, table.generation)
+        touched_rows = union.masked_fill(touches == 0, -1).int()
+        self.gradients = Gradients({}, touched_rows, len(union), visible_index, table.generation)
 
     def add(self, name: str, view: int, gradient: Tensor) -> None:
         columns, row_shape = self.gradients.columns, gradient.shape[1:]
         if name not in columns:
-            columns[name] = gradient.new_zeros((len(self.gradients.touched_rows), *row_shape), dtype=torch.float32)
+            columns[name] = gradient.new_zeros((self.gradients.visible, *row_shape), dtype=torch.float32)
         untouched = ~self._touched[view].view(len(gradient), *(1 for _ in row_shape))
         columns[name].index_add_(0, self._places[view], gradient.float().masked_fill_(untouched, 0), alpha=self._weight)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gaussian_model.step_rendering import StepRendering
-from rasterizer.fused.losses import photo_loss
+from rasterizer.fused.losses import PhotoLoss
 from scene.capture import View
 from training.refinement.blur import BlurWeights
 from training.refinement.exposure import ExposureFit
@@ -19,7 +19,7 @@ class PhotoTerm(Term):
         self, context: TermContext, settings: LossSettings, exposure: ExposureFit | None, blur: BlurWeights | None
     ) -> None:
         super().__init__()
-        self.context, self._ssim_weight = context, settings.ssim_weight
+        self.context, self._loss = context, PhotoLoss(settings.ssim_weight)
         self._exposure = exposure
         self._weights = blur.weights if blur else {}
 
@@ -29,7 +29,7 @@ class PhotoTerm(Term):
         if self._exposure:
             self._exposure.look(rgb, photo, view)
             exposure = self._exposure.exposure_of(view)
-        totals, d_rgb = photo_loss(rgb, photo.rgb, photo.valid, self._ssim_weight, exposure)
+        totals, d_rgb = self._loss(rgb, photo.rgb, photo.valid, exposure)
         weight = self._weights.get(view, 1)
         rendering.add_rgb_gradient(d_rgb if weight == 1 else d_rgb.mul_(weight))
         return totals

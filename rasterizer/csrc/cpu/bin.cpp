@@ -25,6 +25,7 @@ const char* bin(Frame* frame, Launch* launch) {
   return run(launch, [&] {
     const Frame& f = *frame;
     const std::vector<uint64_t> keys = keys_front_to_back(f);
+    const Span<int> tiles = f.spills.as<int>();  // of each slot, or -1
     const int parts = launch->threads;
     std::vector<int> cursors(int64_t(parts) * f.tiles);
     const auto splat_at = [&](size_t i) -> const Splat& {
@@ -34,7 +35,7 @@ const char* bin(Frame* frame, Launch* launch) {
       parallel_for(launch, parts, 1, [&](int64_t part) {
         for (int64_t i = part * f.visible / parts; i < (part + 1) * f.visible / parts; ++i) {
           __builtin_prefetch(&splat_at(i + 2 * kLookAhead));
-          __builtin_prefetch(f.places.data + splat_at(i + kLookAhead).first_slot);
+          __builtin_prefetch(tiles.data + splat_at(i + kLookAhead).first_slot);
           visit(keys[i], splat_at(i), &cursors[part * f.tiles]);
         }
       });
@@ -45,8 +46,8 @@ const char* bin(Frame* frame, Launch* launch) {
       const bool narrow = s.tiles_wide == 1 || s.tiles_high == 1;  // such a box has no empty corner
       for (int y = s.tile_y; y < s.tile_y + s.tiles_high; ++y) {
         for (int x = s.tile_x; x < s.tile_x + s.tiles_wide; ++x, ++slot) {
-          const bool reached = narrow || reaches_tile(s, x, y);
-          f.places[slot] = reached ? y * f.tiles_x + x : -1;
+          const bool reached = narrow || reaches_tile(f, s, x, y);
+          tiles[slot] = reached ? y * f.tiles_x + x : -1;
           counts[y * f.tiles_x + x] += reached;
         }
       }
@@ -58,7 +59,7 @@ const char* bin(Frame* frame, Launch* launch) {
     }
     for_each_splat([&](uint64_t key, const Splat s, int* next) {
       for (int slot = s.first_slot; slot < s.first_slot + s.slot_count(); ++slot) {
-        if (f.places[slot] >= 0) f.keys[next[f.places[slot]]++] = key;
+        if (tiles[slot] >= 0) f.hit_rows[next[tiles[slot]]++] = key_row(key);
       }
     });
     std::fill_n(f.slot_is_hit.at(0, f.slots), f.slots, 0);

@@ -35,13 +35,17 @@ void blend_tile(const Frame& f, int tile) {
   alignas(64) Plane red = {}, green = {}, blue = {}, depth = {}, open = {}, transmittance, w;
   alignas(64) int reach[kTilePixels] = {};
   std::fill_n(transmittance, kTilePixels, 1.0f);
-  for_each_pixel(f, tile, [&](int p, int64_t, int64_t) { open[p] = 1.0f; });
+  int inside = 0;
+  for_each_pixel(f, tile, [&](int p, int64_t, int64_t) { open[p] = 1.0f, ++inside; });
+  const auto pixel_at = [&](int p) { return Pixel{{red[p], green[p], blue[p]}, depth[p], transmittance[p], reach[p]}; };
+  Pixel front[kTilePixels];
+  bool is_hidden = false;
   const int tile_x = tile % f.tiles_x, tile_y = tile / f.tiles_x;
   const int64_t start = f.tile_starts[tile], end = start + f.tile_counts[tile];
   int hits = 0;
   for (int64_t index = start; index < end; ++index) {
-    if (index + kLookAhead < end) __builtin_prefetch(&f.splats[key_row(f.keys[index + kLookAhead])]);
-    const int row = key_row(f.keys[index]);
+    if (index + kLookAhead < end) __builtin_prefetch(&f.splats[f.hit_rows[index + kLookAhead]]);
+    const int row = f.hit_rows[index];
     const TileSplat s = in_tile(f.splats[row], tile_x, tile_y);
     tile_alphas(s, w);
     int flags = 0;  // 1: a pixel got weight; 2: a pixel is still open
@@ -57,15 +61,23 @@ void blend_tile(const Frame& f, int tile) {
       reach[p] = weight > 0 ? hits + 1 : reach[p];
       flags |= (weight > 0 ? 1 : 0) | (open[p] > 0 ? 2 : 0);
     }
-    if (flags & 1) {
+    if (flags & 1 && !is_hidden) {
       if (f.weights.data) memcpy(f.weights.as<float>().at((start + hits) * kTilePixels, kTilePixels), w, sizeof(w));
       record_hit(f, start + hits++, row, s);
     }
     if (!(flags & 2)) break;
+    if (!f.rough || (index + 1 - start) % kGroup) continue;
+    float light = 0.0f;
+#pragma omp simd reduction(+ : light)
+    for (int p = 0; p < kTilePixels; ++p) light += open[p] * transmittance[p];
+    if (light <= kLastLight * inside) break;
+    if (is_hidden || light > kHiddenLight * inside) continue;
+    is_hidden = true;
+    for (int p = 0; p < kTilePixels; ++p) front[p] = pixel_at(p);
   }
   f.tile_hits[tile] = hits;
   for_each_pixel(f, tile, [&](int p, int64_t x, int64_t y) {
-    store_pixel(f, y * f.width + x, {red[p], green[p], blue[p]}, depth[p], transmittance[p], reach[p]);
+    store_pixel(f, y * f.width + x, pixel_at(p), is_hidden ? front[p] : pixel_at(p));
   });
 }
 

@@ -9,7 +9,7 @@ const char* project(Frame* frame, Launch* launch) {
     Frame& f = *frame;
     parallel_for(launch, f.gaussians, 1024, [&](int row) {
       f.radii[row] = project_gaussian(f, row, f.splats[row]);
-      if (f.radii[row]) shade(f, row);
+      if (f.radii[row] && !f.given_splats.data) shade(f, row, coefficients_of(f, row));
     });
     f.visible = f.large = 0, f.slots = 0;
     for (int row = 0; row < f.gaussians; ++row) {

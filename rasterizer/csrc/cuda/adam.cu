@@ -2,7 +2,7 @@
 // all five columns of a frame do, fused with the projection's backward.
 #include "../shared/adam.h"
 #include "../shared/gaussian_backward.h"
-#include "launch.cuh"
+#include "coefficient_rows.cuh"
 #include "pieces.cuh"
 
 namespace {
@@ -11,7 +11,6 @@ constexpr int kThreads = 256;
 constexpr int kBlockPieces = 2 * kThreads;
 constexpr int kMaxColumns = sizeof(Adam::columns) / sizeof(AdamColumn);
 constexpr int kGeometryThreads = 128;
-constexpr int kCoefficients = 3 * kMaxHarmonics;
 enum GeometryColumn { kMeans, kQuats, kScales, kOpacities, kColors, kGeometryColumns };
 
 struct Plan {
@@ -64,6 +63,7 @@ INLINE void update_rows(const Adam& a, const AdamColumn& column, int first_visit
 // A block owns some rows of one column; a thread owns four values at a time where the width allows it.
 __global__ void __launch_bounds__(kThreads)
     adam_kernel(const __grid_constant__ Adam a, const __grid_constant__ Plan plan) {
+  await_earlier_kernels();
   int c = 0;
   while (blockIdx.x >= plan.block_ends[c]) ++c;
   const int first_visit = (blockIdx.x - (c ? plan.block_ends[c - 1] : 0)) * plan.block_rows[c];
@@ -74,6 +74,7 @@ __global__ void __launch_bounds__(kThreads)
 
 // A thread owns a row.
 __global__ void __launch_bounds__(kThreads) means_adam_kernel(const __grid_constant__ Adam a) {
+  await_earlier_kernels();
   const int index = blockIdx.x * kThreads + threadIdx.x;
   const AdamVisit visit = index < a.rows ? adam_visit(a, index) : AdamVisit{-1, -1};
   if (visit.value_row >= 0) count_dropped(a, step_along_axes(a, a.columns[a.means_column], visit));
@@ -85,30 +86,32 @@ INLINE void update_vec3(const Adam& a, const AdamColumn& column, int row, Vec3 g
 }
 
 // The moments are wanted only after the gradient, which takes long enough for them to reach the cache.
-INLINE void prefetch_moments(const Adam& a, int64_t row) {
+INLINE void prefetch_moments(const Adam& a, int64_t row, int coefficients) {
   const auto prefetch = [&](const AdamColumn& column, int index) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(&column.moments[row * column.width + index]));
   };
   UNROLL for (int c = 0; c < kColors; ++c) prefetch(a.columns[c], 0);
-  UNROLL for (int index = 0; index < kCoefficients; index += 16) prefetch(a.columns[kColors], index);
+  for (int index = 0; index < coefficients; index += 16) prefetch(a.columns[kColors], index);
 }
 
-// A thread owns a visible Gaussian, from its splat's gradient to its new shape. Shared memory holds the gradients of
-// the colours' coefficients, which a warp then applies together, so that neighbouring lanes move neighbouring values.
+// A thread owns a visible Gaussian, from its splat's gradient to its new values. Shared memory holds its
+// coefficients, and then their gradient. Those of a degree that is not yet in use have none, and are left alone.
 __global__ void __launch_bounds__(kGeometryThreads, 5)
     geometry_adam_kernel(const __grid_constant__ Frame f, const __grid_constant__ Adam a) {
-  __shared__ float d_colors[kGeometryThreads][kCoefficients + 1];
-  const int visible_index = blockIdx.x * kGeometryThreads + threadIdx.x, lane = threadIdx.x % 32;
+  await_earlier_kernels();
+  __shared__ CoefficientRows by_warp[kGeometryThreads / 32];
+  CoefficientRows& rows = by_warp[warp_index()];
+  const int visible_index = blockIdx.x * kGeometryThreads + threadIdx.x;
   const int row = visible_index < f.visible ? int(adam_visit(a, visible_index).value_row) : -1;
-  if (row >= 0) prefetch_moments(a, row);
-
-  const auto shade = [&](int own_row, Vec3 mean, Vec3 d_color) {
-    return harmonics_gradient(f, own_row, mean, d_color, [&](const float (&d)[kCoefficients]) {
-      UNROLL for (int i = 0; i < kCoefficients; ++i) d_colors[threadIdx.x][i] = d[i];
-    });
-  };
+  rows.start_loading(f, row);
+  if (row >= 0) prefetch_moments(a, row, 3 * f.sh_used);
   GeometryGradient d;
-  if (visible_index < f.visible && gaussian_gradient(f, visible_index, shade, d) && row >= 0) {
+  if (visible_index < f.visible) gaussian_gradient(f, visible_index, d);
+  rows.finish_loading();
+  if (row >= 0) {
+    float d_coefficients[kCoefficients];
+    d.mean = d.mean + harmonics_gradient(f, row, rows.own(), d.color, d_coefficients);
+    store_floats(d_coefficients, kCoefficients, rows.own());
     if (a.quats.data) {
       count_dropped(a, step_along_axes(a, a.columns[kMeans], row, d.mean));
     } else {
@@ -118,14 +121,9 @@ __global__ void __launch_bounds__(kGeometryThreads, 5)
     update_vec3(a, a.columns[kScales], row, d.scales);
     update_piece<1>(a, a.columns[kOpacities], row, 0, &d.opacity);
   }
-  __syncwarp();
-#pragma unroll 2
-  for (int first = 4 * lane; first < 32 * kCoefficients; first += 4 * 32) {
-    const int owner = first / kCoefficients, index = first % kCoefficients;
-    const int owners_row = __shfl_sync(kAllLanes, row, owner);
-    const float* gradient = &d_colors[threadIdx.x - lane + owner][index];
-    if (owners_row >= 0) update_piece<4>(a, a.columns[kColors], owners_row, index, gradient);
-  }
+  rows.for_each_piece<2>(row, 3 * f.sh_used, [&](int64_t owner, int index, CoefficientRows::Piece gradient) {
+    update_piece<4>(a, a.columns[kColors], owner, 4 * index, gradient.values);
+  });
 }
 
 }  // namespace
@@ -144,10 +142,10 @@ const char* adam(Adam* a, Launch* launch) {
       plan.block_ends[c] = blocks += goes_before ? 0 : blocks_for(a->rows, plan.block_rows[c]);
     }
     if (const Frame* f = static_cast<const Frame*>(a->frame)) {
-      geometry_adam_kernel<<<blocks_for(f->visible, kGeometryThreads), kGeometryThreads, 0, stream>>>(*f, *a);
+      enqueue(geometry_adam_kernel, blocks_for(f->visible, kGeometryThreads), kGeometryThreads, stream, *f, *a);
     } else if (a->quats.data && a->rows) {
-      means_adam_kernel<<<blocks_for(a->rows, kThreads), kThreads, 0, stream>>>(*a);
+      enqueue(means_adam_kernel, blocks_for(a->rows, kThreads), kThreads, stream, *a);
     }
-    if (blocks) adam_kernel<<<blocks, kThreads, 0, stream>>>(*a, plan);
+    enqueue(adam_kernel, blocks, kThreads, stream, *a, plan);
   });
 }

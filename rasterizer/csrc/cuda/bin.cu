@@ -1,4 +1,5 @@
-// Splats to one list per tile, front to back: a counting sort by tile, then a short sort inside each tile.
+// Splats to one list per tile, front to back. Keys go straight to their tile's bin, and the few that find it full
+// follow when every list's start is known. Then each list is sorted.
 #include "../shared/splat.h"
 #include "sort_list.cuh"
 
@@ -55,7 +56,8 @@ INLINE void claim_places(const Frame& f, const int (&cells)[kThreadSlots], int2 
 }
 
 // A thread owns a few slots, so that a splat that fills the image costs no thread more than a small one does.
-__global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
+__global__ void __launch_bounds__(kThreads) count_kernel(const Frame f, int bin_keys) {
+  await_earlier_kernels();
   const int lane = threadIdx.x % 32, first = (blockIdx.x * (kThreads / 32) + warp_index()) * 32 * kThreadSlots;
   int rows[kThreadSlots], owner = owner_of(f, first);
   UNROLL for (int i = 0; i < kThreadSlots; ++i) {
@@ -72,13 +74,23 @@ __global__ void __launch_bounds__(kThreads) count_kernel(const Frame f) {
     const unsigned index = first + 32 * i + lane - s.first_slot;
     const int x = s.tile_x + index % s.tiles_wide, y = s.tile_y + index / s.tiles_wide;
     keys[i] = sort_key(s, rows[i]);
-    places[i] = {index < s.slot_count() && reaches_tile(s, x, y) ? y * f.tiles_x + x : -1, 0};
+    places[i] = {index < s.slot_count() && reaches_tile(f, s, x, y) ? y * f.tiles_x + x : -1, 0};
     cells[i] = unsigned(y) % kWindowSide * kWindowSide + unsigned(x) % kWindowSide;
   }
   claim_places(f, cells, places);
+  int spills[kThreadSlots], spilled = 0;  // counted through the warp
   UNROLL for (int i = 0; i < kThreadSlots; ++i) {
-    const int slot = first + 32 * i + lane;
-    if (slot < f.slots) f.spare_keys[slot] = keys[i], f.places.as<int2>()[slot] = places[i], f.slot_is_hit[slot] = 0;
+    const auto [tile, place] = places[i];
+    if (first + 32 * i + lane < f.slots) f.slot_is_hit[first + 32 * i + lane] = 0;
+    if (tile >= 0 && place < bin_keys) f.bins[int64_t(tile) * bin_keys + place] = keys[i];
+    const unsigned spilling = __ballot_sync(kAllLanes, tile >= 0 && place >= bin_keys);
+    spills[i] = spilling >> lane & 1 ? spilled + __popc(spilling & ((1u << lane) - 1)) : -1;
+    spilled += __popc(spilling);
+  }
+  if (!spilled) return;
+  const int before = __shfl_sync(kAllLanes, lane ? 0 : int(add_to_counter(f, kSpills, spilled)), 0);
+  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
+    if (spills[i] >= 0) f.spills[before + spills[i]] = {keys[i], places[i].x, places[i].y};
   }
 }
 
@@ -87,6 +99,7 @@ INLINE int length_class(int count) { return kPlanThreads - 1 - min(count / kLeng
 // Two blocks. One finds where each tile's list starts. The other orders the tiles longest first, so that the blend
 // does not end on a long one; shared memory holds its count of tiles per length.
 __global__ void __launch_bounds__(kPlanThreads) plan_kernel(const Frame f) {
+  await_earlier_kernels();
   __shared__ int cursors[kPlanThreads];
   int total;
   if (blockIdx.x == 0) {
@@ -113,57 +126,61 @@ __global__ void __launch_bounds__(kPlanThreads) plan_kernel(const Frame f) {
   }
 }
 
-// A thread owns a few slots.
+// A thread owns a spilled key at a time.
 __global__ void __launch_bounds__(kThreads) scatter_kernel(const Frame f) {
-  uint64_t keys[kThreadSlots];
-  int places[kThreadSlots];
-  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
-    const int slot = min((blockIdx.x * kThreadSlots + i) * kThreads + threadIdx.x, unsigned(f.slots - 1));
-    const int2 place = f.places.as<int2>()[slot];
-    keys[i] = f.spare_keys[slot], places[i] = place.x >= 0 ? f.tile_starts[place.x] + place.y : -1;
-  }
-  UNROLL for (int i = 0; i < kThreadSlots; ++i) {
-    const int slot = (blockIdx.x * kThreadSlots + i) * kThreads + threadIdx.x;
-    if (slot < f.slots && places[i] >= 0) f.keys[places[i]] = keys[i];
+  await_earlier_kernels();
+  const int64_t count = f.counters[kSpills];
+  for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < count; i += gridDim.x * kThreads) {
+    const Spill spill = f.spills[i];
+    f.keys[f.tile_starts[spill.tile] + spill.place] = spill.key;
   }
 }
 
 // The first blocks own a long list each. In the others, a warp owns a short one.
-__global__ void __launch_bounds__(kSortThreads, 4) sort_kernel(const Frame f) {
-  static_assert(kLongList <= 16 * 32);
+__global__ void __launch_bounds__(kSortThreads, 4) sort_kernel(const Frame f, int bin_keys) {
+  await_earlier_kernels();
+  static_assert(kLongList == 16 * 32 && kLongList * kSortWarps <= 2 * kRunKeys);
   __shared__ uint64_t staged[kRunKeys];
   const int block = blockIdx.x, long_lists = f.tile_order[f.tiles];
   const int place = block < long_lists ? block : long_lists + (block - long_lists) * kSortWarps + warp_index();
   if (place >= f.tiles) return;
   const int tile = f.tile_order[place], start = f.tile_starts[tile], count = f.tile_counts[tile];
-  if (count < 2) return;
+  const TileList list = {f, int64_t(tile) * bin_keys, bin_keys, start};
+  if (count == 0) return;
   if (block >= long_lists) {
-    uint64_t* own = staged + warp_index() * kWarpKeys;
-    if (count <= 64) return sort_in_warp<1>(f.keys, start, count, own);
-    if (count <= 128) return sort_in_warp<2>(f.keys, start, count, own);
-    if (count <= 256) return sort_in_warp<3>(f.keys, start, count, own);
-    return sort_in_warp<4>(f.keys, start, count, own);
+    uint32_t* own = reinterpret_cast<uint32_t*>(staged) + warp_index() * kLongList;
+    if (count <= 64) return sort_in_warp<1>(list, count, own);
+    if (count <= 128) return sort_in_warp<2>(list, count, own);
+    if (count <= 256) return sort_in_warp<3>(list, count, own);
+    return sort_in_warp<4>(list, count, own);
   }
   for (int done = 0; done < count; done += kRunKeys) {
-    sort_run(f.keys, start + done, min(kRunKeys, count - done), staged);
+    sort_run(list, done, min(kRunKeys, count - done), staged, [&](int rank, uint64_t key) {
+      count <= kRunKeys ? list.put(rank, key) : void(f.keys[start + done + rank] = key);
+    });
   }
-  for (int64_t run = kRunKeys; run < count; run *= 4) {
+  if (count <= kRunKeys) return;
+  Span<uint64_t> from = f.keys, to = f.spills.as<uint64_t>();
+  for (int64_t run = kRunKeys; run < count; run *= 2) {
     __syncthreads();
-    merge_runs(f.keys, f.spare_keys, start, count, run);
-    __syncthreads();
-    merge_runs(f.spare_keys, f.keys, start, count, 2 * run);
+    merge_runs(from, to, start, count, run);
+    const Span<uint64_t> merged = to;
+    to = from, from = merged;
   }
+  __syncthreads();
+  for (int i = threadIdx.x; i < count; i += kSortThreads) list.put(i, from[start + i]);
 }
 
 }  // namespace
 
 const char* bin(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
+    const int bin_keys = int(min(f->bins.bytes / int64_t(sizeof(uint64_t)) / f->tiles, f->slots));
     const unsigned slot_blocks = blocks_for(f->slots, kThreads * kThreadSlots);
-    if (f->slots) count_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);
-    plan_kernel<<<2, kPlanThreads, 0, stream>>>(*f);
-    if (f->slots) scatter_kernel<<<slot_blocks, kThreads, 0, stream>>>(*f);
     const unsigned long_lists = unsigned(min(int64_t(f->tiles), f->slots / kLongList));  // at most
-    if (f->slots) sort_kernel<<<long_lists + blocks_for(f->tiles, kSortWarps), kSortThreads, 0, stream>>>(*f);
+    enqueue(count_kernel, slot_blocks, kThreads, stream, *f, bin_keys);
+    enqueue(plan_kernel, 2, kPlanThreads, stream, *f);
+    enqueue(scatter_kernel, blocks_for(slot_blocks, 4), kThreads, stream, *f);
+    enqueue(sort_kernel, long_lists + blocks_for(f->tiles, kSortWarps), kSortThreads, stream, *f, bin_keys);
   });
 }

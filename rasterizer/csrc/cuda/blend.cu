@@ -12,16 +12,10 @@ INLINE float is_above(float value, float threshold) { return __saturatef(fmaf(va
 
 INLINE int bits_below(unsigned bits, int count) { return __popc(bits & __funnelshift_l(kAllLanes, 0, count)); }
 
-struct Pixel {
-  Vec3 color;
-  float depth;
-  float transmittance;  // behind the last splat that gave it weight
-  int reach;            // the hits up to that one
-};
-
 struct BlockMemory {
   TileSplat batches[kBlockWarps][32];
   float2 passed[kBlockWarps][32];  // the fraction of the light that each warp's group lets through
+  Pack<Pixel, 2> pixels[kBlockWarps][32];  // as they were where the rest became hidden; and a team's results
   int hit_counts[kBlockWarps];
 };
 
@@ -54,22 +48,26 @@ INLINE int share_hits(BlockMemory& memory, const TileLane<kTeam>& me, int own_co
   return before;
 }
 
-// Leaves the whole team's results with its first warp.
-INLINE void gather_pixels(BlockMemory& memory, const TileLane<kBlockWarps>& me, Pixel (&pixels)[2]) {
-  using Pair = Pack<Pixel, 2>;
-  static_assert(sizeof(Pair) == sizeof(TileSplat));
+// The whole team's results, from those that its warps left in shared memory.
+template <int kTeam>
+INLINE Pack<Pixel, 2> gather_pixels(BlockMemory& memory, const TileLane<kTeam>& me) {
+  if (kTeam == 1) return memory.pixels[warp_index()][me.lane];
   __syncthreads();
-  memory.batches[me.rank][me.lane] = bits_as<TileSplat>(Pair{{pixels[0], pixels[1]}});
-  __syncthreads();
-  for (int rank = 1; rank < kBlockWarps && me.rank == 0; ++rank) {
-    const Pair others = bits_as<Pair>(memory.batches[rank][me.lane]);
+  Pack<Pixel, 2> all = memory.pixels[0][me.lane];
+  for (int rank = 1; rank < kTeam && me.rank == 0; ++rank) {
+    const Pack<Pixel, 2> others = memory.pixels[rank][me.lane];
     UNROLL for (int p = 0; p < 2; ++p) {
-      const Pixel &own = pixels[p], &other = others.values[p];
-      pixels[p] = {own.color + other.color, own.depth + other.depth, fminf(own.transmittance, other.transmittance),
-                   max(own.reach, other.reach)};
+      const Pixel &own = all.values[p], &other = others.values[p];
+      all.values[p] = {own.color + other.color, own.depth + other.depth, fminf(own.transmittance, other.transmittance),
+                       max(own.reach, other.reach)};
     }
   }
+  __syncthreads();
+  return all;
 }
+
+// Over the tile, in any unit: whole numbers add up in one instruction.
+INLINE float total_light(const float (&light)[2]) { return warp_sum(unsigned(0x1p20f * (light[0] + light[1]))); }
 
 template <Weights kWeights>
 INLINE void store_weights(const Frame& f, int64_t first_hit, unsigned group_hits, const float (&w)[kGroup][2]) {
@@ -87,20 +85,24 @@ INLINE void store_weights(const Frame& f, int64_t first_hit, unsigned group_hits
   }
 }
 
-template <Weights kWeights, bool kDepth, int kTeam>
+// The hits take the place of the rows that were read before them.
+// In a rough frame no alpha needs the clamp, and a pixel stops only between groups.
+template <Weights kWeights, bool kDepth, bool kRough, int kTeam>
 INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& memory) {
   TileSplat* batch = memory.batches[warp_index()];
   const int start = f.tile_starts[me.tile], count = f.tile_counts[me.tile];
   const auto row_in = [&](int first) {
     const int index = first + me.place_of(me.lane);
-    return index < count ? key_row(f.keys[start + index]) : -1;
+    return index < count ? f.hit_rows[start + index] : -1;
   };
   int row = row_in(0), next_row = row_in(me.kBatch), hits = 0;
   Splat splat = splat_or_unseen(f, row);
   Pixel pixels[2] = {{{}, 0.0f, 1.0f, 0}, {{}, 0.0f, 1.0f, 0}};
   float light[2] = {float(me.inside[0]), float(me.inside[1])};  // once below the threshold, it stays there
+  const float full_light = kRough ? total_light(light) : 0.0f;
+  Pack<Pixel, 2>& saved = memory.pixels[warp_index()][me.lane];
 
-  bool open = true;
+  bool open = true, is_hidden = false;
   for (int done = 0; done < count && open; done += me.kBatch) {
     batch[me.lane] = in_tile(splat, me.tile_x, me.tile_y);
     const int own_row = row;
@@ -112,9 +114,10 @@ INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& m
       float w[kGroup][2], front[2] = {light[0], light[1]};
       UNROLL for (int j = 0; j < kGroup; ++j) {
         me.alphas(batch[group + j], w[j]);
-        UNROLL for (int p = 0; p < 2; ++p) w[j][p] = fminf(w[j][p], kMaxAlpha) * is_above(w[j][p], kMinAlpha);
+        UNROLL for (float& each : w[j]) each = (kRough ? each : fminf(each, kMaxAlpha)) * is_above(each, kMinAlpha);
       }
       if constexpr (kTeam > 1) share_light(memory, me, w, light, front);
+      UNROLL for (int p = 0; p < 2 && kRough; ++p) front[p] *= is_above(front[p], kMinTransmittance);
 
       // Counting from 2^23 leaves the count in the float's lowest bits.
       float running[2] = {front[0], front[1]}, kept[2] = {front[0], front[1]}, open_for[2] = {0x1p23f, 0x1p23f};
@@ -124,15 +127,15 @@ INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& m
         UNROLL for (int p = 0; p < 2; ++p) {
           const float wanted = __fmul_rn(w[j][p], running[p]);
           running[p] = __fsub_rn(running[p], wanted);
-          const float counts = is_above(running[p], kMinTransmittance);
+          const float counts = kRough ? 1.0f : is_above(running[p], kMinTransmittance);
           w[j][p] = wanted * counts;
-          kept[p] -= w[j][p], open_for[p] += counts;
+          kept[p] = kRough ? running[p] : kept[p] - w[j][p], open_for[p] += counts;
           pixels[p].color = pixels[p].color + w[j][p] * s.color;
           if (kDepth) pixels[p].depth += w[j][p] * s.depth;
         }
         if (bits_as<int>(w[j][0]) | bits_as<int>(w[j][1])) group_hits |= 1u << j;
       }
-      group_hits = warp_or(group_hits);
+      group_hits = is_hidden ? 0 : warp_or(group_hits);
       const int before = share_hits(memory, me, __popc(group_hits), hits);
       store_weights<kWeights>(f, start + before, group_hits, w);
       if ((group_hits << group) >> me.lane & 1) own_hit = before + bits_below(group_hits, me.lane % kGroup);
@@ -141,31 +144,41 @@ INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& m
         if (kept[p] == front[p]) continue;
         pixels[p].transmittance = kept[p], pixels[p].reach = before + bits_below(group_hits, bits_as<int>(open_for[p]));
       }
-      open = __any_sync(kAllLanes, fmaxf(light[0], light[1]) > kMinTransmittance);
+      if (kRough) {
+        const float left = total_light(light);
+        open = left > kLastLight * full_light;
+        if (!is_hidden && left <= kHiddenLight * full_light) is_hidden = true, saved = {{pixels[0], pixels[1]}};
+      } else {
+        open = __any_sync(kAllLanes, fmaxf(light[0], light[1]) > kMinTransmittance);
+      }
     }
     if (own_hit >= 0) record_hit(f, start + own_hit, own_row, batch[me.lane]);
     __syncwarp();
   }
 
-  if constexpr (kTeam > 1) gather_pixels(memory, me, pixels);
+  Pack<Pixel, 2> whole = {{pixels[0], pixels[1]}}, front;
+  if (is_hidden) front = gather_pixels(memory, me);
+  if (kTeam > 1) saved = whole, whole = gather_pixels(memory, me);
+  if (!is_hidden) front = whole;
   if (me.rank) return;
   if (me.lane == 0) f.tile_hits[me.tile] = hits;
   UNROLL for (int p = 0; p < 2; ++p) {
-    const Pixel& pixel = pixels[p];
-    if (me.inside[p]) store_pixel(f, me.pixel + p, pixel.color, pixel.depth, pixel.transmittance, pixel.reach);
+    if (me.inside[p]) store_pixel(f, me.pixel + p, whole.values[p], front.values[p]);
   }
 }
 
 // Shared memory holds each warp's batch of 32 splats; the next batch is on its way to registers meanwhile.
-template <Weights kWeights, bool kDepth>
-__global__ void __launch_bounds__(kTileThreads, 6) blend_kernel(const Frame f) {
+template <Weights kWeights, bool kDepth, bool kRough>
+__global__ void __launch_bounds__(kTileThreads, 5) blend_kernel(const Frame f) {
+  await_earlier_kernels();
   __shared__ BlockMemory memory;
-  for_own_tile(f, blockIdx.x, [&](const auto& me) { blend_tile<kWeights, kDepth>(f, me, memory); });
+  for_own_tile(f, blockIdx.x, [&](const auto& me) { blend_tile<kWeights, kDepth, kRough>(f, me, memory); });
 }
 
 template <Weights kWeights>
 auto kernel_for(const Frame& f) {
-  return f.depth.data ? blend_kernel<kWeights, true> : blend_kernel<kWeights, false>;
+  if (f.rough) return f.depth.data ? blend_kernel<kWeights, true, true> : blend_kernel<kWeights, false, true>;
+  return f.depth.data ? blend_kernel<kWeights, true, false> : blend_kernel<kWeights, false, false>;
 }
 
 }  // namespace
@@ -175,6 +188,6 @@ const char* blend(Frame* f, Launch* launch) {
     const auto kernel = !f->weights.data  ? kernel_for<Weights::kNone>(*f)
                         : f->tensor_cores ? kernel_for<Weights::kBfloat16>(*f)
                                           : kernel_for<Weights::kFloat>(*f);
-    kernel<<<tile_blocks(*f), kTileThreads, 0, stream>>>(*f);
+    enqueue(kernel, tile_blocks(*f), kTileThreads, stream, *f);
   });
 }

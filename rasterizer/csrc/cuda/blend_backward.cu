@@ -40,8 +40,9 @@ INLINE void share_state(Memory (&warps)[kBlockWarps], const TileLane<kBlockWarps
   __syncthreads();
 }
 
-// kRare adds the gradients that few losses have: in depth, and the feature loss's in each weight.
-template <class Sums, bool kRare, int kTeam>
+// kRare adds the gradients that few losses have: in depth, and the feature loss's in each weight. Without kClamps,
+// no alpha may be above kMaxAlpha.
+template <class Sums, bool kRare, bool kClamps, int kTeam>
 INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, BlockMemory<Sums>& block_memory) {
   auto& memory = block_memory[warp_index()];
   const int start = f.tile_starts[me.tile], hits = f.tile_hits[me.tile];
@@ -78,7 +79,8 @@ INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, Block
         }
         me.alphas(s, alphas[j]);
         UNROLL for (int p = 0; p < 2; ++p) {
-          alphas[j][p] = alphas[j][p] > kMinAlpha && end - reach[p] <= j ? fminf(alphas[j][p], kMaxAlpha) : 0.0f;
+          const float alpha = kClamps ? fminf(alphas[j][p], kMaxAlpha) : alphas[j][p];
+          alphas[j][p] = alphas[j][p] > kMinAlpha && end - reach[p] <= j ? alpha : 0.0f;
           gains[j][p] = dot(s.color, gradients[p].color);
           if (kRare) gains[j][p] += fmaf(s.depth, gradients[p].depth, p ? d_weight.y : d_weight.x);
         }
@@ -92,9 +94,9 @@ INLINE void blend_tile_backward(const Frame& f, const TileLane<kTeam>& me, Block
           const float alpha = alphas[j][p], advantage = gains[j][p] - own[p].gain;
           own[p] = {own[p].transmittance / (1.0f - alpha), own[p].gain + alpha * advantage};
           w[p] = alpha * own[p].transmittance;
-          q[p] = alpha < kMaxAlpha ? w[p] * advantage : 0.0f;
+          q[p] = !kClamps || alpha < kMaxAlpha ? w[p] * advantage : 0.0f;
         }
-        memory.terms[j][me.lane] = {q[0], w[0], q[1], w[1]};
+        sums.put(j, q, w);
       }
       if (kTeam == 1) state[0] = own[0], state[1] = own[1];
       __syncwarp();
@@ -114,28 +116,32 @@ INLINE void clear(Span<float> values) {
 
 // Shared memory holds a BlockMemory. The blend is bound by arithmetic, so the first blocks clear dense gradients
 // meanwhile.
-template <class Sums, bool kRare>
+template <class Sums, bool kRare, bool kClamps>
 __global__ void __launch_bounds__(kTileThreads, 4) blend_backward_kernel(const Frame f) {
+  await_earlier_kernels();
   __shared__ BlockMemory<Sums> memory;
   const int block = int(blockIdx.x) - (f.dense ? kClearingBlocks : 0);
   if (block < 0) {
     clear(f.d_means), clear(f.d_quats), clear(f.d_scales), clear(f.d_opacities), clear(f.d_colors);
   } else {
-    for_own_tile(f, block, [&](const auto& me) { blend_tile_backward<Sums, kRare>(f, me, memory); });
+    for_own_tile(f, block, [&](const auto& me) { blend_tile_backward<Sums, kRare, kClamps>(f, me, memory); });
   }
 }
 
-template <class Sums>
+template <class Sums, bool kClamps = true>
 auto kernel_for(const Frame& f) {
-  return f.d_weights.data || f.d_depth.data ? blend_backward_kernel<Sums, true> : blend_backward_kernel<Sums, false>;
+  const bool is_rare = f.d_weights.data || f.d_depth.data;
+  return is_rare ? blend_backward_kernel<Sums, true, kClamps> : blend_backward_kernel<Sums, false, kClamps>;
 }
 
 }  // namespace
 
 const char* blend_backward(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
-    const auto kernel = f->tensor_cores ? kernel_for<TensorSums>(*f) : kernel_for<FloatSums>(*f);
-    kernel<<<tile_blocks(*f) + (f->dense ? kClearingBlocks : 0), kTileThreads, 0, stream>>>(*f);
-    sum_partials(*f, stream);
+    const auto kernel = !f->tensor_cores ? kernel_for<FloatSums>(*f)
+                        : f->rough       ? kernel_for<TensorSums, false>(*f)
+                                         : kernel_for<TensorSums>(*f);
+    enqueue(kernel, tile_blocks(*f) + (f->dense ? kClearingBlocks : 0), kTileThreads, stream, *f);
+    (f->tensor_cores ? sum_partials<NarrowPiece> : sum_partials<FloatPiece>)(*f, stream);
   });
 }

@@ -28,6 +28,7 @@ INLINE uint32_t signs_of(float low, float high) {
 // A thread owns a pair of the weight. It is stored in blocks of 16 x 16, each as four matrices, which go across first.
 template <int kDim>
 __global__ void __launch_bounds__(kThreads) pack_decoder_kernel(const DecodedLoss l) {
+  await_earlier_kernels();
   static_assert(kThreads == 16 * 16 / 2);
   const int matrix = threadIdx.x / 32, lane = threadIdx.x % 32;
   const int channel = transposed_pairs(blockIdx.x / (kDim / 16) * 16 + matrix / 2 * 8 + lane / 4);
@@ -69,6 +70,7 @@ INLINE void resample_latents(const Resample& r, int cell, bool counts, uint4 (&p
 // Shared memory holds a ring of stages, each the weight and the targets of a run of channels.
 template <int kDim>
 __global__ void __launch_bounds__(kDecodeThreads, kDim > 128 ? 2 : 3) decode_kernel(const DecodedLoss l) {
+  await_earlier_kernels();
   constexpr int kStages = 3, kRunPieces = kRun * kDim / 8;
   __shared__ uint4 weights[kStages][kRunPieces];
   __shared__ uint4 targets[kStages][2][kDecodeThreads];  // each thread copies those that it reads
@@ -157,6 +159,7 @@ __global__ void __launch_bounds__(kDecodeThreads, kDim > 128 ? 2 : 3) decode_ker
 // latents and the signs of 32 cells.
 template <int kDim>
 __global__ void __launch_bounds__(kThreads, 2) decoder_gradient_kernel(const DecodedLoss l) {
+  await_earlier_kernels();
   constexpr int kStages = kDim > 128 ? 3 : 4, kStageCells = 32, kRowPieces = kDim / 8;
   constexpr uint32_t kOnes = 0x3F803F80u;
   __shared__ uint4 latents[kStages][kStageCells][kRowPieces + 1];
@@ -220,9 +223,9 @@ __global__ void __launch_bounds__(kThreads, 2) decoder_gradient_kernel(const Dec
 template <int kDim>
 void launch_all(const DecodedLoss& l, cudaStream_t stream) {
   const dim3 slices(blocks_for(runs_of(l), kWarps), kDecoderSlices);
-  pack_decoder_kernel<kDim><<<runs_of(l) * kRun * kDim / 2 / kThreads, kThreads, 0, stream>>>(l);
-  decode_kernel<kDim><<<blocks_for(cells_of(l), kDecodedBlockCells), kDecodeThreads, 0, stream>>>(l);
-  decoder_gradient_kernel<kDim><<<slices, kThreads, 0, stream>>>(l);
+  enqueue(pack_decoder_kernel<kDim>, runs_of(l) * kRun * kDim / 2 / kThreads, kThreads, stream, l);
+  enqueue(decode_kernel<kDim>, blocks_for(cells_of(l), kDecodedBlockCells), kDecodeThreads, stream, l);
+  enqueue(decoder_gradient_kernel<kDim>, slices, kThreads, stream, l);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ namespace {
 constexpr int kThreads = 256;
 
 __global__ void __launch_bounds__(kThreads) depth_loss_kernel(const DepthLoss l) {
+  await_earlier_kernels();
   float sum = 0.0f;
   for (int x = threadIdx.x; x < l.width; x += kThreads) sum += depth_pixel_loss(l, x, blockIdx.x);
   sum = block_sum<kThreads>(sum);
@@ -16,5 +17,5 @@ __global__ void __launch_bounds__(kThreads) depth_loss_kernel(const DepthLoss l)
 }  // namespace
 
 const char* depth_loss(DepthLoss* l, Launch* launch) {
-  return run(launch, [&](cudaStream_t stream) { depth_loss_kernel<<<l->height, kThreads, 0, stream>>>(*l); });
+  return run(launch, [&](cudaStream_t stream) { enqueue(depth_loss_kernel, l->height, kThreads, stream, *l); });
 }

@@ -64,6 +64,7 @@ INLINE void resample_piece(const Resample& r, int x, int y, int channel, float (
 // A thread owns 8 channels of one result pixel. Rows of blocks are rows of the result.
 template <class T, bool kInPieces>
 __global__ void __launch_bounds__(kThreads) resample_kernel(const Resample r) {
+  await_earlier_kernels();
   const int pieces = (r.result_channels + kPer - 1) / kPer, index = blockIdx.x * kThreads + threadIdx.x;
   const int x = index / pieces, y = blockIdx.y, channel = index % pieces * kPer;
   if (x >= r.x.results) return;
@@ -77,6 +78,7 @@ __global__ void __launch_bounds__(kThreads) resample_kernel(const Resample r) {
 // A block owns 16 cells of a row; a thread owns 8 channels at a time.
 template <class T, bool kInPieces>
 __global__ void __launch_bounds__(kThreads, 4) feature_loss_kernel(const FeatureLoss l) {
+  await_earlier_kernels();
   const Resample& r = l.cells;
   const int pieces = (r.channels + kPer - 1) / kPer, first_x = blockIdx.x * kLossBlockCells, y = blockIdx.y;
   const int count = min(kLossBlockCells, r.x.results - first_x) * pieces;
@@ -111,7 +113,7 @@ const char* resample(Resample* r, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const dim3 blocks(blocks_for(int64_t(r->x.results) * blocks_for(r->result_channels, kPer), kThreads), r->y.results);
     by_layout(*r, nullptr, [&](auto type, auto whole) {
-      resample_kernel<decltype(type), decltype(whole)::value><<<blocks, kThreads, 0, stream>>>(*r);
+      enqueue(resample_kernel<decltype(type), decltype(whole)::value>, blocks, kThreads, stream, *r);
     });
   });
 }
@@ -120,7 +122,7 @@ const char* feature_loss(FeatureLoss* l, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const dim3 blocks(blocks_for(l->cells.x.results, kLossBlockCells), l->cells.y.results);
     by_layout(l->cells, l->targets.data, [&](auto type, auto whole) {
-      feature_loss_kernel<decltype(type), decltype(whole)::value><<<blocks, kThreads, 0, stream>>>(*l);
+      enqueue(feature_loss_kernel<decltype(type), decltype(whole)::value>, blocks, kThreads, stream, *l);
     });
   });
 }

@@ -11,6 +11,7 @@ constexpr int kCullLanes = 8;
 
 // Eight threads own a visible Gaussian, and cull it if a feature is not finite.
 __global__ void __launch_bounds__(kCullThreads) cull_features_kernel(const Frame f) {
+  await_earlier_kernels();
   const int owner = blockIdx.x * (kCullThreads / kCullLanes) + threadIdx.x / kCullLanes;
   if (owner >= f.visible) return;
   const int row = f.visible_rows[owner];
@@ -29,6 +30,7 @@ __global__ void __launch_bounds__(kCullThreads) cull_features_kernel(const Frame
 
 // A block owns a tile and 64 channels; a thread owns one channel of all its pixels.
 __global__ void __launch_bounds__(kFloatChannels) float_forward_kernel(const Frame f, int channel_blocks) {
+  await_earlier_kernels();
   const int tile = blockIdx.x / channel_blocks, channel = blockIdx.x % channel_blocks * kFloatChannels + threadIdx.x;
   if (channel >= f.channels) return;
   const int start = f.tile_starts[tile], end = start + f.tile_hits[tile];
@@ -49,6 +51,7 @@ __global__ void __launch_bounds__(kFloatChannels) float_forward_kernel(const Fra
 // weights and the float features of 16 hits. Tiles go in the image's order, so that neighbours find their features in
 // the cache.
 __global__ void __launch_bounds__(kTensorThreads) tensor_forward_kernel(const Frame f, int channel_blocks) {
+  await_earlier_kernels();
   constexpr int kStages = 4, kStageHits = 16, kListedStages = 8;
   __shared__ alignas(16) uint16_t weights[kStages][kStageHits][kTilePixels + kRowPadding / 2];
   __shared__ alignas(16) float features[kStages][kStageHits][kBlockChannels + kRowPadding / 4];
@@ -120,7 +123,7 @@ __global__ void __launch_bounds__(kTensorThreads) tensor_forward_kernel(const Fr
 const char* cull_features(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const unsigned blocks = blocks_for(f->visible, kCullThreads / kCullLanes);
-    if (blocks) cull_features_kernel<<<blocks, kCullThreads, 0, stream>>>(*f);
+    enqueue(cull_features_kernel, blocks, kCullThreads, stream, *f);
   });
 }
 
@@ -128,9 +131,9 @@ const char* blend_features(Frame* f, Launch* launch) {
   return run(launch, [&](cudaStream_t stream) {
     const int blocks = blocks_for(f->channels, f->tensor_cores ? kBlockChannels : kFloatChannels);
     if (f->tensor_cores) {
-      tensor_forward_kernel<<<f->tiles * blocks, kTensorThreads, 0, stream>>>(*f, blocks);
+      enqueue(tensor_forward_kernel, f->tiles * blocks, kTensorThreads, stream, *f, blocks);
     } else {
-      float_forward_kernel<<<f->tiles * blocks, kFloatChannels, 0, stream>>>(*f, blocks);
+      enqueue(float_forward_kernel, f->tiles * blocks, kFloatChannels, stream, *f, blocks);
     }
   });
 }

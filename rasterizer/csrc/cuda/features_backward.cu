@@ -17,6 +17,7 @@ constexpr int kResidentBlocks = 2;
 template <class Source>
 __global__ void __launch_bounds__(kTensorThreads, kResidentBlocks)
     tensor_backward_kernel(const Frame f, int first_channel, int width, int channel_blocks) {
+  await_earlier_kernels();
   constexpr int kStages = 4, kStageParts = 16, kPatchPixels = kPatchTiles * kTilePixels;
   __shared__ PartHits hits[kBatchParts];
   __shared__ union {
@@ -80,7 +81,7 @@ void tensor_backward(const Frame& f, const SlotSum& job, cudaStream_t stream) {
                       : f.map_is_bfloat16 ? map_kernel_for<bfloat16>(f)
                                           : map_kernel_for<float>(f);
   const int blocks = blocks_for(job.width, kBlockChannels), warps = blocks_for(job.width, blocks * kWarpChannels);
-  kernel<<<f.batches * blocks, 32 * warps, 0, stream>>>(f, job.first, job.width, blocks);
+  enqueue(kernel, f.batches * blocks, 32 * warps, stream, f, job.first, job.width, blocks);
   (job.count <= 32 ? sum_parts<4> : job.count <= 64 ? sum_parts<8> : sum_parts<16>)(f, job, stream);
 }
 
@@ -91,7 +92,7 @@ const char* list_parts(Frame* f, Launch* launch) {
     cudaMemsetAsync(f->part_counts.data, 0, f->part_counts.bytes, stream);
     if (f->slots) cudaMemsetAsync(f->slot_parts.data, 0xFF, f->slots * sizeof(int), stream);
     const dim3 patches(blocks_for(f->tiles_x, kPatchSide), blocks_for(f->tiles / f->tiles_x, kPatchSide));
-    list_parts_kernel<<<patches, kListThreads, 0, stream>>>(*f);
+    enqueue(list_parts_kernel, patches, kListThreads, stream, *f);
   });
 }
 
@@ -105,7 +106,7 @@ const char* blend_features_backward(Frame* f, Launch* launch) {
       if (f->tensor_cores) {
         tensor_backward(*f, job, stream);
       } else {
-        float_backward_kernel<<<f->tiles, kFloatChannels, 0, stream>>>(*f, first, width);
+        enqueue(float_backward_kernel, f->tiles, kFloatChannels, stream, *f, first, width);
         sum_slots(*f, job, stream);
       }
     }
@@ -113,5 +114,5 @@ const char* blend_features_backward(Frame* f, Launch* launch) {
 }
 
 const char* weights_backward(Frame* f, Launch* launch) {
-  return run(launch, [&](cudaStream_t stream) { weights_backward_kernel<<<f->tiles, kTilePixels, 0, stream>>>(*f); });
+  return run(launch, [&](cudaStream_t stream) { enqueue(weights_backward_kernel, f->tiles, kTilePixels, stream, *f); });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../shared/splat.h"
+#include "launch.cuh"
 #include "pieces.cuh"
 
 // The map's gradient at a pixel of a tile; zero outside the image and past the last channel.
@@ -13,6 +14,7 @@ INLINE float map_gradient(const Frame& f, int tile, int pixel, int channel) {
 
 // A block owns a tile; a thread owns one channel of all its pixels.
 __global__ void __launch_bounds__(kFloatChannels) float_backward_kernel(const Frame f, int first_channel, int width) {
+  await_earlier_kernels();
   if (threadIdx.x >= width) return;
   const int tile = blockIdx.x, start = f.tile_starts[tile], end = start + f.tile_hits[tile];
   float gradients[kTilePixels];
@@ -27,6 +29,7 @@ __global__ void __launch_bounds__(kFloatChannels) float_backward_kernel(const Fr
 
 // A block owns a tile; a thread owns a pixel, and takes 32 channels at a time through all hits.
 __global__ void __launch_bounds__(kTilePixels) weights_backward_kernel(const Frame f) {
+  await_earlier_kernels();
   constexpr int kRun = 32;
   const int tile = blockIdx.x, start = f.tile_starts[tile], end = start + f.tile_hits[tile];
   for (int first = 0; first < f.channels; first += kRun) {

@@ -19,6 +19,7 @@ struct alignas(16) Batch {
 // together, and the first of them lists the part. Lists too long for that go in pieces, which leaves a few Gaussians
 // with two parts. The order of the parts may differ from call to call, which changes no sum.
 __global__ void __launch_bounds__(kListThreads) list_parts_kernel(const Frame f) {
+  await_earlier_kernels();
   constexpr int kOwned = 7, kCellBits = 11, kCells = 1 << kCellBits;
   constexpr int kPieceHits = kOwned * kListThreads - kPatchTiles;  // each tile's share is rounded
   static_assert(kOwned * kListThreads < kCells);

@@ -2,13 +2,9 @@
 // shared memory, so that no sum over pixels needs a shuffle per splat.
 #pragma once
 
+#include "sum_partials.cuh"
+#include "tensor_cores.cuh"
 #include "tile_warp.cuh"
-
-template <int kRowLength>  // at least 32; the rest spreads a reader's lanes over the banks
-struct WarpMemory {
-  TileSplat batch[32];
-  float4 terms[kGroup][kRowLength];  // q and w of a lane's first pixel, then of its second
-};
 
 INLINE float4 as_float4(const PixelGradients& gradients) {
   return {gradients.color.x, gradients.color.y, gradients.color.z, gradients.depth};
@@ -16,7 +12,9 @@ INLINE float4 as_float4(const PixelGradients& gradients) {
 
 // In fp32. A lane owns one splat of the group and two rows of pixels.
 struct FloatSums {
-  struct Memory : WarpMemory<33> {
+  struct Memory {
+    TileSplat batch[32];
+    float4 terms[kGroup][32 + 1];  // q and w of a lane's first pixel, then of its second; one more spreads the banks
     float4 gradients[kTileSide][kTileSide + 1], mail[32];
     INLINE float4& mail_of(int lane) { return mail[lane]; }
   };
@@ -29,6 +27,10 @@ struct FloatSums {
     UNROLL for (int p = 0; p < 2; ++p) {
       gradients_at(lane % 4 * 2 + p, lane / 4) = as_float4(gradients[p]);
     }
+  }
+
+  INLINE void put(int j, const float (&q)[2], const float (&w)[2]) const {
+    memory.terms[j][lane] = {q[0], w[0], q[1], w[1]};
   }
 
   // Each lane ends with half of the values, summed with those of the lane `distance` away.
@@ -67,52 +69,64 @@ struct FloatSums {
   INLINE void finish_splat(const Frame&, const TileSplat&) const {}
 };
 
-// On tensor cores, in tf32. The group's q and w, [16, 64], multiply two [64, 8] matrices that stay in registers: each
-// pixel's (1, x, y, xx, xy, yy) about the tile's centre, and its gradients (r, g, b, depth, 1). The products
-// replace their splats in the batch, and then each lane turns one splat's moments in x and y into moments in u and v.
+// On tensor cores, in bfloat16, which halves the traffic in shared memory. The group's q and w, [16, 64], multiply two
+// [64, 8] matrices that stay in registers: each pixel's (1, x, y, xx, xy, yy) about the tile's centre, which are exact,
+// and its gradients (r, g, b, depth, 1). The products replace their splats in the batch, and then each lane turns one
+// splat's moments in x and y into moments in u and v.
 struct TensorSums {
-  struct Memory : WarpMemory<36> {  // four blocks of these fill the 100 KB of an RTX card's multiprocessor
-    INLINE float4& mail_of(int lane) { return terms[lane / 4][32 + lane % 4]; }
+  static constexpr int kSteps = kTilePixels / 16;  // in each, a lane gives four neighbouring pixels
+  static constexpr float kCenter = (kTileSide - 1) / 2.0f;
+  struct Memory {
+    TileSplat batch[32];
+    struct {
+      alignas(16) uint2 terms[32];  // q of a lane's two pixels, then w
+      float4 mail[4];               // which also spreads a reader's lanes over the banks
+    } rows[kGroup];
+    INLINE float4& mail_of(int lane) { return rows[lane / 4].mail[lane % 4]; }
     INLINE float4* products(int splat) { return reinterpret_cast<float4*>(&batch[splat]); }
   };
-  static constexpr float kCenter = (kTileSide - 1) / 2.0f;
   Memory& memory;
   int lane;
-  float powers[kTileSide][2], gradients[kTileSide][2];  // column lane / 4, at this lane's two x in each row of pixels
+  uint32_t powers[kSteps][2], gradients[kSteps][2];  // column lane / 4
 
-  static INLINE void multiply_add(float4 a, const float (&b)[2], float (&sums)[4]) {
-#if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
-        "{%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(bits_as<int>(a.x)), "r"(bits_as<int>(a.y)), "r"(bits_as<int>(a.z)), "r"(bits_as<int>(a.w)),
-          "r"(bits_as<int>(b[0])), "r"(bits_as<int>(b[1])));
-#endif
+  INLINE const uint4& terms_at(int row, int step) const {
+    return reinterpret_cast<const uint4*>(memory.rows[row].terms)[4 * step + lane % 4];
   }
 
   INLINE TensorSums(Memory& memory, const PixelGradients (&own)[2]) : memory(memory), lane(threadIdx.x % 32) {
-    UNROLL for (int p = 0; p < 2; ++p) memory.terms[p][lane] = as_float4(own[p]);
+    const auto first = bits_as<Pack<float, 4>>(as_float4(own[0])), second = bits_as<Pack<float, 4>>(as_float4(own[1]));
+    UNROLL for (int c = 0; c < 4; ++c) memory.rows[c].terms[lane].x = pack_bfloat16(first.values[c], second.values[c]);
     __syncwarp();
     const int column = lane / 4;
-    UNROLL for (int row = 0; row < kTileSide; ++row) {
-      UNROLL for (int p = 0; p < 2; ++p) {
-        const float x = lane % 4 * 2 + p - kCenter, y = row - kCenter;
-        const float of_x = column == 3 ? x * x : column == 1 || column == 4 ? x : 1.0f;
-        powers[row][p] = of_x * (column == 5 ? y * y : column == 2 || column == 4 ? y : 1.0f);
-        gradients[row][p] = column < 4 ? (&memory.terms[p][4 * row + lane % 4].x)[column] : 1.0f;
-        asm("" : "+f"(powers[row][p]));  // or the compiler works it out again in every group
+    const auto power = [&](int x_px, int y_px) {
+      const float x = x_px - kCenter, y = y_px - kCenter;
+      const float of_x = column == 3 ? x * x : column == 1 || column == 4 ? x : 1.0f;
+      return of_x * (column == 5 ? y * y : column == 2 || column == 4 ? y : 1.0f);
+    };
+    UNROLL for (int step = 0; step < kSteps; ++step) {
+      UNROLL for (int k = 0; k < 2; ++k) {
+        const int x = lane % 2 * 4 + 2 * k, y = 2 * step + lane % 4 / 2;
+        const uint32_t given = memory.rows[column % 4].terms[(y * kTileSide + x) / 2].x;
+        powers[step][k] = pack_bfloat16(power(x, y), power(x + 1, y));
+        gradients[step][k] = column < 4 ? given : pack_bfloat16(1.0f, 1.0f);
+        asm("" : "+r"(powers[step][k]));  // or the compiler works it out again in every group
       }
     }
   }
 
+  INLINE void put(int j, const float (&q)[2], const float (&w)[2]) const {
+    memory.rows[j].terms[lane] = {pack_bfloat16(q[0], q[1]), pack_bfloat16(w[0], w[1])};
+  }
+
   INLINE void add_group(const Frame&, int group, int) const {
-    float moments[4] = {}, colors[4] = {};
-    UNROLL for (int row = 0; row < kTileSide; ++row) {
-      const float4 terms = memory.terms[lane / 4][4 * row + lane % 4];
-      multiply_add(terms, powers[row], moments);
-      multiply_add({fabsf(terms.x), terms.y, fabsf(terms.z), terms.w}, gradients[row], colors);
+    constexpr uint32_t kNoSigns = 0x7FFF7FFFu;
+    float moments[2][2] = {}, colors[2][2] = {};
+    UNROLL for (int step = 0; step < kSteps; ++step) {
+      const uint4 t = terms_at(lane / 4, step);
+      multiply_add({t.x, t.y, t.z, t.w}, powers[step][0], powers[step][1], moments, 0);
+      multiply_add({t.x & kNoSigns, t.y, t.z & kNoSigns, t.w}, gradients[step][0], gradients[step][1], colors, 0);
     }
-    const float4 sums = {moments[0], moments[1], colors[2], lane % 4 == 2 ? colors[0] : colors[3]};
+    const float4 sums = {moments[0][0], moments[0][1], colors[1][0], lane % 4 == 2 ? colors[0][0] : colors[1][1]};
     if (lane % 4 < 3) memory.products(group + lane / 4)[lane % 4] = sums;
   }
 
@@ -125,6 +139,7 @@ struct TensorSums {
     const float qux = u * qx + s.ux * qxx + s.uy * qxy, quy = u * qy + s.ux * qxy + s.uy * qyy;
     const float quu = u * qu + s.ux * qux + s.uy * quy, quv = v * qu + s.vy * quy;
     const float qvv = v * qv + s.vy * (v * qy + s.vy * qyy);
-    f.partials[s.slot] = {q, qu, qv, quu, quv, qvv, abs_q, w, {red, green, blue}, depth};
+    f.partials.as<Pack<NarrowPiece, 2>>()[s.slot] = {
+        {NarrowPiece::of({q, qu, qv, quu, quv, qvv}), NarrowPiece::of({abs_q, w, red, green, blue, depth})}};
   }
 };

@@ -6,11 +6,42 @@
 
 constexpr int kPartialThreads = 256;
 constexpr int kPartialWarps = kPartialThreads / 32;
-constexpr int kSmallLanes = 4;   // for a small Gaussian; three of them own four values each
 constexpr int kSlotsAtOnce = 4;  // that a thread has on their way
 constexpr int kWarpSlots = 384;  // a Gaussian with more takes the whole block
 
-using GradientValues = Pack<float, kGradientFloats>;
+// A slot's values move in pieces of 16 bytes. A small Gaussian gets kLanes threads, one for each piece.
+struct alignas(16) FloatPiece {
+  static constexpr int kValues = 4, kLanes = 4;
+  float values[kValues];
+
+  INLINE void add_to(float* sums) const {
+    UNROLL for (int c = 0; c < kValues; ++c) sums[c] += values[c];
+  }
+};
+
+// With 12 bits of mantissa, a slot is one sector of memory. Every third value lies in the last bits of the two before.
+struct alignas(16) NarrowPiece {
+  static constexpr int kValues = 6, kLanes = 2;
+  static constexpr uint32_t kLastBits = 0x7FF;
+  uint32_t words[2][2];
+
+  static INLINE NarrowPiece of(const float (&values)[kValues]) {
+    NarrowPiece piece;
+    UNROLL for (int i = 0; i < 2; ++i) {
+      const uint32_t third = bits_as<uint32_t>(values[3 * i + 2]);
+      piece.words[i][0] = (bits_as<uint32_t>(values[3 * i]) & ~kLastBits) | third >> 21;
+      piece.words[i][1] = (bits_as<uint32_t>(values[3 * i + 1]) & ~kLastBits) | (third >> 10 & kLastBits);
+    }
+    return piece;
+  }
+
+  INLINE void add_to(float* sums) const {
+    UNROLL for (int i = 0; i < 2; ++i) {
+      sums[3 * i] += bits_as<float>(words[i][0]), sums[3 * i + 1] += bits_as<float>(words[i][1]);
+      sums[3 * i + 2] += bits_as<float>(words[i][0] << 21 | (words[i][1] & kLastBits) << 10);
+    }
+  }
+};
 
 struct OwnedSlots {
   int owner, first, end;  // the visible index; no slots if it was not touched
@@ -21,35 +52,35 @@ INLINE OwnedSlots slots_of(const Frame& f, int owner) {
   return {owner, first, f.touched_rows[owner] < 0 ? first : end};
 }
 
-// Over every `step`th slot that was hit: its values from kCount `piece` on.
-template <int kCount>
-INLINE Pack<float, kCount> sum_hits(const Frame& f, int64_t first, int end, int step, int piece) {
-  constexpr int kPieces = kGradientFloats / kCount;
-  Pack<float, kCount> sum = {};
+// Adds kCount pieces, from `piece` on, of every `step`th slot that was hit.
+template <class Piece, int kCount>
+INLINE void add_hits(const Frame& f, int64_t first, int end, int step, int piece, float* sums) {
+  constexpr int kPieces = kGradientFloats / Piece::kValues;
   bool hit[kSlotsAtOnce];
   const auto look_at = [&](int64_t slot) {
     UNROLL for (int i = 0; i < kSlotsAtOnce; ++i) hit[i] = slot + i * step < end && f.slot_is_hit[slot + i * step];
   };
   look_at(first);
   for (int64_t slot = first; slot < end; slot += kSlotsAtOnce * step) {
-    Pack<float, kCount> packs[kSlotsAtOnce] = {};
+    Piece pieces[kSlotsAtOnce][kCount] = {};
     UNROLL for (int i = 0; i < kSlotsAtOnce; ++i) {
-      if (hit[i]) packs[i] = f.partials.as<Pack<float, kCount>>()[(slot + i * step) * kPieces + piece];
+      UNROLL for (int k = 0; k < kCount; ++k) {
+        if (hit[i]) pieces[i][k] = f.partials.as<Piece>()[(slot + i * step) * kPieces + piece + k];
+      }
     }
     look_at(slot + kSlotsAtOnce * step);
     UNROLL for (int i = 0; i < kSlotsAtOnce; ++i) {
-      UNROLL for (int c = 0; c < kCount; ++c) sum.values[c] += packs[i].values[c];
+      UNROLL for (int k = 0; k < kCount; ++k) pieces[i][k].add_to(sums + k * Piece::kValues);
     }
   }
-  return sum;
 }
 
 // Over the lanes of a warp, which take the slots in turn. Lane c ends with value c.
+template <class Piece>
 INLINE float sum_in_warp(const Frame& f, int64_t first, int end, int step) {
-  GradientValues sum = sum_hits<kGradientFloats>(f, first, end, step, 0);
   const int lane = threadIdx.x % 32;
   float values[16] = {};
-  UNROLL for (int c = 0; c < kGradientFloats; ++c) values[c] = sum.values[c];
+  add_hits<Piece, kGradientFloats / Piece::kValues>(f, first, end, step, 0, values);
   UNROLL for (int half = 8; half; half /= 2) {  // a lane keeps one half of its values, and sends the other
     UNROLL for (int c = 0; c < 8; ++c) {
       if (c >= half) break;
@@ -61,6 +92,7 @@ INLINE float sum_in_warp(const Frame& f, int64_t first, int end, int step) {
 }
 
 // A warp owns a large Gaussian. The block then does those together that would keep one warp for too long.
+template <class Piece>
 INLINE void sum_large(const Frame& f, int blocks) {
   __shared__ OwnedSlots owned[kPartialWarps];
   __shared__ float by_warp[kPartialWarps][32];
@@ -73,7 +105,7 @@ INLINE void sum_large(const Frame& f, int blocks) {
   __syncthreads();
   for (const OwnedSlots& slots : owned) {
     if (slots.end - slots.first <= kWarpSlots) continue;
-    by_warp[warp][lane] = sum_in_warp(f, slots.first + threadIdx.x, slots.end, kPartialThreads);
+    by_warp[warp][lane] = sum_in_warp<Piece>(f, slots.first + threadIdx.x, slots.end, kPartialThreads);
     __syncthreads();
     float sum = 0.0f;
     UNROLL for (int other = 0; other < kPartialWarps; ++other) sum += by_warp[other][lane];
@@ -81,28 +113,33 @@ INLINE void sum_large(const Frame& f, int blocks) {
     __syncthreads();
   }
   if (own.end > own.first && own.end - own.first <= kWarpSlots) {
-    store(own.owner, sum_in_warp(f, own.first + lane, own.end, 32));
+    store(own.owner, sum_in_warp<Piece>(f, own.first + lane, own.end, 32));
   }
 }
 
-// Four threads own a small Gaussian.
+template <class Piece>
 INLINE void sum_small(const Frame& f, int block) {
-  const int owner = block * (kPartialThreads / kSmallLanes) + threadIdx.x / kSmallLanes;
-  const int piece = threadIdx.x % kSmallLanes;
-  if (owner >= f.visible || 4 * piece >= kGradientFloats) return;
+  const int owner = block * (kPartialThreads / Piece::kLanes) + threadIdx.x / Piece::kLanes;
+  const int piece = threadIdx.x % Piece::kLanes;
+  if (owner >= f.visible || piece * Piece::kValues >= kGradientFloats) return;
   const OwnedSlots own = slots_of(f, owner);
   if (own.end == own.first || own.end - own.first > kSmallSlots) return;
-  f.d_splats.as<Pack<float, 4>>()[int64_t(owner) * (kGradientFloats / 4) + piece] =
-      sum_hits<4>(f, own.first, own.end, 1, piece);
+  float sums[Piece::kValues] = {};
+  add_hits<Piece, 1>(f, own.first, own.end, 1, piece, sums);
+  const int64_t place = int64_t(owner) * kGradientFloats + piece * Piece::kValues;
+  UNROLL for (int i = 0; i < Piece::kValues; i += 2) f.d_splats.as<float2>()[(place + i) / 2] = {sums[i], sums[i + 1]};
 }
 
 // The first blocks take the large Gaussians. Shared memory holds a block's owners, and each warp's sums.
+template <class Piece>
 __global__ void __launch_bounds__(kPartialThreads, 6) sum_partials_kernel(const Frame f, int large_blocks) {
-  blockIdx.x < large_blocks ? sum_large(f, large_blocks) : sum_small(f, blockIdx.x - large_blocks);
+  await_earlier_kernels();
+  blockIdx.x < large_blocks ? sum_large<Piece>(f, large_blocks) : sum_small<Piece>(f, blockIdx.x - large_blocks);
 }
 
-inline void sum_partials(const Frame& f, cudaStream_t stream) {
+template <class Piece>
+void sum_partials(const Frame& f, cudaStream_t stream) {
   const unsigned large_blocks = blocks_for(f.large, kPartialWarps);
-  const unsigned blocks = large_blocks + blocks_for(f.visible, kPartialThreads / kSmallLanes);
-  if (blocks) sum_partials_kernel<<<blocks, kPartialThreads, 0, stream>>>(f, large_blocks);
+  const unsigned blocks = large_blocks + blocks_for(f.visible, kPartialThreads / Piece::kLanes);
+  enqueue(sum_partials_kernel<Piece>, blocks, kPartialThreads, stream, f, large_blocks);
 }

@@ -8,6 +8,7 @@
 // and looks at each one's slots while the last one's parts are on their way.
 template <int kLanes, int kOwned>
 __global__ void __launch_bounds__(kSumThreads) sum_parts_kernel(const Frame f, const SlotSum job, int channel_blocks) {
+  await_earlier_kernels();
   constexpr int kGroups = kSumThreads / kLanes, kInFlight = 4;
   static_assert(kOwned <= kLanes);
   const int block = blockIdx.x / channel_blocks, group = threadIdx.x / kLanes, member = threadIdx.x % kLanes;
@@ -63,5 +64,5 @@ static void sum_parts(const Frame& f, const SlotSum& job, cudaStream_t stream) {
   constexpr int kOwned = 4;
   const unsigned channel_blocks = blocks_for(job.count, 8 * kLanes);
   const unsigned blocks = (f.large + blocks_for(f.visible, kSumThreads / kLanes * kOwned)) * channel_blocks;
-  sum_parts_kernel<kLanes, kOwned><<<blocks, kSumThreads, 0, stream>>>(f, job, channel_blocks);
+  enqueue(sum_parts_kernel<kLanes, kOwned>, blocks, kSumThreads, stream, f, job, channel_blocks);
 }

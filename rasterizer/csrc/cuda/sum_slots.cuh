@@ -52,6 +52,7 @@ INLINE bool add_up_groups(float (&sum)[kCount]) {
 // In fp32. A group of 16 threads reads one slot, 16 bytes a thread. The first blocks own one large Gaussian each and
 // deal its slots to their groups. In the other blocks a group owns a small one.
 __global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, const SlotSum job) {
+  await_earlier_kernels();
   constexpr int kPer = 4, kGroups = kSumThreads / kSlotLanes, kInFlight = 4;
   const int group = threadIdx.x / kSlotLanes, member = threadIdx.x % kSlotLanes, offset = member * kPer;
   const bool large = blockIdx.x < f.large;
@@ -81,5 +82,5 @@ __global__ void __launch_bounds__(kSumThreads) sum_slots_kernel(const Frame f, c
 
 static void sum_slots(const Frame& f, const SlotSum& job, cudaStream_t stream) {
   const unsigned blocks = f.large + blocks_for(f.visible, kSumThreads / kSlotLanes);
-  sum_slots_kernel<<<blocks, kSumThreads, 0, stream>>>(f, job);
+  enqueue(sum_slots_kernel, blocks, kSumThreads, stream, f, job);
 }

@@ -11,7 +11,6 @@
 
 constexpr int kBlockWarps = 4;
 constexpr int kTileThreads = 32 * kBlockWarps;
-constexpr int kGroup = 8;
 
 // Enough for any number of long lists; the spare blocks end at once.
 inline unsigned tile_blocks(const Frame& f) {

@@ -4,6 +4,7 @@
 
 constexpr int kTileSide = 8;
 constexpr int kTilePixels = kTileSide * kTileSide;
+constexpr int kGroup = 8;        // splats that are blended between two looks at a tile's light
 constexpr int kSmallSlots = 32;  // a Gaussian with more slots has them summed by a whole block
 constexpr int kLongList = 512;   // from this length on, several warps share a tile's list
 constexpr int64_t kMaxSlots = INT32_MAX - 4096;
@@ -18,6 +19,11 @@ constexpr float kMaxAlpha = 0.99f;
 constexpr float kMinTransmittance = 1e-4f;
 constexpr float kMinAreaRatio = 1e-12f;
 constexpr float kWhiteningUnit = 0.84932180f;  // sqrt(log2(e) / 2): exp(-z^2 / 2) = 2^-(kWhiteningUnit z)^2
+
+// A rough frame spares what hardly shows. Light is the mean transmittance of a tile.
+constexpr float kRoughReach = 3.6f;    // a splat skips the tiles in which it stays below 2^-this of its peak
+constexpr float kHiddenLight = 0.05f;  // splats that get less light are blended, but are no hits, and get no gradient
+constexpr float kLastLight = 1e-3f;    // and here the list ends
 
 constexpr int kSsimRadius = 5;
 constexpr int kSsimBlockSide = 32;

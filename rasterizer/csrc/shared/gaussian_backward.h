@@ -23,31 +23,32 @@ INLINE void add_statistics(const Frame& f, int64_t row, const Projection& p, con
   store_floats(sums, 4, f.statistics.at(4 * row, 4));
 }
 
-// False if it was not touched. `shade(row, mean, d_color)` sees to the colour, and returns its part of the mean's.
-template <class Shade>
-INLINE bool gaussian_gradient(const Frame& f, int visible_index, Shade shade, GeometryGradient& d) {
+// False if it was not touched. The mean's gradient still lacks the colour's part.
+INLINE bool gaussian_gradient(const Frame& f, int visible_index, GeometryGradient& d) {
   const int row = f.visible_rows[visible_index];
   if (f.touched_rows[visible_index] < 0) {
     if (f.statistics.data) f.statistics[4 * int64_t(row)] += 1.0f;
     return false;
   }
   const SplatGradient g = f.d_splats[visible_index];
-  const Vec3 mean = load_vec3(f.means, row);
-  const Projection p = projection_of(f, row, mean);
+  const Projection p = projection_of(f, row, load_vec3(f.means, row));
   d = geometry_gradient(f, p, g);
-  d.mean = d.mean + shade(row, mean, g.color);
   if (f.statistics.data) add_statistics(f, row, p, g, d.x_px, d.y_px);
   return true;
 }
 
-INLINE void gaussian_backward(const Frame& f, int visible_index) {
-  const int64_t out = f.dense ? f.visible_rows[visible_index] : visible_index;
-  const auto shade = [&](int row, Vec3 mean, Vec3 d_color) { return shade_backward(f, row, out, mean, d_color); };
-  GeometryGradient d;
-  if (!gaussian_gradient(f, visible_index, shade, d)) return;
+INLINE void store_gradient(const Frame& f, int64_t out, const GeometryGradient& d) {
   store_vec3(f.d_means, out, d.mean);
   store_vec3(f.d_scales, out, d.scales);
   store_floats(d.quat, 4, f.d_quats.at(4 * out, 4));
   f.d_opacities[out] = d.opacity;
   if (f.d_centers.data) f.d_centers[2 * out] = d.x_px, f.d_centers[2 * out + 1] = d.y_px;
+}
+
+INLINE void gaussian_backward(const Frame& f, int visible_index) {
+  const int row = f.visible_rows[visible_index], out = f.dense ? row : visible_index;
+  GeometryGradient d;
+  if (!gaussian_gradient(f, visible_index, d)) return;
+  d.mean = d.mean + shade_backward(f, row, out, d.color);
+  store_gradient(f, out, d);
 }

@@ -46,27 +46,18 @@ INLINE Ray ray_to(const Frame& f, Vec3 mean) {
   return {inverse_length * offset, inverse_length};
 }
 
-INLINE void load_coefficients(const Frame& f, int64_t row, float (&sh)[3 * kMaxHarmonics]) {
-  load_floats(f.colors.at(row * 3 * f.sh_stored, 3 * f.sh_used), 3 * f.sh_used, sh);
-}
-
-INLINE void store_coefficients(const Frame& f, int64_t row, const float (&d)[3 * kMaxHarmonics]) {
-  const int count = 3 * f.sh_stored;
-  if (!f.d_colors_is_bfloat16) return store_floats(d, count, f.d_colors.at(row * count, count));
-  Pack<uint32_t, 3 * kMaxHarmonics / 2> pairs;
-  UNROLL for (int i = 0; i < 3 * kMaxHarmonics / 2; ++i) pairs.values[i] = pack_bfloat16(d[2 * i], d[2 * i + 1]);
-  f.d_colors.as<decltype(pairs)>()[row] = pairs;
+INLINE const float* coefficients_of(const Frame& f, int64_t row) {
+  return f.colors.at(row * 3 * f.sh_stored, 3 * f.sh_used);
 }
 
 // Gives a visible splat its colour, or culls it if that is not finite.
-INLINE void shade(const Frame& f, int row) {
-  if (f.given_splats.data) return;
+INLINE void shade(const Frame& f, int row, const float* coefficients) {
   Vec3 color = {0.5f, 0.5f, 0.5f};
   if (f.sh_stored == 0) {
     color = load_vec3(f.colors, row);
   } else {
     float sh[3 * kMaxHarmonics], basis[kMaxHarmonics];
-    load_coefficients(f, row, sh);
+    load_floats(coefficients, 3 * f.sh_used, sh);
     harmonics(ray_to(f, load_vec3(f.means, row)).direction, basis);
     UNROLL for (int k = 0; k < kMaxHarmonics; ++k) color = color + basis[k] * vec3(sh + 3 * k);
   }
@@ -75,36 +66,32 @@ INLINE void shade(const Frame& f, int row) {
       f.sh_stored ? Vec3{greater(color.x, 0.0f), greater(color.y, 0.0f), greater(color.z, 0.0f)} : color;
 }
 
-// Returns the gradient of the mean through the direction that it is seen from, and hands `take` the coefficients'.
-template <class Take>
-INLINE Vec3 harmonics_gradient(const Frame& f, int row, Vec3 mean, Vec3 d_color, Take take) {
+// Returns the gradient of the mean through the direction that it is seen from, and gives `sh` the coefficients'.
+INLINE Vec3 harmonics_gradient(const Frame& f, int row, const float* coefficients, Vec3 d_color,
+                               float (&sh)[3 * kMaxHarmonics]) {
   const Vec3 color = f.splats[row].color;
   d_color = {color.x > 0 ? d_color.x : 0.0f, color.y > 0 ? d_color.y : 0.0f, color.z > 0 ? d_color.z : 0.0f};
-  const Ray ray = ray_to(f, mean);
-  float sh[3 * kMaxHarmonics], basis[kMaxHarmonics], d_polynomials[kMaxHarmonics];
-  load_coefficients(f, row, sh);
+  const Ray ray = ray_to(f, load_vec3(f.means, row));
+  float basis[kMaxHarmonics], d_polynomials[kMaxHarmonics];
+  load_floats(coefficients, 3 * f.sh_used, sh);
   harmonics(ray.direction, basis);
   UNROLL for (int k = 0; k < kMaxHarmonics; ++k) {
     d_polynomials[k] = harmonic_factor(k) * dot(vec3(sh + 3 * k), d_color);
     const Vec3 d = (k < f.sh_used ? basis[k] : 0.0f) * d_color;
     sh[3 * k] = d.x, sh[3 * k + 1] = d.y, sh[3 * k + 2] = d.z;
   }
-  take(sh);
   const Vec3 d_direction = harmonics_backward(ray.direction, d_polynomials);
   return ray.inverse_length * (d_direction - dot(d_direction, ray.direction) * ray.direction);
 }
 
-struct StoreCoefficients {
-  const Frame& f;
-  int64_t row;
-  INLINE void operator()(const float (&d)[3 * kMaxHarmonics]) const { store_coefficients(f, row, d); }
-};
-
 // Writes the gradient of the colour's coefficients to row `out`, and returns the colour's part of the mean's.
-INLINE Vec3 shade_backward(const Frame& f, int row, int64_t out, Vec3 mean, Vec3 d_color) {
+INLINE Vec3 shade_backward(const Frame& f, int row, int64_t out, Vec3 d_color) {
   if (f.sh_stored == 0) {
     store_vec3(f.d_colors, out, d_color);
     return {};
   }
-  return harmonics_gradient(f, row, mean, d_color, StoreCoefficients{f, out});
+  float d[3 * kMaxHarmonics];
+  const Vec3 d_mean = harmonics_gradient(f, row, coefficients_of(f, row), d_color, d);
+  store_floats(d, 3 * f.sh_stored, f.d_colors.at(out * 3 * f.sh_stored, 3 * f.sh_stored));
+  return d_mean;
 }

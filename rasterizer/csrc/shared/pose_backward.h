@@ -8,10 +8,6 @@
 #include "harmonics.h"
 #include "projection.h"
 
-struct IgnoreCoefficients {
-  INLINE void operator()(const float (&)[3 * kMaxHarmonics]) const {}
-};
-
 INLINE void store_pose_row(const Frame& f, int64_t row, int axis, Vec3 rotation, float translation) {
   const float values[4] = {rotation.x, rotation.y, rotation.z, translation};
   store_floats(values, 4, f.d_poses.at(12 * row + 4 * axis, 4));
@@ -24,7 +20,8 @@ INLINE void gaussian_pose_backward(const Frame& f, int visible_index) {
   const Vec3 mean = load_vec3(f.means, row);
   const Projection p = projection_of(f, row, mean);
   const GeometryGradient d = geometry_gradient(f, p, g);
-  const Vec3 d_ray = f.sh_stored ? harmonics_gradient(f, row, mean, g.color, IgnoreCoefficients{}) : Vec3{};
+  float unused[3 * kMaxHarmonics];
+  const Vec3 d_ray = f.sh_stored ? harmonics_gradient(f, row, coefficients_of(f, row), g.color, unused) : Vec3{};
 
   const Vec3 d_right = (f.fx / p.depth) * d.to_x, d_down = (f.fy / p.depth) * d.to_y;
   const Vec3 d_axes[3] = {d_right, d_down, -p.linear_x * d_right - p.linear_y * d_down};

@@ -92,8 +92,8 @@ INLINE int project_gaussian(const Frame& f, int row, Splat& s) {
   s.x = p.slope_x * f.fx + f.cx, s.y = p.slope_y * f.fy + f.cy, s.depth = p.depth;
   if (!(peak > kMinAlpha && is_finite(peak + p.determinant) && is_finite(Vec3{s.x, s.y, s.depth}))) return 0;
 
-  s.log2_peak = log2f(peak);
-  const float reach2 = greater(s.log2_peak - kLog2MinAlpha, 0.0f) / (kWhiteningUnit * kWhiteningUnit);
+  s.log2_peak = log2f(f.rough ? lesser(peak, kMaxAlpha) : peak);
+  const float reach2 = greater(reach_of(f, s), 0.0f) / (kWhiteningUnit * kWhiteningUnit);
   const float half_width = sqrtf(reach2 * p.xx), half_height = sqrtf(reach2 * p.yy);
   const float left = greater(ceilf(s.x - 0.5f - half_width), 0.0f);
   const float right = lesser(floorf(s.x - 0.5f + half_width), f.width - 1.0f);
@@ -125,6 +125,7 @@ struct GeometryGradient {
   float x_px, y_px;  // of the splat's centre
   Vec3 in_camera;    // of the mean in the camera's frame
   Vec3 to_x, to_y;   // of the Projection's
+  Vec3 color;        // of the splat's
 };
 
 INLINE GeometryGradient geometry_gradient(const Frame& f, const Projection& p, const SplatGradient& g) {
@@ -164,6 +165,6 @@ INLINE GeometryGradient geometry_gradient(const Frame& f, const Projection& p, c
   const float d_y = f.fy / p.depth * (d.y_px - (p.y_clamped ? 0.0f : dot(d_to_y, forward) / p.depth));
   const float d_z = g.depth - d_x * p.slope_x - d_y * p.slope_y - (dot(d_to_x, p.to_x) + dot(d_to_y, p.to_y)) / p.depth;
   d.mean = d_x * right + d_y * down + d_z * forward;
-  d.in_camera = {d_x, d_y, d_z}, d.to_x = d_to_x, d.to_y = d_to_y;
+  d.in_camera = {d_x, d_y, d_z}, d.to_x = d_to_x, d.to_y = d_to_y, d.color = g.color;
   return d;
 }

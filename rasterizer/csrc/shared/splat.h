@@ -45,9 +45,14 @@ INLINE TileSplat in_tile(const Splat& s, int tile_x, int tile_y) {
   return {s.ux, s.uy, u, s.log2_peak, s.vy, s.vy * dy, s.slot_at(tile_x, tile_y), s.visible_index, s.color, s.depth};
 }
 
-// Whether alpha passes its threshold anywhere in the rectangle of the tile's pixel centres. The maximum lies on one of
+// The u^2 + v^2 up to which a splat is binned.
+INLINE float reach_of(const Frame& f, const Splat& s) {
+  return lesser(s.log2_peak - kLog2MinAlpha, f.rough ? kRoughReach : INFINITY);
+}
+
+// Whether it reaches anywhere in the rectangle of the tile's pixel centres. The maximum lies on one of
 // the two lines through the rectangle's point nearest to the centre.
-INLINE bool reaches_tile(const Splat& s, int tile_x, int tile_y) {
+INLINE bool reaches_tile(const Frame& f, const Splat& s, int tile_x, int tile_y) {
   const float left = (tile_x * kTileSide + 0.5f) - s.x, right = left + (kTileSide - 1);
   const float top = (tile_y * kTileSide + 0.5f) - s.y, bottom = top + (kTileSide - 1);
   const float near_x = clamp(0.0f, left, right), near_y = clamp(0.0f, top, bottom);
@@ -56,12 +61,17 @@ INLINE bool reaches_tile(const Splat& s, int tile_x, int tile_y) {
   const float u0 = s.ux * best_x + s.uy * near_y, v0 = s.vy * near_y;
   const float u1 = s.ux * near_x + s.uy * best_y, v1 = s.vy * best_y;
   const float rounding = 0.01f;
-  return lesser(u0 * u0 + v0 * v0, u1 * u1 + v1 * v1) <= s.log2_peak - kLog2MinAlpha + rounding;
+  return lesser(u0 * u0 + v0 * v0, u1 * u1 + v1 * v1) <= reach_of(f, s) + rounding;
 }
 
 // Depths are positive, so their bits sort as they do. The row breaks ties.
 INLINE uint64_t sort_key(const Splat& s, int row) { return uint64_t(bits_as<uint32_t>(s.depth)) << 32 | uint32_t(row); }
 INLINE int key_row(uint64_t key) { return int(uint32_t(key)); }
+
+struct alignas(16) Spill {
+  uint64_t key;
+  int tile, place;
+};
 
 INLINE void cull_late(const Frame& f, int row) {
   f.splats[row].tiles_high = 0;
@@ -72,7 +82,7 @@ INLINE void cull_late(const Frame& f, int row) {
 struct PixelGradients {
   Vec3 color;
   float depth;
-  float behind;  // in the light that passes every splat
+  float behind;  // in the light that passes every hit
 };
 
 INLINE PixelGradients pixel_gradients(const Frame& f, int64_t pixel) {
@@ -81,17 +91,41 @@ INLINE PixelGradients pixel_gradients(const Frame& f, int64_t pixel) {
   if (f.d_rgb.data) gradients.color = {f.d_rgb[pixel], f.d_rgb[plane + pixel], f.d_rgb[2 * plane + pixel]};
   if (f.d_depth.data) gradients.depth = f.d_depth[pixel];
   if (f.d_alpha.data) gradients.behind = -f.d_alpha[pixel];
-  if (f.background.data) gradients.behind += dot(gradients.color, load_vec3(f.background, 0));
+  if (f.rough) {
+    const Vec3 color = {f.hidden[pixel], f.hidden[plane + pixel], f.hidden[2 * plane + pixel]};
+    if (f.d_alpha.data) gradients.behind *= f.hidden[4 * plane + pixel];
+    if (f.d_depth.data) gradients.behind += gradients.depth * f.hidden[3 * plane + pixel];
+    gradients.behind += dot(gradients.color, color);
+  } else if (f.background.data) {
+    gradients.behind += dot(gradients.color, load_vec3(f.background, 0));
+  }
   return gradients;
 }
 
-INLINE void store_pixel(const Frame& f, int64_t pixel, Vec3 color, float depth, float transmittance, int hits) {
+// What some splats at the front of a list add up to.
+struct Pixel {
+  Vec3 color;
+  float depth;
+  float transmittance;  // behind the last splat that gave it weight
+  int reach;            // the hits up to that one
+};
+
+// `front` is of the hits alone, which in a rough frame are not all splats.
+INLINE void store_pixel(const Frame& f, int64_t pixel, const Pixel& whole, const Pixel& front) {
   const int64_t plane = int64_t(f.width) * f.height;
-  if (f.background.data) color = color + transmittance * load_vec3(f.background, 0);
+  const Vec3 background = f.background.data ? whole.transmittance * load_vec3(f.background, 0) : Vec3{};
+  const Vec3 color = whole.color + background;
   f.rgb[pixel] = color.x, f.rgb[plane + pixel] = color.y, f.rgb[2 * plane + pixel] = color.z;
-  if (f.depth.data) f.depth[pixel] = depth, f.alpha[pixel] = 1.0f - transmittance;
-  f.transmittance[pixel] = transmittance;
-  f.pixel_hits[pixel] = hits;
+  if (f.depth.data) f.depth[pixel] = whole.depth, f.alpha[pixel] = 1.0f - whole.transmittance;
+  f.transmittance[pixel] = front.transmittance;
+  f.pixel_hits[pixel] = front.reach;
+  if (!f.rough) return;
+  const float per_light = 1.0f / front.transmittance;
+  const Vec3 hidden = per_light * (whole.color - front.color + background);
+  f.hidden[pixel] = hidden.x, f.hidden[plane + pixel] = hidden.y, f.hidden[2 * plane + pixel] = hidden.z;
+  if (!f.depth.data) return;
+  f.hidden[3 * plane + pixel] = per_light * (whole.depth - front.depth);
+  f.hidden[4 * plane + pixel] = per_light * whole.transmittance;
 }
 
 INLINE void record_hit(const Frame& f, int64_t hit, int row, const TileSplat& s) {

@@ -45,13 +45,33 @@ INLINE uint64_t exposure_sum(const PhotoLoss& l, float block_sum) {
   return fixed_point<kSumBits>(block_sum / (float(l.width) * l.height));
 }
 
+// Of kCount pixels from (x, y) down. All their loads come first.
+template <int kCount>
+INLINE void load_pairs(const PhotoLoss& l, int channel, int x, int y, PixelPair (&pairs)[kCount]) {
+  const int first = y * l.width + x, height = x >= 0 && x < l.width ? l.height : 0;
+  const int64_t plane = int64_t(channel) * l.height * l.width;
+  float images[kCount] = {};
+  int levels[kCount] = {}, counts[kCount];
+  UNROLL for (int i = 0; i < kCount; ++i) {
+    const int64_t pixel = int64_t(first) + i * l.width;
+    counts[i] = unsigned(y + i) < unsigned(height);
+    if (counts[i]) images[i] = l.image[plane + pixel], levels[i] = l.photo[3 * pixel + channel];
+  }
+  UNROLL for (int i = 0; i < kCount; ++i) pairs[i] = {images[i], levels[i] * (1.0f / 255), 1.0f};
+  if (!l.valid.data && !l.exposure_sums.data) return;
+  UNROLL for (int i = 0; i < kCount; ++i) {
+    if (l.valid.data && counts[i]) counts[i] = l.valid[first + i * l.width];
+  }
+  UNROLL for (int i = 0; i < kCount; ++i) {
+    if (l.exposure_sums.data) pairs[i] = exposed(l, channel, pairs[i].image, pairs[i].photo);
+    if (!counts[i]) pairs[i] = {};
+  }
+}
+
 INLINE PixelPair pixel_pair(const PhotoLoss& l, int channel, int x, int y) {
-  if (x < 0 || y < 0 || x >= l.width || y >= l.height) return {};
-  const int64_t pixel = int64_t(y) * l.width + x;
-  if (l.valid.data && !l.valid[pixel]) return {};
-  const float image = l.image[int64_t(channel) * l.height * l.width + pixel];
-  const float photo = l.photo[3 * pixel + channel] * (1.0f / 255);
-  return l.exposure_sums.data ? exposed(l, channel, image, photo) : PixelPair{image, photo, 1.0f};
+  PixelPair pair[1];
+  load_pairs(l, channel, x, y, pair);
+  return pair[0];
 }
 
 struct Similarity {
