@@ -14,9 +14,9 @@ from utils.user_error import UserError
 
 # A step's seconds: fixed, for each million Gaussians of the budget, and for each megapixel. On an H100, and on one core
 # with AVX-512.
-_STEP_SECONDS = {"cuda": (3e-4, 4e-4, 7e-4), "cpu": (0.0, 0.33, 0.15)}
+_STEP_SECONDS = {"cuda": (2e-4, 2.5e-4, 4.5e-4), "cpu": (0.0, 0.33, 0.15)}
 _SLOWDOWN_WITHOUT_AVX512 = 1.6
-_CHANNELS_AS_SLOW_AS_COLOUR = {"cuda": 30, "cpu": 19}
+_CHANNELS_AS_SLOW_AS_COLOUR = {"cuda": 40, "cpu": 19}
 _LONG_SECONDS = {"cuda": 15, "cpu": 3600}  # of one core; most cards take several times an H100's
 QUICK_PIXELS = 1_500_000
 QUICK_EFFORT = 0.3

@@ -49,6 +49,8 @@ class Plan:
     refine_exposure: bool = False
     refine_pose: bool = False
     refine_focal: bool = False
+    spread_views: bool = False
+    rough_steps: bool = False
 
     @property
     def coarse_steps(self) -> int:
@@ -121,6 +123,8 @@ def make_plan(
         refine_exposure=_given(settings.refine.exposure, trains),
         refine_pose=_given(settings.refine.pose, trains),
         refine_focal=_given(settings.refine.focal, trains and capture.focal_is_guess),
+        spread_views=schedule.spread_views,
+        rough_steps=schedule.rough_steps,
     )
 
 

@@ -25,7 +25,7 @@ FREE_KEYS |= {"check_init", "objects", "features.half", "scene.url", "teacher.ba
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
 _KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None, "optimizer.follow_shape": False}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
-_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None, "recipe": "full"}
+_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None, "recipe": "full", "optimizer.momentum": 0.9}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
@@ -35,6 +35,7 @@ _FORMER_DEFAULTS = {
         "scale_rate": 0.015,
         "rotation_rate": 4e-3,
         "final_share": 0.1,
+        "momentum": 0.9,
     },
     "loss": {"ssim_weight": 0.2},
 }
@@ -179,6 +180,7 @@ def _conflicts(settings: TrainSettings, manifest: Manifest, config: dict[str, An
     """By key. A value agrees if it was given so before, or is what the run made of it; a null follows the plan."""
     given, planned = _flat(asdict(settings)), _flat(asdict(resolved(settings, manifest.plan)))
     thresholds = _flat({"densify": asdict(manifest.plan.densify), "schedule": asdict(ScheduleSettings())})
+    del thresholds["schedule.spread_views"], thresholds["schedule.rough_steps"]  # an older run's plan has neither
     given_before, used = _flat(manifest.settings), _KEYS_SINCE_ADDED | thresholds | _flat(config)
     conflicts = {}
     for key in filter(used.__contains__, given):

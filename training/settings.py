@@ -23,10 +23,13 @@ class OptimizerSettings:
     scale_rate: float = 0.017  # of the scales' logarithms
     rotation_rate: float = 7e-3  # of the quaternions
     final_share: float = 0.15  # the other learning rates fall to this fraction, from schedule.decay_from on
+    momentum: float = 0.8  # Adam's first beta
     sparse: bool = True  # update only the Gaussians that a view touched
 
     def __post_init__(self) -> None:
         check_numbers("optimizer.", self, positive=("means_decay_steps", "final_share"))
+        if self.momentum >= 1:
+            raise UserError(f"optimizer.momentum is {self.momentum}; give a value below 1.")
 
 
 @dataclass
@@ -79,7 +82,7 @@ class RefineSettings:
 class ScheduleSettings:
     """What the null keys follow. A capture's size is the square root of its training photos' pixel count."""
 
-    steps_per_size: float = 0.72  # iterations at effort 1, over the square root of all training pixels
+    steps_per_size: float = 0.76  # iterations at effort 1, over the square root of all training pixels
     min_steps: int = 1_000  # at effort 1
     max_steps: int = 40_000  # at effort 1
     gaussians_per_size: float = 40.0  # densify.budget at effort 1, over the same root
@@ -97,6 +100,8 @@ class ScheduleSettings:
     densify_from: float = 0.03  # densify.start, as a fraction of the steps
     densify_until: float = 0.7  # densify.stop, as a fraction of the steps
     densify_rounds: int = 35  # up to densify.stop, unless they would be under 25 steps apart
+    spread_views: bool = True  # each step's view is unlike the last ones; false shuffles each pass
+    rough_steps: bool = True  # three steps in four skip what hardly shows in their view, unless terms are added
     feature_passes: int = 3  # over the views, at the end, in which features train
     min_feature_steps: int = 300  # unless that is more than a third of the steps
     decay_from: float = 0.8  # the fraction of the steps after which learning rates fall, once densification is over

@@ -47,6 +47,7 @@ from utils.seeded import seeded
 STRATEGIES = {"budget": BudgetStrategy, "classic": ClassicStrategy, "mcmc": McmcStrategy, "none": Strategy}
 FEATURE_TERMS = {"l1": DecodedL1Term, "l2": EncodedL2Term}
 FLOATER_NEARS = 8  # within so many near distances of a camera, errors draw fewer new Gaussians
+EXACT_EVERY = 4  # steps, so that what rough frames leave out is trained too
 _UNSEEDED = nullcontext()
 _SEED_STRIDE = 0x9E3779B9  # odd, and far from any usual seed in the 32 bits that the CPU's generator reads
 
@@ -83,11 +84,11 @@ class Trainer:
 
         self._target_views = data.target_views()
         trained_on = self._target_views if self.frozen else views
-        self.order = ViewOrder(trained_on, settings.seed, plan.iterations, ranks.size)
+        self.order = ViewOrder(trained_on, settings.seed, plan.iterations, ranks.size, spread=plan.spread_views)
         self._loader = loader = ViewLoader(device, self.order.upcoming)
         self._photos = PhotoCache(loader, views)
         self._background = torch.tensor(first.background, dtype=torch.float32, device=device)
-        self._options = lru_cache(1)(partial(_frame_options, self._like, settings.precision))
+        self._options = lru_cache(2)(partial(_frame_options, self._like, settings.precision))
         self._top_degree, self._buffers = math.isqrt(first.sh.shape[1]) - 1, reused_buffers(device)
 
         index = {view: number for number, view in enumerate(views)}.__getitem__
@@ -183,7 +184,9 @@ class Trainer:
         with_features = self.features is not None and FEATURES in self.table and self.features.targets.has(view)
         if added is None:
             with_depth = view.has_depth and "depth" in self._terms
-            return StepRendering(self._new_pass(camera, step, with_features=with_features, with_depth=with_depth))
+            rough = self.plan.rough_steps and step % EXACT_EVERY != 0
+            table_pass = self._new_pass(camera, step, rough, with_features=with_features, with_depth=with_depth)
+            return StepRendering(table_pass)
         camera = added.camera(camera, view, step)
         rendering = StepRendering(self._new_pass(camera, step, with_features=with_features, keep_all=True))
         added.paint(rendering, view, step)
@@ -204,8 +207,9 @@ class Trainer:
         report = StepReport(losses, rendering.table_pass.frame.visible, self.table.count, self.placement.dropped)
         return Update(self.batch, gradients, total), report
 
-    def _new_pass(self, camera: Camera, step: int, **wanted: bool) -> TablePass:
-        options = self._options(min(step // self.plan.sh_every, self._top_degree), *self.strategy.penalties(step))
+    def _new_pass(self, camera: Camera, step: int, rough: bool = False, **wanted: bool) -> TablePass:
+        degree = min(step // self.plan.sh_every, self._top_degree)
+        options = self._options(degree, rough, *self.strategy.penalties(step))
         return self.placement.new_pass(self.table, camera, options, self._background, buffers=self._buffers, **wanted)
 
     def _densify_up_to(self, last: int) -> None:
@@ -224,7 +228,9 @@ class Trainer:
             shards.balance(self.table, self.placement.ranks, self.plan.densify.max_gaussians)
 
 
-def _frame_options(like: GaussianModel, precision: str, sh_degree: int, opacity: float, scale: float) -> FrameOptions:
+def _frame_options(
+    like: GaussianModel, precision: str, sh_degree: int, rough: bool, opacity: float, scale: float
+) -> FrameOptions:
     penalties = {"opacity_penalty": opacity, "scale_penalty": scale, "usual_depth": FLOATER_NEARS * like.near}
     return FrameOptions(
         like.near,
@@ -233,6 +239,7 @@ def _frame_options(like: GaussianModel, precision: str, sh_degree: int, opacity:
         precision == "auto",
         activate=True,
         dense=False,
+        rough=rough,
         cull_features=False,  # Adam lets none into the table that is not finite
         **penalties,
     )

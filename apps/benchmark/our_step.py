@@ -16,7 +16,7 @@ from teachers.targets import DenseTarget
 from training.distributed.local import Placement
 from training.distributed.ranks import Ranks
 from training.plan import usable_memory
-from training.settings import FeatureSettings, OptimizerSettings, TrainSettings
+from training.settings import FeatureSettings, OptimizerSettings, ScheduleSettings, TrainSettings
 from training.terms.term import Term
 from training.trainer import Extensions, Trainer
 from training.training_data import TrainingData
@@ -32,6 +32,7 @@ LEARNING_RATES = OptimizerSettings(  # the original's at its end, which leave a 
     scale_rate=5e-3,
     rotation_rate=1e-3,
     final_share=1,
+    momentum=0.9,
 )
 FEATURE_LR, DECODER_LR = 1e-3, 1e-4
 
@@ -42,7 +43,13 @@ class FewerFloaters(Term):
 
 
 def our_step(
-    workload: Workload, channels: int, *, sparse: bool, with_term: bool = False, precision: str = "auto"
+    workload: Workload,
+    channels: int,
+    *,
+    sparse: bool,
+    rough: bool = False,
+    with_term: bool = False,
+    precision: str = "auto",
 ) -> Work:
     teacher_channels = TARGET_SHAPE[2] if channels else 0
     settings = TrainSettings(
@@ -53,6 +60,7 @@ def our_step(
         speedup=channels != teacher_channels,
         features=FeatureSettings(channels or None, start=0, loss="l1", rate=FEATURE_LR, decoder_rate=DECODER_LR),
         densify=DensifySettings(strategy="none", max_gaussians=len(workload.model)),
+        schedule=ScheduleSettings(rough_steps=rough),
         optimizer=OptimizerSettings(**(vars(LEARNING_RATES) | {"sparse": sparse})),
     )
     targets = None

@@ -4,6 +4,9 @@ recipe: full
 iterations: 30000
 sh_every: 1000
 coarse_steps: 0
+schedule:
+  spread_views: false
+  rough_steps: false
 loss:
   ssim_weight: 0.2
   depth_weight: 0
@@ -33,4 +36,5 @@ optimizer:
   scale_rate: 5.0e-3
   rotation_rate: 1.0e-3
   final_share: 1
+  momentum: 0.9
   sparse: false

@@ -30,10 +30,10 @@ def seconds_in(line):
 
 
 def test_phone_photos_are_told_the_downscale_that_gives_the_second_figure(line_for):
-    line = line_for(4032, 3024, "effort=2")
+    line = line_for(4032, 3024, "effort=4")
     slow, quick = seconds_in(line)
     assert "scene.downscale=3" in line and slow > 3 * quick
-    assert seconds_in(line_for(1344, 1008, "effort=2"))[0] == quick
+    assert seconds_in(line_for(1344, 1008, "effort=4"))[0] == quick
 
 
 def test_a_long_run_on_small_photos_is_told_an_effort(line_for):

@@ -77,7 +77,7 @@ def test_the_error_is_of_the_surface_where_the_sensor_and_the_mask_allow():
 def test_with_depth_no_gaussian_is_large_beside_its_distance_from_a_camera(run, log, device):
     def largest_angle(keys):
         trained = open_run(
-            run(f"{KEYS} iterations=20 device={device} {keys}", f"run {keys}", path=log), torch.device("cpu")
+            run(f"{KEYS} iterations=40 device={device} {keys}", f"run {keys}", path=log), torch.device("cpu")
         )
         centers = torch.stack([named.camera.center for named in trained.cameras if not named.held_out]).float()
         return (

@@ -11,7 +11,7 @@ from rasterizer.reference import rasterize_reference
 from scene.open_scene import open_scene
 from training.distributed.local import Placement
 from training.distributed.ranks import Ranks
-from training.trainer import Extensions, Trainer
+from training.trainer import EXACT_EVERY, Extensions, Trainer
 from training.training_data import open_data
 from utils.pick_device import pick_device
 
@@ -60,8 +60,8 @@ def test_the_lift_is_the_blend_weighted_mean_of_the_targets(lifted):
 def test_a_feature_loss_and_its_gradients_match_autograd(lifted, loss):
     trainer, data = lifted
     model, view = trainer.model(), data.capture.train_views[2]
-    rendering = trainer._render(view, 2)
-    parts, gradients = trainer.features(rendering, view, 2), rendering.table_pass.gradients
+    rendering = trainer._render(view, EXACT_EVERY)
+    parts, gradients = trainer.features(rendering, view, EXACT_EVERY), rendering.table_pass.gradients
 
     features, decoder = model.features.cpu().double().requires_grad_(), exact_decoder(model)
     rendered, target = exact_map(model, view, features), data.targets.load(view).values.double()

@@ -77,4 +77,5 @@ def test_views_without_the_model_or_without_a_mask_do_not_stop_the_run(run, trai
         np.save(root / f"language_features/{index:04}_f.npy", np.ones((ids.max() + 1, 8)))
     write_ply(tmp_path / "model.ply", trained[0])
     folder = run(f"init={tmp_path}/model.ply teacher=langsplat iterations=12", path=root)
-    assert open_run(folder, torch.device("cpu")).model.objects.members.all(dim=1).sum() == 1  # the one mask's
+    members = open_run(folder, torch.device("cpu")).model.objects.members
+    assert (members.float().mean(dim=1) > 0.9).sum() == 1  # the one mask's

@@ -53,7 +53,8 @@ def test_the_presets_build_no_graph_and_call_each_stage_once(run, after_step, mo
 
 
 def test_a_term_that_gives_nothing_changes_no_byte(run_with, model_bytes):
-    assert model_bytes(run_with("", Given(lambda *_: None))) == model_bytes(run_with("", name="plain"))
+    plain = run_with("schedule.rough_steps=false", name="plain")
+    assert model_bytes(run_with("", Given(lambda *_: None))) == model_bytes(plain)
 
 
 def test_a_camera_is_refined_against_frozen_gaussians(run_with, device):

@@ -69,7 +69,7 @@ def gsplat(monkeypatch):
 def test_each_row_is_set_against_the_peers_like_work(tiny, gsplat):
     results = suite.run_suite(tiny, SuiteSettings(list(ROWS[:6]), channels=[0, 4]))
     passes = "forward", "forward + backward", "forward + backward, fp32"
-    kinds = *passes, "step", "step, fp32", "step, dense Adam", "step, one more term"
+    kinds = *passes, "step", "step, exact frames only", "step, fp32", "step, dense Adam", "step, one more term"
     assert [(row["work"], row["channels"]) for row in results["rows"]] == [(kind, d) for d in (0, 4) for kind in kinds]
     assert results["counts"]["touched"] > 50 and all(row["ours"]["ms"] > 0 for row in results["rows"])
     peer = {row["work"]: row.get("gsplat") for row in results["rows"]}
@@ -80,7 +80,7 @@ def test_each_row_is_set_against_the_peers_like_work(tiny, gsplat):
 @pytest.mark.parametrize(("row", "is_selective"), [("step", True), ("dense", False)])
 def test_only_the_sparse_row_gives_the_peer_its_selective_adam(tiny, gsplat, row, is_selective):
     results = suite.run_suite(tiny, SuiteSettings([row], channels=[0]))
-    assert len(results["rows"]) == 1 and bool(gsplat.steps) == is_selective
+    assert len(results["rows"]) == 1 + is_selective and bool(gsplat.steps) == is_selective
 
 
 def test_the_peers_step_has_the_gradient_of_l1_and_ssim_and_updates_what_is_visible(tiny, gsplat):
