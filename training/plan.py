@@ -24,6 +24,7 @@ Number = TypeVar("Number", bool, int, float)
 MEANS_FINAL_RATE = 4e-6
 SH_RATE_PER_VIEW = 7.5e-6  # with few views, a colour that is free to change with the view overfits
 SH_RATE_LIMITS = (3e-4, 1.9e-3)
+MOMENTA = (0.9, 0.8)  # for a room and for foliage
 SCALE_REG = 0.4
 SCALE_REG_PASSES = (80, 160)  # over the views, from all of it to none: in so many, small Gaussians overfit
 SPEEDUP_RATIO = 4
@@ -49,6 +50,7 @@ class Plan:
     refine_exposure: bool = False
     refine_pose: bool = False
     refine_focal: bool = False
+    momentum: float = MOMENTA[0]
     spread_views: bool = False
     rough_steps: bool = False
 
@@ -123,6 +125,7 @@ def make_plan(
         refine_exposure=_given(settings.refine.exposure, trains),
         refine_pose=_given(settings.refine.pose, trains),
         refine_focal=_given(settings.refine.focal, trains and capture.focal_is_guess),
+        momentum=_given(settings.optimizer.momentum, round(float(np.interp(usual.texture, (0, 1), MOMENTA)), 3)),
         spread_views=schedule.spread_views,
         rough_steps=schedule.rough_steps,
     )
@@ -131,7 +134,7 @@ def make_plan(
 def resolved(settings: S, plan: Plan) -> S:
     """The settings with the plan's values in place of their nulls."""
     keys = ("start", "stop", "every", "budget", "max_gaussians", "scale_reg", "max_angle")
-    rates = ("means_decay_steps", "means_final_rate", "sh_rate")
+    rates = ("means_decay_steps", "means_final_rate", "sh_rate", "momentum")
     return replace(
         settings,
         iterations=plan.iterations,

@@ -25,7 +25,7 @@ FREE_KEYS |= {"check_init", "objects", "features.half", "scene.url", "teacher.ba
 _KEYS_SINCE_ADDED: dict[str, Any] = {"terms": [], "strategy": None, "precision": "auto"}  # as older runs had them
 _KEYS_SINCE_ADDED |= {"loss.depth_weight": 0, "scene.max_views": None, "optimizer.follow_shape": False}
 _KEYS_SINCE_ADDED |= {"refine.exposure": False, "refine.pose": False, "refine.focal": False}
-_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None, "recipe": "full", "optimizer.momentum": 0.9}
+_KEYS_SINCE_ADDED |= {"teacher.masks": None, "teacher.detector": None, "recipe": "full"}
 _FORMER_DEFAULTS = {
     "optimizer": {
         "means_rate": 1.6e-4,
@@ -35,7 +35,6 @@ _FORMER_DEFAULTS = {
         "scale_rate": 0.015,
         "rotation_rate": 4e-3,
         "final_share": 0.1,
-        "momentum": 0.9,
     },
     "loss": {"ssim_weight": 0.2},
 }

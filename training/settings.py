@@ -23,12 +23,12 @@ class OptimizerSettings:
     scale_rate: float = 0.017  # of the scales' logarithms
     rotation_rate: float = 7e-3  # of the quaternions
     final_share: float = 0.15  # the other learning rates fall to this fraction, from schedule.decay_from on
-    momentum: float = 0.8  # Adam's first beta
+    momentum: float | None = None  # Adam's first beta; null is 0.9, or down to 0.8 for fine texture
     sparse: bool = True  # update only the Gaussians that a view touched
 
     def __post_init__(self) -> None:
         check_numbers("optimizer.", self, positive=("means_decay_steps", "final_share"))
-        if self.momentum >= 1:
+        if (self.momentum or 0) >= 1:
             raise UserError(f"optimizer.momentum is {self.momentum}; give a value below 1.")
 
 
@@ -82,7 +82,7 @@ class RefineSettings:
 class ScheduleSettings:
     """What the null keys follow. A capture's size is the square root of its training photos' pixel count."""
 
-    steps_per_size: float = 0.76  # iterations at effort 1, over the square root of all training pixels
+    steps_per_size: float = 0.82  # iterations at effort 1, over the square root of all training pixels
     min_steps: int = 1_000  # at effort 1
     max_steps: int = 40_000  # at effort 1
     gaussians_per_size: float = 40.0  # densify.budget at effort 1, over the same root

@@ -20,9 +20,9 @@ class TrainedTable:
         self, table: GaussianTable, terms: Sequence[Term], settings: TrainSettings, plan: Plan, dropped: Tensor
     ) -> None:
         self._table, self._terms, self._settings, self._plan = table, terms, settings, plan
-        given = settings.optimizer
-        extent = plan.densify.extent if given.follow_shape else None
-        self._adam = TableAdam(table, sparse=given.sparse, beta1=given.momentum, dropped=dropped, extent=extent)
+        extent = plan.densify.extent if settings.optimizer.follow_shape else None
+        sparse = settings.optimizer.sparse
+        self._adam = TableAdam(table, sparse=sparse, beta1=plan.momentum, dropped=dropped, extent=extent)
 
     def update(self, update: Update) -> None:
         step = update.steps[-1]

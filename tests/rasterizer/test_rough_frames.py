@@ -54,6 +54,6 @@ def test_features_lack_only_what_is_hidden_and_go_back_by_the_same_weights(make_
     frame = Frame(gaussians, case.camera, FrameOptions(rough=True, tensor_cores=tensor_cores))
     alpha, feature_map = frame.blend()[2], frame.blend_features()
     lacking = alpha - feature_map[..., 0]
-    assert lacking.min() > -0.01 and 0.001 < lacking.mean() < 0.05
+    assert lacking.min() > -0.01 and 0.001 < lacking.mean() < 0.03
     d_features = frame.features_backward(torch.ones_like(feature_map))
     assert float(d_features.sum()) == pytest.approx(float(feature_map.sum()), rel=2e-3)

@@ -77,6 +77,12 @@ def test_a_threshold_that_cannot_work_is_refused(settings_of, key, capsys):
     assert key.replace("=", " is ") in capsys.readouterr().err
 
 
+def test_only_paper_shuffles_its_views_and_renders_every_frame_exactly(plan_of):
+    fast, paper = plan_of(), plan_of("preset=paper")
+    assert fast.spread_views and fast.rough_steps and not (paper.spread_views or paper.rough_steps)
+    assert 0.8 <= fast.momentum <= paper.momentum == 0.9 and plan_of("optimizer.momentum=0.5").momentum == 0.5
+
+
 def test_paper_keeps_its_milestones_and_quality_does_more(plan_of):
     assert plan_of("preset=paper iterations=100").densify == plan_of("preset=paper").densify
     fast, quality = plan_of(), plan_of("preset=quality")

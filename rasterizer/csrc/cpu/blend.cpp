@@ -70,7 +70,7 @@ void blend_tile(const Frame& f, int tile) {
     float light = 0.0f;
 #pragma omp simd reduction(+ : light)
     for (int p = 0; p < kTilePixels; ++p) light += open[p] * transmittance[p];
-    if (light <= kLastLight * inside) break;
+    if (light <= kMinTransmittance * inside) break;
     if (is_hidden || light > kHiddenLight * inside) continue;
     is_hidden = true;
     for (int p = 0; p < kTilePixels; ++p) front[p] = pixel_at(p);

@@ -146,7 +146,7 @@ INLINE void blend_tile(const Frame& f, const TileLane<kTeam>& me, BlockMemory& m
       }
       if (kRough) {
         const float left = total_light(light);
-        open = left > kLastLight * full_light;
+        open = left > kMinTransmittance * full_light;
         if (!is_hidden && left <= kHiddenLight * full_light) is_hidden = true, saved = {{pixels[0], pixels[1]}};
       } else {
         open = __any_sync(kAllLanes, fmaxf(light[0], light[1]) > kMinTransmittance);

@@ -22,8 +22,7 @@ constexpr float kWhiteningUnit = 0.84932180f;  // sqrt(log2(e) / 2): exp(-z^2 / 
 
 // A rough frame spares what hardly shows. Light is the mean transmittance of a tile.
 constexpr float kRoughReach = 3.6f;    // a splat skips the tiles in which it stays below 2^-this of its peak
-constexpr float kHiddenLight = 0.05f;  // splats that get less light are blended, but are no hits, and get no gradient
-constexpr float kLastLight = 1e-3f;    // and here the list ends
+constexpr float kHiddenLight = 0.03f;  // splats that get less light are blended, but are no hits, and get no gradient
 
 constexpr int kSsimRadius = 5;
 constexpr int kSsimBlockSide = 32;
