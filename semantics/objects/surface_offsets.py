@@ -13,7 +13,7 @@ from rasterizer import Camera
 from scene.spread_cameras import spread_cameras
 from semantics.blend import gather_surface
 
-VIEWS, SIDE_PX = 32, 160
+VIEWS, SIDE_PX = 24, 160
 EDGE_WEIGHT = 0.3  # of a pixel whose depth mixes two surfaces; it counts for the Gaussian's own centre
 LEAST_SHOWN = 0.01  # pixels
 

@@ -46,9 +46,10 @@ class Candidates:
         is_named = np.array([bool(name) for name in names]) & ~of_kind(names, *STRUCTURE_NAMES).numpy() & ~is_wrong
         members, confidences = table.members[ids].cpu().numpy()[:, surfaces.superpoints], catalog.confidences.cpu()
         kept = ((confidences.numpy() > settings.least_confidence) | is_named) & members.any(axis=1)
+        owners, rows = divmod(np.flatnonzero(members[kept]), len(surfaces))
         of_things = chances[kept] * thing_priors(words, settings.part_prior).numpy()
         return Candidates(
-            sets=Sets(*members[kept].nonzero(), int(kept.sum()), surfaces),
+            sets=Sets(owners, rows, int(kept.sum()), surfaces),
             confidences=confidences.numpy()[kept],
             pictured=catalog.areas.cpu().numpy()[kept],
             embeddings=F.normalize(table.pooled[ids] - table.pooled[ids].mean(dim=0), dim=1).cpu().numpy()[kept],

@@ -50,7 +50,7 @@ class Groups:
         self._sizes, self._wholeness = sets.areas.astype(np.float32), wholeness.astype(np.float32)
         kinds = [candidates.chance(*kinds) for kinds in (("seat",), ("table",), FURNITURE, ("part",))]
         self._traits = np.column_stack([*kinds, candidates.thing_chances, candidates.embeddings])
-        self._described = self._describe(np.arange(count))
+        self._described, self._alone = self._describe(np.arange(count))
 
     @property
     def kinds(self) -> np.ndarray:
@@ -81,69 +81,48 @@ class Groups:
 
     def terms(self, a: np.ndarray, b: np.ndarray) -> Terms:
         """For K pairs of groups, of which a is the smaller. The logit that they are of one thing is linear in them."""
-        extents = self.extents * self._structure.metres
+        extents, usual = self.extents * self._structure.metres, self.candidates.usual_sizes
         (low_a, high_a), (low_b, high_b) = (extents[each].swapaxes(0, 1) for each in (a, b))
         union = np.stack([np.minimum(low_a, low_b), np.maximum(high_a, high_b)], axis=1)
         own, spans = (each[:, 1] - each[:, 0] + _THINNEST for each in (extents, union))
         overlaps, shapes = np.minimum(high_a, high_b) - np.maximum(low_a, low_b), sizes_of(extents)[:, ::2] + _THINNEST
+        footprint, same_heights = (overlaps / spans)[:, :-1].clip(0, 1).mean(axis=1), (overlaps / spans)[:, -1].clip(0)
         one_above_other = (overlaps / np.minimum(own[a], own[b]))[:, :-1].clip(0, 1).min(axis=1)
         same_size = (np.minimum(shapes[a], shapes[b]) / np.maximum(shapes[a], shapes[b])).prod(axis=1)
         steps = np.minimum(abs(high_a - high_b), abs(low_a - low_b))[:, :-1]
-
-        # What the masks say, by way of the candidates
-        shared, areas, sure = self._shared[:-1], self.areas.astype(np.float32), self.candidates.confidences
-        ious = shared / (areas[:, None] + self._sizes - shared)
-        alone, whole = (sure * ious).max(axis=1), (self._wholeness * ious**2).max(axis=1)
-        is_held = shared > _LEAST_HELD * areas[:, None]
-        pairs, holders = divmod(np.flatnonzero(is_held[a] & is_held[b]), len(sure))
-        in_a, in_b, area_a, area_b = (
-            shared[a[pairs], holders],
-            shared[b[pairs], holders],
-            areas[a][pairs],
-            areas[b][pairs],
-        )
-        fits = in_a / area_a * in_b / area_b * (in_a + in_b) / (area_a + area_b + self._sizes[holders] - in_a - in_b)
-        together, whole_together = np.zeros((2, len(a)), np.float32)
-        np.maximum.at(together, pairs, sure[holders] * fits)
-        np.maximum.at(whole_together, pairs, self._wholeness[holders] * fits)
-
-        # What the names say
-        (seat, _, furniture, part), usual = self.kinds, self.candidates.usual_sizes
-        errors = usual.errors(sizes_of(union)) * self._structure.has_scale
-        roots, by_size = np.sqrt(self.chances), self.size_chances
-        looks = self._described[:, 4 + roots.shape[1] :]
-        looks = looks / np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-12)
-        alike, same_name = (looks @ looks.T)[a, b].clip(0), (roots @ roots.T)[a, b]
-        is_sized = usual.of_noun.any(axis=1)
-        namesakes = (roots[:, is_sized][a] * roots[:, is_sized][b]) @ usual.of_noun[is_sized]
-        seats, same_heights = np.maximum(seat[a], seat[b]), (overlaps / spans)[:, -1].clip(0, 1)
         contact = np.sqrt(self._contacts[a, b] / (self._contacts[a].sum(axis=1) + 1))
-        patches, strict = (
-            self.in_planes / self.areas * (1 - self.wholeness),
-            (by_size[a] + by_size[b]) * usual.is_strict,
-        )
-        embedded, loose = (overlaps / own[a]).clip(0, 1).min(axis=1), 1 - np.maximum(furniture[a], furniture[b])
+        interlock = (2 * (contact + (overlaps / own[a]).clip(0, 1).min(axis=1))).clip(max=1)
+        patches, (sure, whole) = self.in_planes / self.areas * (1 - self.wholeness), self._alone.T
+        together, whole_together = self._together(a, b)
+
+        (seat, _, furniture, part), by_size = self.kinds, self.size_chances
+        any_seat, both_seats = np.maximum(seat[a], seat[b]), np.sqrt(seat[a] * seat[b])
+        errors = usual.errors(sizes_of(union)) * self._structure.has_scale
+        too_large, shared_nouns = excess(errors), np.sqrt(self.chances[a] * self.chances[b])
+        same_name, strict = shared_nouns.sum(axis=1), (by_size[a] + by_size[b]) * usual.is_strict
+        same_kind = np.maximum(both_seats, np.sqrt(by_size[a] * by_size[b]) @ usual.is_strict)
+        looks_a, looks_b = (self._described[each, 4 + len(self.candidates.words) :] for each in (a, b))
+        alike = np.einsum("kc,kc->k", looks_a, looks_b).clip(0)
         return {
             "bias": np.ones(len(a)),
-            "together": together / np.maximum(alone[a], alone[b]).clip(0.1),
+            "together": together / np.maximum(sure[a], sure[b]).clip(0.1),
             "more_whole": whole_together - np.minimum(whole[a], whole[b]),
             "whole": self.wholeness[a],
             "patch": np.maximum(patches[a], patches[b]),
             "contact": contact,
             "gap": (-overlaps).max(axis=1).clip(0) / self._settings.near,
             "flush": np.exp(-steps.mean(axis=1) / _FLUSH),
-            "footprint": (overlaps / spans)[:, :-1].clip(0, 1).mean(axis=1),
-            "on_top": ((low_a[:, -1] + high_a[:, -1]) / 2 > high_b[:, -1]) * one_above_other * (1 - seats),
-            "namesakes_fit": (namesakes * closeness(excess(errors))).sum(axis=1),
+            "footprint": footprint,
+            "on_top": ((low_a[:, -1] + high_a[:, -1]) / 2 > high_b[:, -1]) * one_above_other * (1 - any_seat),
+            "namesakes_fit": (shared_nouns @ usual.of_noun * closeness(too_large)).sum(axis=1),
             "fit": ((by_size[a] + by_size[b]) / 2 * closeness(misfit(errors))).sum(axis=1),
-            "twins": np.minimum(alone[a], alone[b]) ** 0.5 * alike**2 * same_size * (1 - seats * (1 - same_heights)),
-            "furniture": np.sqrt(furniture[a] * furniture[b]) * same_name,
-            "one_piece": np.maximum(np.sqrt(seat[a] * seat[b]), np.sqrt(by_size[a] * by_size[b]) @ usual.is_strict)
-            * (strict * closeness(1.5 * excess(errors))).sum(axis=1)
-            / strict.sum(axis=1).clip(1e-9),
-            "namesakes": same_name**2 * (2 * (contact + embedded)).clip(max=1) * (1 - same_size / 2) * loose,
-            "one_place": np.sqrt(seat[a] * seat[b]) * (3 * (overlaps / spans)[:, :-1].mean(axis=1) - 1).clip(0, 1),
+            # Those of MergePriors
             "part": (contact > 0) * np.maximum(part[a], part[b]),
+            "furniture": np.sqrt(furniture[a] * furniture[b]) * same_name,
+            "one_piece": same_kind * (strict * closeness(1.5 * too_large)).sum(axis=1) / strict.sum(axis=1).clip(1e-9),
+            "one_place": both_seats * (3 * footprint - 1).clip(0, 1),
+            "namesakes": same_name**2 * interlock * (1 - same_size / 2) * (1 - np.maximum(furniture[a], furniture[b])),
+            "twins": np.minimum(sure[a], sure[b]) ** 0.5 * alike**2 * same_size * (1 - any_seat * (1 - same_heights)),
         }
 
     def logits(self, weights: Mapping[str, float], smaller: np.ndarray, larger: np.ndarray) -> np.ndarray:
@@ -151,9 +130,21 @@ class Groups:
         terms = self.terms(smaller, larger)
         return linear(weights, terms) + linear(vars(self._settings.priors), terms)
 
+    def _together(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """[2, K]: the best confidence and wholeness of a candidate, times how well it fits both groups at once."""
+        areas, found = self.areas.astype(np.float32), np.zeros((2, len(a)), np.float32)
+        is_held = self._shared[:-1] > _LEAST_HELD * areas[:, None]
+        pairs, holders = divmod(np.flatnonzero(is_held[a] & is_held[b]), len(self._sizes))
+        (in_a, area_a), (in_b, area_b) = ((self._shared[each[pairs], holders], areas[each[pairs]]) for each in (a, b))
+        fits = in_a / area_a * in_b / area_b * (in_a + in_b) / (area_a + area_b + self._sizes[holders] - in_a - in_b)
+        for best, merits in zip(found, (self.candidates.confidences, self._wholeness), strict=True):
+            np.maximum.at(best, pairs, merits[holders] * fits)
+        return found
+
     def _near(self, changed: np.ndarray) -> np.ndarray:
-        """[2, K]: the smaller and the larger of the pairs in which those could be. Two that were named are two,
-        unless a named candidate holds both: a detector finds parts too.
+        """[2, K]: the smaller and the larger of the pairs in which those could be.
+
+        Two that were given names are two things, unless a named candidate holds both: a detector finds parts too.
         """
         (low, high), named = self.extents.swapaxes(0, 1), self.named
         gaps = np.maximum(low[changed, None] - high, low - high[changed, None]).max(axis=2) * self._structure.metres
@@ -174,10 +165,18 @@ class Groups:
         numbers[gone], self.is_left[gone], self._contacts[:, gone] = kept, False, 0
         self.labels = numbers[self.labels]
         joined = Sets.by_label(np.where(np.isin(self.labels, kept), self.labels, -1), self.candidates.sets.surfaces)
-        self.extents[kept], self._described[kept] = joined.extents(), self._describe(kept)
+        self.extents[kept], (self._described[kept], self._alone[kept]) = joined.extents(), self._describe(kept)
 
-    def _describe(self, groups: np.ndarray) -> np.ndarray:
-        """The mean traits of the candidates that resemble each group."""
-        shared, areas = self._shared[groups], self.areas[groups, None].astype(np.float32)
-        weights = (shared / (areas + self._sizes - shared)) ** _IOU_POWER * self.candidates.confidences
-        return weights / weights.sum(axis=1, keepdims=True).clip(1e-30) @ self._traits
+    def _describe(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the candidates that resemble each group: their mean traits, and the best confidence and wholeness."""
+        shared, areas, sure = (
+            self._shared[groups],
+            self.areas[groups, None].astype(np.float32),
+            self.candidates.confidences,
+        )
+        ious = shared / (areas + self._sizes - shared)
+        weights = ious**_IOU_POWER * sure
+        traits = weights / weights.sum(axis=1, keepdims=True).clip(1e-30) @ self._traits
+        looks = traits[:, 4 + len(self.candidates.words) :]
+        looks /= np.linalg.norm(looks, axis=1, keepdims=True).clip(1e-12)
+        return traits, np.stack([sure * ious, self._wholeness * ious**2], axis=1).max(axis=2, initial=0)

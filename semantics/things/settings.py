@@ -55,8 +55,8 @@ class MergePriors:
 
     part: float = 1.2  # one has a part's name, such as "leg", and touches the other
     furniture: float = 1.5  # both are furniture of one name, as a cupboard's top and its front are
-    one_piece: float = 3.0  # and together they are no larger than one piece of it
-    one_place: float = 2.5  # both are of a seat, and stand on the same floor
+    one_piece: float = 3.0  # they are of one kind, and together no larger than one of it
+    one_place: float = 2.5  # both are of a seat, and have one footprint
     namesakes: float = 2.0  # they have one name and reach into each other, as a tree's crown and trunk do
     twins: float = -4.0  # they are alike in looks and in size, as pictures in a row are
 
@@ -105,8 +105,7 @@ class ThingSettings:
     blur: float = 0.05  # so far a thing's place may be off, and its box allows for that
     table_reach: float = 0.7  # a seat faces the table that is so near
     widest_leg: float = 0.3  # what is so slim and under furniture is no thing of its own
-    base_depth: float = 0.25  # nor is what ends so far below its top and has its name,
-    least_under: float = 0.5  # or lies under a seat and is less whole than this
+    base_depth: float = 0.25  # what ends so far below its top is its base, if it has its name or is as wide as a seat
     farthest: float = 12.0  # what is both further and longer is the backdrop, such as the sky or a hill
     under: float = 0.12  # what is loose and so far below furniture's top is its legs
     margin: float = 0.075  # about a thing, in which loose superpoints join it

@@ -87,7 +87,9 @@ def _planes(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings)
     levels = []
     for name, *kinds in (("floor", "on floor", "wall"), ("ceiling", "on ceiling")):  # a mask may hold floor and wall
         plane = find_level(surfaces, name, settings.planes)
-        if plane and mean_over(plane, chances(name, *kinds)) > limits.least_level_chance:
+        # Without nouns, only its flatness tells it from a cut through the tops of the walls.
+        likely = chances(name, *kinds) * (1 if candidates.words else surfaces.normals[:, 2] ** 4)
+        if plane and mean_over(plane, likely) > limits.least_level_chance:
             levels.append(plane)
     of_wall, of_bare_wall = chances("wall", "on wall", "by wall"), chances("wall")
     walls = find_walls(surfaces, levels, settings.planes)

@@ -52,19 +52,15 @@ class LabelledRun:
     @cached_property
     def labels(self) -> np.ndarray:
         """int64 [Q]: each superpoint's box. Boxes overlap, so the objects that lie in one say what is of it."""
-        catalog, candidates, boxes = (
-            self.survey.catalog,
-            self.survey.candidates,
-            [each.box for each in self._room.boxes],
-        )
-        table, sets, margin = catalog.table, candidates.sets, MARGINS[catalog.table.offsets is not None]
+        catalog, candidates, is_floor = self.survey.catalog, self.survey.candidates, self.survey.is_ground
+        table, sets, boxes = catalog.table, candidates.sets, [each.box for each in self._room.boxes]
         model, weights = replace(catalog.model, means=catalog.model.moved_by(table.offsets)), table.weights.sqrt()
-        rows = torch.stack([rows_inside(model, replace(box, size=1.05 * box.size + 2 * margin)) for box in boxes])
-        inside = table.sum_by_superpoint((rows * weights).T) / table.sum_by_superpoint(weights[:, None])
-        inside = inside.nan_to_num(0).T.cpu().numpy()[:, sets.surfaces.superpoints]
-        order = np.argsort([-float((box.size + 0.1).prod()) for box in boxes], kind="stable")
+        margin = MARGINS[table.offsets is not None]
+        is_in = torch.stack([rows_inside(model, replace(box, size=1.05 * box.size + 2 * margin)) for box in boxes])
+        fractions = table.sum_by_superpoint((is_in * weights).T) / table.sum_by_superpoint(weights[:, None])
+        inside = fractions.nan_to_num(0).T.cpu().numpy()[:, sets.surfaces.superpoints]
         is_rug = [bool(box.size[2] < box.size[:2].min() / 20) for box in boxes]
-        order, is_floor = sorted(order, key=lambda number: not is_rug[number]), self.survey.is_ground
+        order = sorted(range(len(boxes)), key=lambda each: (not is_rug[each], -float((boxes[each].size + 0.1).prod())))
         labels = np.where(self.survey.structure.labels < 0, UNKNOWN, STRUCTURE)
         for number in order:
             is_seat = self._room.boxes[number].name.endswith("chair")  # which has more of the legs than its table

@@ -3,8 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from gaussian_model.object_table import Role
 from gaussian_model.transform import moved
 from semantics.field import FeatureField
+from semantics.things.find import find_things
+from teachers.vocabulary import vocabulary_of
 from tests.semantics.things.room import PIECES, TEACHER, room
 
 
@@ -158,3 +161,24 @@ def test_a_detectors_name_makes_no_thing_of_the_floor_nor_of_a_part(opened):
     search = opened(replace(model, objects=named)).objects
     assert sorted(each.name for each in search.things) == ["chair", "chair", "desk", "mug", "painting"]
     assert "floor" in {each.name for each in search.structure}
+
+
+def test_without_nouns_the_tops_of_walls_are_no_ceiling(ring_cameras):
+    model = room()[0]
+    table = find_things(model, model.objects, ring_cameras(12, radius=0.8, elevation=1.5), None)
+    assert sorted(table.names.values()) == ["floor", "wall", "wall"]
+
+
+def test_a_metric_room_is_found_alike_from_a_robots_height(ring_cameras):
+    model = room()[0]
+    field = FeatureField(model, TEACHER, cameras=ring_cameras(12, radius=0.8, elevation=0.5), is_metric=True)
+    widths = [float(each.box.size[1]) for each in field.objects.things if each.name == "chair"]
+    assert widths == pytest.approx([0.5, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize(("corner", "support"), [((0, 0, 1), 0.8), ((0, 0.1, 1), 0.8), ((0.3, 0.3, 1), 0.01)])
+def test_a_few_superpoints_or_no_sure_object_are_no_error(ring_cameras, corner, support, device):
+    model = room(pieces={"mug": ((0, 0, 1), corner, "mug")})[0].to(torch.device(device))
+    table = replace(model.objects, support=support * torch.ones_like(model.objects.support))
+    found = find_things(model, table, ring_cameras(3), vocabulary_of(TEACHER, None), has_depth=True)
+    assert found.roles.tolist() == [Role.THING if support > 0.1 else Role.PART]
