@@ -14,6 +14,7 @@ from semantics.things.surfaces import Sets, crossed, sizes_of
 from semantics.things.weights import Terms, linear
 
 _LEAST_HELD = 0.05  # of a group, for a candidate to say anything of it
+_SCRAP = 0.1  # of a group's area
 _IOU_POWER = 1.5
 _THINNEST, _FLUSH = 0.03, 0.1  # metres
 _ROUND_LOGITS = 1.5  # pairs so far below the likeliest one are merged in the same round
@@ -51,6 +52,7 @@ class Groups:
         kinds = [candidates.chance(*kinds) for kinds in (("seat",), ("table",), FURNITURE, ("part",))]
         self._traits = np.column_stack([*kinds, candidates.thing_chances, candidates.embeddings])
         self._described, self._alone = self._describe(np.arange(count))
+        self._parts = self.kinds[-1].copy()  # the chance of a part that has yet to find its thing
 
     @property
     def kinds(self) -> np.ndarray:
@@ -95,7 +97,7 @@ class Groups:
         patches, (sure, whole) = self.in_planes / self.areas * (1 - self.wholeness), self._alone.T
         together, whole_together = self._together(a, b)
 
-        (seat, _, furniture, part), by_size = self.kinds, self.size_chances
+        (seat, _, furniture, _), part, by_size = self.kinds, self._parts, self.size_chances
         any_seat, both_seats = np.maximum(seat[a], seat[b]), np.sqrt(seat[a] * seat[b])
         errors = usual.errors(sizes_of(union)) * self._structure.has_scale
         too_large, shared_nouns = excess(errors), np.sqrt(self.chances[a] * self.chances[b])
@@ -117,7 +119,7 @@ class Groups:
             "namesakes_fit": (shared_nouns @ usual.of_noun * closeness(too_large)).sum(axis=1),
             "fit": ((by_size[a] + by_size[b]) / 2 * closeness(misfit(errors))).sum(axis=1),
             # Those of MergePriors
-            "part": (contact > 0) * np.maximum(part[a], part[b]),
+            "part": (contact > 0) * (2 * np.maximum(part[a], part[b]) - 1).clip(0),
             "furniture": np.sqrt(furniture[a] * furniture[b]) * same_name,
             "one_piece": same_kind * (strict * closeness(1.5 * too_large)).sum(axis=1) / strict.sum(axis=1).clip(1e-9),
             "one_place": both_seats * (3 * footprint - 1).clip(0, 1),
@@ -157,6 +159,10 @@ class Groups:
         return pairs[:, (ones < others) | ~np.isin(others, changed)]
 
     def _join(self, kept: np.ndarray, gone: np.ndarray) -> None:
+        is_larger = self.areas[kept] > self.areas[gone]
+        larger, smaller = np.where(is_larger, (kept, gone), (gone, kept))
+        is_scrap = self.areas[smaller] < _SCRAP * self.areas[larger]
+        self._parts[kept] = self._parts[larger] * np.where(is_scrap, 1, self._parts[smaller])
         for sums in (self._shared, self.areas, self.in_planes, self._contacts, self._contacts.T):
             sums[kept] += sums[gone]
         for best in (self.confidences, self.wholeness, self.named):
