@@ -6,7 +6,10 @@ import torch
 from gaussian_model.object_table import Role
 from gaussian_model.transform import moved
 from semantics.field import FeatureField
-from semantics.things.find import find_things
+from semantics.objects.catalog import Catalog
+from semantics.things.find import Survey, find_things
+from semantics.things.settings import ThingSettings
+from semantics.things.weights import shipped_weights
 from teachers.vocabulary import vocabulary_of
 from tests.semantics.things.room import PIECES, TEACHER, room
 
@@ -182,3 +185,21 @@ def test_a_few_superpoints_or_no_sure_object_are_no_error(ring_cameras, corner, 
     table = replace(model.objects, support=support * torch.ones_like(model.objects.support))
     found = find_things(model, table, ring_cameras(3), vocabulary_of(TEACHER, None), has_depth=True)
     assert found.roles.tolist() == [Role.THING if support > 0.1 else Role.PART]
+
+
+def test_a_part_that_has_joined_its_thing_is_drawn_to_no_other(opened, ring_cameras):
+    tree = {
+        "box": ((0, 0, 0.2), (0.4, 0.4, 0.4), "cardboard box"),
+        "trunk": ((0.1, 0.1, 0.5), (0.3, 0.3, 0.6), "bonsai tree"),
+        "crown": ((0, 0, 0.7), (0.4, 0.4, 1.1), "blossom"),
+    }
+    field, cameras = opened(room(pieces=BARE | tree)[0]), ring_cameras(12, radius=0.8, elevation=1.5)
+    catalog = Catalog(field.model, field.model.objects, lambda _: None)
+    groups, seen = Survey(catalog, cameras, field.vocabulary, ThingSettings(), True).groups(shipped_weights()), []
+
+    def joins_parts(smaller, larger):
+        seen.append(groups.terms(smaller, larger)["part"])
+        return seen[-1] - 0.5
+
+    groups.merge(joins_parts)
+    assert seen[0].max() > 0.9 and seen[1].tolist() == [0]
