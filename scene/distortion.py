@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-Plane = tuple[np.ndarray, np.ndarray]
+Coordinates = tuple[np.ndarray, np.ndarray]
 
 
-def _pinhole(x: np.ndarray, y: np.ndarray) -> Plane:
+def _pinhole(x: np.ndarray, y: np.ndarray) -> Coordinates:
     return x, y
 
 
@@ -20,24 +20,24 @@ def _series(r2: np.ndarray, *coefficients: float) -> np.ndarray:
     return 1 + total
 
 
-def _tangential(x: np.ndarray, y: np.ndarray, p1: float, p2: float) -> Plane:
+def _tangential(x: np.ndarray, y: np.ndarray, p1: float, p2: float) -> Coordinates:
     r2 = x * x + y * y
     return 2 * p1 * x * y + p2 * (r2 + 2 * x * x), 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
 
 
-def _radial(x: np.ndarray, y: np.ndarray, *k: float) -> Plane:
+def _radial(x: np.ndarray, y: np.ndarray, *k: float) -> Coordinates:
     scale = _series(x * x + y * y, *k)
     return x * scale, y * scale
 
 
-def _opencv(x: np.ndarray, y: np.ndarray, k1: float, k2: float, p1: float, p2: float, *k3_to_k6: float) -> Plane:
+def _opencv(x: np.ndarray, y: np.ndarray, k1: float, k2: float, p1: float, p2: float, *k3_to_k6: float) -> Coordinates:
     r2 = x * x + y * y
     scale = _series(r2, k1, k2, *k3_to_k6[:1]) / _series(r2, *k3_to_k6[1:])
     dx, dy = _tangential(x, y, p1, p2)
     return x * scale + dx, y * scale + dy
 
 
-def _brown(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Plane:
+def _brown(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Coordinates:
     """Four radial terms in one series; p1 and p2 as OpenCV orders them; the skew in units of fx."""
     k1, k2, k3, k4, p1, p2, p3, p4, skew = coefficients
     r2 = x * x + y * y
@@ -47,17 +47,17 @@ def _brown(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Plane:
     return x + skew * y, y
 
 
-def _brown_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Plane:
+def _brown_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Coordinates:
     return _brown(*_fisheye(x, y), *coefficients)
 
 
-def _fisheye(x: np.ndarray, y: np.ndarray, *k: float) -> Plane:
+def _fisheye(x: np.ndarray, y: np.ndarray, *k: float) -> Coordinates:
     radius = np.maximum(np.hypot(x, y), 1e-12)
     scale = np.arctan(radius) / radius
     return _radial(x * scale, y * scale, *k)
 
 
-def _thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Plane:
+def _thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Coordinates:
     k1, k2, p1, p2, k3, k4, sx, sy = coefficients
     x, y = _fisheye(x, y)
     r2 = x * x + y * y
@@ -66,7 +66,7 @@ def _thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> P
     return x * scale + dx + sx * r2, y * scale + dy + sy * r2
 
 
-def _rad_tan_thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Plane:
+def _rad_tan_thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: float) -> Coordinates:
     *k, p0, p1, s0, s1, s2, s3 = coefficients
     x, y = _fisheye(x, y, *k)
     r2 = x * x + y * y
@@ -74,7 +74,7 @@ def _rad_tan_thin_prism_fisheye(x: np.ndarray, y: np.ndarray, *coefficients: flo
     return x + dx + (s0 + s1 * r2) * r2, y + dy + (s2 + s3 * r2) * r2
 
 
-def _field_of_view(x: np.ndarray, y: np.ndarray, omega: float) -> Plane:
+def _field_of_view(x: np.ndarray, y: np.ndarray, omega: float) -> Coordinates:
     if abs(omega) < 1e-6:
         return x, y
     radius = np.maximum(np.hypot(x, y), 1e-12)
@@ -82,12 +82,12 @@ def _field_of_view(x: np.ndarray, y: np.ndarray, omega: float) -> Plane:
     return x * scale, y * scale
 
 
-def _division(x: np.ndarray, y: np.ndarray, k: float) -> Plane:
+def _division(x: np.ndarray, y: np.ndarray, k: float) -> Coordinates:
     scale = 2 / (1 + np.sqrt(1 - 4 * k * (x * x + y * y)))
     return x * scale, y * scale
 
 
-def _unified(x: np.ndarray, y: np.ndarray, alpha: float, beta: float) -> Plane:
+def _unified(x: np.ndarray, y: np.ndarray, alpha: float, beta: float) -> Coordinates:
     depth = alpha * np.sqrt(beta * (x * x + y * y) + 1) + 1 - alpha
     return x / depth, y / depth
 
@@ -95,7 +95,7 @@ def _unified(x: np.ndarray, y: np.ndarray, alpha: float, beta: float) -> Plane:
 class LensModel(NamedTuple):
     focal_count: int  # parameters are f or fx, fy; then cx, cy; then the coefficients
     coefficient_count: int
-    distort: Callable[..., Plane]
+    distort: Callable[..., Coordinates]
 
     @property
     def parameter_count(self) -> int:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from scene.distortion import LENS_MODELS, Plane
+from scene.distortion import LENS_MODELS, Coordinates
 from scene.limits import MAX_PHOTO_SIDE_PX
 from utils.user_error import UserError
 
@@ -80,7 +80,7 @@ class Lens:
             )
         return pinhole
 
-    def pixel_rays(self) -> Plane:
+    def pixel_rays(self) -> Coordinates:
         """Of a pinhole: where its columns [1, W] and rows [H, 1] meet the plane z = 1."""
         x = (np.arange(self.width, dtype=np.float32)[None] + 0.5 - self.cx) / self.fx
         return x, (np.arange(self.height, dtype=np.float32)[:, None] + 0.5 - self.cy) / self.fy
@@ -95,10 +95,10 @@ class Lens:
         seen &= x * x + y * y <= self._radial_profile[0][-1] ** 2
         return np.where(seen, u - 0.5, 0), np.where(seen, v - 0.5, 0), seen
 
-    def distort(self, x: np.ndarray, y: np.ndarray) -> Plane:
+    def distort(self, x: np.ndarray, y: np.ndarray) -> Coordinates:
         return LENS_MODELS[self.model].distort(x, y, *self.coefficients)
 
-    def _undistort(self, u: np.ndarray, v: np.ndarray) -> Plane:
+    def _undistort(self, u: np.ndarray, v: np.ndarray) -> Coordinates:
         """Invert the radial part by table, which cannot diverge, then correct for the small remainder."""
         radii, distorted_radii = self._radial_profile
         aim_u, aim_v = u, v
@@ -111,7 +111,7 @@ class Lens:
         return x, y
 
     @cached_property
-    def _radial_profile(self) -> Plane:
+    def _radial_profile(self) -> Coordinates:
         """Radii before and after distortion, up to where the model folds back on itself."""
         axis = np.zeros_like(_RADII)
         with np.errstate(all="ignore"):

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -65,7 +66,7 @@ def _answer(index: SceneIndex, question: Question, threshold: float) -> Selectio
     model = index.model
     match question:
         case Phrase() | Placed():
-            return placed(index, question, threshold, lambda part: select(index, part, threshold))
+            return placed(index, question, threshold, partial(select, index))
         case Example(value):
             return index.field.match(index.field.embed_example(value), threshold)
         case ObjectId():

@@ -117,6 +117,7 @@ class Sentence:
     subject: str | None  # None for any thing
     clauses: tuple[Clause, ...] = ()  # applied in turn
     is_plural: bool = False
+    is_one: bool = False  # it says "the" of one thing
 
 
 def read_sentence(text: str) -> Sentence:
@@ -138,10 +139,14 @@ def read_sentence(text: str) -> Sentence:
         plain, *places = _FROM.split(rest, maxsplit=1) if name in _RELATIONS else [rest]
         last.append(Clause(name, _places(places), _ranks(found["number"])))
     subject, clauses = _clauses(plain)
-    is_plural = _PLURAL.search(subject.partition(" of ")[0]) is not None or plain.startswith(("all ", "every "))
-    if _ANYTHING.fullmatch(subject) and (clauses or last or (is_plural and subject)):
-        return Sentence(None, (*clauses, *last), is_plural)
-    return Sentence(subject or text, (*clauses, *last), is_plural)
+    is_many = is_plural(subject) or plain.startswith(("all ", "every "))
+    if _ANYTHING.fullmatch(subject) and (clauses or last or (is_many and subject)):
+        return Sentence(None, (*clauses, *last), is_many)
+    return Sentence(subject or text, (*clauses, *last), is_many, plain.startswith("the ") and not is_many)
+
+
+def is_plural(noun_phrase: str) -> bool:
+    return _PLURAL.search(noun_phrase.partition(" of ")[0]) is not None
 
 
 def by_size(sentence: Sentence) -> Sentence | None:

@@ -46,8 +46,8 @@ class AgreementSettings:
 class AnswerSettings:
     """Which objects may answer a phrase, and as what."""
 
-    largest_mark: float = 0.01  # of a picture. A larger object on structure answers only to structure's words,
-    least_bare: float = 0.5  # if this is the chance that one of them is its name
+    least_kind: float = 0.5  # the chance of its nouns, for an object to be a seat, or bare structure
+    largest_mark: float = 0.01  # of a picture; a smaller object on structure is never bare structure
     known_cosine: float = 0.955  # of some words to an everyday noun, for them to be its synonym
     same_outline: float = 0.9  # the IoU of an object with a thing, above which the thing answers for it
     furniture_outline: float = 0.3  # likewise for furniture, which is wanted with its legs
@@ -85,6 +85,7 @@ class RelationSettings:
     cone: float = 0.7  # of its offset in any other direction, likewise measured
     near: float = 0.1  # of a place's diagonal: so much more than twice the nearest one's gap is still near it
     farther: float = 0.5  # the same, for what is above it, under it or to its side
+    surer_place: float = 2.5  # how much more strictly a place in the singular is asked for at first
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class SelectSettings:
     # Instances. The objects that answer are their fragments, and those that lie together are one instance.
     near_side: float = 0.1  # of a fragment: the gap to another is measured from so much of it
     widest_gap: float = 0.9  # between fragments of one instance, against their spreads
-    thing_gap: float = 0.5  # likewise between two things
+    same_place: float = 0.7  # likewise between their centres, for them to be one instance whatever else holds
     twin_cosine: float = 0.94  # fragments that look so alike are two things side by side,
     twin_areas: float = 0.4  # if the smaller has so much of the larger one's area
     sure_thing: float = 0.5  # two things of this confidence are never one instance

@@ -12,7 +12,7 @@ from apps.editing.assets import is_asset
 from apps.editing.foreign_features import in_channels_of
 from apps.editing.motion import box_of
 from apps.editing.operations import Edited, with_model
-from apps.editing.standing import Place, standing_point
+from apps.editing.standing import Destination, standing_point
 from gaussian_model.model import GaussianModel
 from gaussian_model.object_table import ObjectTable, Role
 from gaussian_model.transform import transformed
@@ -28,7 +28,7 @@ _SURE_VIEWS = 100  # for an object that the user vouches for
 _NAMELESS = "inserted thing"
 
 
-def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | None = None) -> Edited:
+def insert(run: Run, other: Run, place: Destination, scale: float = 1.0, name: str | None = None) -> Edited:
     """It stands upright, with the middle of its base at the place. Its Gaussians come after those that were there."""
     if other.cameras and not is_asset(other):
         raise UserError(f"'{other.folder}' is a whole scene. Cut the thing out first, with edit=\"extract PHRASE\".")
@@ -61,7 +61,7 @@ def insert(run: Run, other: Run, place: Place, scale: float = 1.0, name: str | N
     return Edited(inserted, len(thing), rows, sources.masked_fill(rows, -1), tuple(notes))
 
 
-def _placed(run: Run, other: Run, place: Place, scale: float) -> tuple[GaussianModel, list[float]]:
+def _placed(run: Run, other: Run, place: Destination, scale: float) -> tuple[GaussianModel, list[float]]:
     """Its means are from the scene's origin. With it comes its length, width and height."""
     box = box_of(other.model, torch.ones_like(other.model.invented), up_of(other))
     ours, theirs = (torch.from_numpy(upright_rotation(up_of(each).tolist(), "z")) for each in (run, other))

@@ -19,7 +19,7 @@ from utils.nearest_neighbours import neighbours
 from utils.upright_rotation import upright_rotation
 from utils.user_error import UserError
 
-Place = Vector | Tensor  # a point of the capture's frame, or the Gaussians to stand on, bool [N]
+Destination = Vector | Tensor  # a point of the capture's frame, or the Gaussians to stand on, bool [N]
 LAYER = 0.02  # a level surface's thickness, as a fraction of its thing's diagonal
 LEAST_AREA = 0.7  # of the thing's largest level surface
 _POINT = re.compile(r"[\[(]|[-+\N{MINUS SIGN}\d.e]+(?:[\s,]+[-+\N{MINUS SIGN}\d.e]+)+$")  # with brackets or without
@@ -27,7 +27,7 @@ _CROWD = 4  # Gaussians that make an obstacle; fewer are floaters
 _OFF_CENTRE = 0.1  # of clearance that a step from the surface's middle must gain
 
 
-def read_place(run: Run, words: str, threshold: float) -> Place:
+def read_place(run: Run, words: str, threshold: float) -> Destination:
     """[X,Y,Z], the surface under a click, or what any other selection holds."""
     if _POINT.match(words):
         return Motion(read_vector(words)).translation
@@ -48,7 +48,7 @@ def first_of(selection: Selection, words: str) -> Tensor:
     return selection.instances[0].rows if selection.instances else selection.rows
 
 
-def standing_point(run: Run, place: Place, size: Tensor) -> Tensor:
+def standing_point(run: Run, place: Destination, size: Tensor) -> Tensor:
     """Float64 [3] on the CPU, for a thing of that length, width and height.
 
     On Gaussians it is in their highest large level surface, as near to its middle as leaves the thing room.

@@ -51,7 +51,7 @@ COLUMNS = {  # a key of the result: its heading
     "aligned_lpips": "aligned LPIPS",
 }
 
-Result = dict[str, Any]  # what `evaluate` returns; or `run` and `error` where it failed
+Evaluation = dict[str, Any]  # what `evaluate` returns; or `run` and `error` where it failed
 
 
 def find_runs(patterns: Sequence[str]) -> list[Path]:
@@ -72,7 +72,7 @@ def find_runs(patterns: Sequence[str]) -> list[Path]:
     return list(runs.values())
 
 
-def summarise(results: Sequence[Result]) -> dict[str, Any]:
+def summarise(results: Sequence[Evaluation]) -> dict[str, Any]:
     """The runs, the mean of each scene's runs, and the mean of the scenes. A mean is None unless all have the score."""
     by_scene = defaultdict(list)
     for result in results:
@@ -86,7 +86,7 @@ def table(summary: dict[str, Any]) -> str:
     """Only the scores that some run has get a column."""
     formats = formats_of(summary["runs"])
 
-    def row(name: str, scene: str | None, scores: Result) -> list[str]:
+    def row(name: str, scene: str | None, scores: Evaluation) -> list[str]:
         cells = ("-" if scores.get(key) is None else format(scores[key], spec) for key, spec in formats.items())
         return [name, scene or "", scores.get("protocol", ""), *cells]
 
@@ -104,7 +104,7 @@ def report_sweep(jobs: Sequence[JobResult]) -> None:
     report_jobs(jobs, formats_of([result for _, result in jobs if result]), "output")
 
 
-def formats_of(results: Sequence[Result]) -> dict[str, str]:
+def formats_of(results: Sequence[Evaluation]) -> dict[str, str]:
     """Of the scores that some result has."""
     keys = [key for key in COLUMNS if any(result.get(key) is not None for result in results)]
     return {key: ".2f" if "psnr" in key else ".3f" for key in keys}
@@ -114,6 +114,6 @@ def _is_saved_model(path: Path) -> bool:
     return (path / MODELS_FOLDER).is_dir() or (path / PLY_FILE).is_file() or path.name == PLY_FILE
 
 
-def _mean(results: Sequence[Result]) -> dict[str, Any]:
+def _mean(results: Sequence[Evaluation]) -> dict[str, Any]:
     columns = {key: [result[key] for result in results if result.get(key) is not None] for key in COLUMNS}
     return {key: fmean(values) if 0 < len(values) == len(results) else None for key, values in columns.items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-Shape = Callable[[np.ndarray], np.ndarray]
+Solid = Callable[[np.ndarray], np.ndarray]
 Triple = tuple[float, float, float]
 
 
@@ -27,18 +27,18 @@ def z_rotation(degrees: float) -> np.ndarray:
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], np.float32)
 
 
-def ball(center: Triple, radius: float) -> Shape:
+def ball(center: Triple, radius: float) -> Solid:
     middle = column(center)
     return lambda points: length(points - middle) - radius
 
 
-def ellipsoid(center: Triple, radii: Triple) -> Shape:
+def ellipsoid(center: Triple, radii: Triple) -> Solid:
     """A lower bound on the distance, which is all that marching needs."""
     middle, squeeze = column(center), min(radii) / column(radii)
     return lambda points: length((points - middle) * squeeze) - min(radii)
 
 
-def rod(start: Triple, end: Triple, start_radius: float, end_radius: float) -> Shape:
+def rod(start: Triple, end: Triple, start_radius: float, end_radius: float) -> Solid:
     origin, axis = column(start), column(end) - column(start)
     per_length = axis[:, 0] / (axis**2).sum()
 
@@ -50,7 +50,7 @@ def rod(start: Triple, end: Triple, start_radius: float, end_radius: float) -> S
     return distance
 
 
-def ring(center: Triple, radius: float, thickness: float, upright: bool = False) -> Shape:
+def ring(center: Triple, radius: float, thickness: float, upright: bool = False) -> Solid:
     """A torus that lies flat, or stands in the x-z plane."""
     middle = column(center)
 
@@ -62,7 +62,7 @@ def ring(center: Triple, radius: float, thickness: float, upright: bool = False)
     return distance
 
 
-def drum(bottom: float, top: float, radius: float, rounding: float, flare: float = 0.0) -> Shape:
+def drum(bottom: float, top: float, radius: float, rounding: float, flare: float = 0.0) -> Solid:
     """A cylinder on the vertical axis, whose radius grows by `flare` per unit of height."""
 
     def distance(points: np.ndarray) -> np.ndarray:
@@ -74,12 +74,12 @@ def drum(bottom: float, top: float, radius: float, rounding: float, flare: float
     return distance
 
 
-def block(center: Triple, half_sizes: Triple, rounding: float, degrees: float = 0.0) -> Shape:
+def block(center: Triple, half_sizes: Triple, rounding: float, degrees: float = 0.0) -> Solid:
     middle, core, unrotate = column(center), column(half_sizes) - rounding, z_rotation(-degrees)
     return lambda points: _corner_distance(np.abs(unrotate @ (points - middle)) - core) - rounding
 
 
-def blend(softness: float, first: Shape, *others: Shape) -> Shape:
+def blend(softness: float, first: Solid, *others: Solid) -> Solid:
     """The union, with creases filled in over about `softness`."""
 
     def distance(points: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ def blend(softness: float, first: Shape, *others: Shape) -> Shape:
     return distance
 
 
-def carve(shape: Shape, hollow: Shape) -> Shape:
+def carve(shape: Solid, hollow: Solid) -> Solid:
     return lambda points: np.maximum(shape(points), -hollow(points))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scene.tabletop import paints
 from scene.tabletop.paints import Paint, plain
 from scene.tabletop.shapes import (
-    Shape,
+    Solid,
     Triple,
     ball,
     blend,
@@ -37,7 +37,7 @@ class Prop:
     degrees: float  # rotated about the vertical
     bounds: tuple[Triple, Triple]  # opposite corners of a box around it, in its own frame
     gloss: float
-    parts: Sequence[tuple[Shape, Paint]]
+    parts: Sequence[tuple[Solid, Paint]]
 
     def to_own_frame(self, points: np.ndarray) -> np.ndarray:
         return transform(z_rotation(-self.degrees), points - column((*self.place, 0)))

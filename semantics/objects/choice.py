@@ -37,7 +37,8 @@ def behind_and_keep(terms: Mapping[str, Tensor], is_allowed: Tensor, weights: Sc
     """[Q, O] each: how far an object's claim is behind the best, and the logit to keep it if it wins."""
     claims = score(terms, weights["claim"]).masked_fill(~is_allowed, _NEVER)
     behind = claims.amax(dim=1, keepdim=True) - claims
-    return behind, score({**terms, "behind": behind / 4}, weights["keep"])
+    doubt = -score(terms, weights["presence"]).detach().clamp(max=0)  # that it would match if it were alone
+    return behind, score({**terms, "behind": behind / 4, "doubt": doubt / 2}, weights["keep"])
 
 
 def presence(terms: Mapping[str, Tensor], is_allowed: Tensor, weights: ScoreWeights) -> Tensor:

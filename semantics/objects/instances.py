@@ -16,7 +16,7 @@ def find_instances(
     """The things among the selected superpoints, bool [P], from the objects that chose them, int64 [K], best first.
 
     Those that lie together are one thing, as a bicycle's wheels and frame are, unless they are twins, or both are
-    furniture or sure things.
+    furniture or sure things, and they stand side by side.
     """
     shown = selected & (catalog.masses > 0)
     numbers = numbers[catalog.members[numbers] @ shown.float() > 0]
@@ -27,8 +27,8 @@ def find_instances(
     is_like = (looks @ looks.T > settings.twin_cosine) & (areas[:, None] > settings.twin_areas * areas)
     for is_whole in (catalog.stands[numbers], is_thing & (catalog.confidences[numbers] > settings.sure_thing)):
         is_like |= is_whole & is_whole[:, None]
-    gaps = torch.where(is_thing & is_thing[:, None], settings.thing_gap, settings.widest_gap)
-    is_linked = _lie_together(catalog, numbers, shown, gaps, settings) & ~(is_like & is_like.T)
+    is_near, is_concentric = _lie_together(catalog, numbers, shown, settings)
+    is_linked = is_concentric | (is_near & ~(is_like & is_like.T))
     labels = connected_components(is_linked.cpu().nonzero(), len(numbers))
     fragments = [numbers[(labels == label).to(numbers.device)] for label in dict.fromkeys(labels.tolist())]
     owners = _owners(catalog, fragments, selected)
@@ -36,20 +36,22 @@ def find_instances(
 
 
 def _lie_together(
-    catalog: Catalog, numbers: Tensor, selected: Tensor, gaps: Tensor, settings: SelectSettings
-) -> Tensor:
-    """bool [K, K], judged on the fragments' selected superpoints."""
+    catalog: Catalog, numbers: Tensor, selected: Tensor, settings: SelectSettings
+) -> tuple[Tensor, Tensor]:
+    """bool [K, K] each, by the fragments' selected superpoints: they are near each other, and in one place."""
     centers, radii = (part[selected] for part in catalog.superpoint_shapes)
     members = catalog.members[numbers][:, selected]
     centers = centers - centers.median(dim=0).values
     weights = normalize(members * catalog.masses[selected].sqrt(), p=1, dim=1)
     spreads = (weights * torch.hypot(torch.cdist(weights @ centers, centers), radii)).sum(dim=1)
-    reaches = gaps * (spreads[:, None] * spreads).sqrt()
+    scales = (spreads[:, None] * spreads).sqrt()
     is_near = []
-    for superpoints, reach in zip(members.bool(), reaches, strict=True):
+    for superpoints, reach in zip(members.bool(), settings.widest_gap * scales, strict=True):
         gaps = torch.cdist(centers, centers[superpoints]).amin(dim=1) if superpoints.any() else radii + torch.inf
         is_near.append((weights * (gaps < reach[:, None])).sum(dim=1) >= settings.near_side)
-    return torch.stack(is_near) | torch.stack(is_near).T
+    distances = torch.cdist(weights @ centers, weights @ centers)
+    is_concentric = distances < settings.same_place * scales
+    return torch.stack(is_near) | torch.stack(is_near).T, is_concentric
 
 
 def _owners(catalog: Catalog, fragments: list[Tensor], selected: Tensor) -> Tensor:

@@ -67,7 +67,13 @@ class Likeness:
 
     def suitability(self, embeddings: Tensor) -> Tensor:
         """[O, V], for words [V, C] to compete by. Differences are in units of normalised similarity, given nouns."""
-        cosines = self._blended @ embeddings.to(self._blended).T
+        return self._less_common(self._blended @ embeddings.to(self._blended).T)
+
+    def noun_suitability(self) -> Tensor:
+        """The same for the nouns, from the cosines that are at hand."""
+        return self._less_common(self._to_nouns[:, 0].lerp(self._to_nouns[:, 1], NAMING_CROPS))
+
+    def _less_common(self, cosines: Tensor) -> Tensor:
         scale = self._scale[1].mean() if self.has_nouns else 1
         return scale * (cosines - COMMON_WORDS * cosines.median(dim=0).values)
 
@@ -76,10 +82,15 @@ class Likeness:
         return torch.addcmul(offsets, cosines, factors)
 
     @cached_property
+    def _to_nouns(self) -> Tensor:
+        """[O, 2, V]"""
+        assert self._nouns is not None
+        return self._embeddings @ self._nouns.T
+
+    @cached_property
     def _noun_cosines(self) -> tuple[Tensor, Tensor]:
         """[O, 2] each: the median over the nouns, and the mean of the best few."""
-        assert self._nouns is not None
-        cosines = self._embeddings @ self._nouns.T
+        cosines = self._to_nouns
         return cosines.median(dim=2).values, cosines.topk(min(BEST_NOUNS, cosines.shape[2])).values.mean(dim=2)
 
     @cached_property

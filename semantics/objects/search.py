@@ -17,8 +17,8 @@ from semantics.objects.catalog import Catalog, SceneObject
 from semantics.objects.choice import MOST_OVERLAP, choose, presence
 from semantics.objects.instances import find_instances
 from semantics.objects.likeness import Likeness
-from semantics.objects.terms import Candidacy, Queries, Terms
-from semantics.objects.weights import Weights, weights_of
+from semantics.objects.terms import Candidacy, ObjectTerms, Queries
+from semantics.objects.weights import AnswerWeights, weights_of
 from semantics.selection import Selection
 from semantics.sentences import canonical
 from semantics.settings import SelectSettings
@@ -27,8 +27,9 @@ from semantics.things.nouns import Vocabulary
 from teachers.vocabulary import nouns
 from utils.user_error import UserError
 
-PICTURE_DOUBT = 1.0  # taken off the presence of a picture
+PICTURE_DOUBT = 4.0  # taken off a picture's logits, for which nothing is fitted
 KEEP_PER_STRICTNESS = 6.0  # the logit that a winner needs, for each factor of e
+_CORRECTED_IOU = 0.5  # with a thing that the user named, above which an object is that thing
 
 
 class ObjectSearch:
@@ -37,7 +38,7 @@ class ObjectSearch:
         model: GaussianModel,
         table: ObjectTable,
         vocabulary: Callable[[], Vocabulary],
-        weights: Weights | None = None,
+        weights: AnswerWeights | None = None,
         settings: SelectSettings | None = None,
     ) -> None:
         self.catalog = Catalog(model, table, self._name_of, settings, self._is_guess)
@@ -72,9 +73,8 @@ class ObjectSearch:
     def strengths(self, embedding: Tensor) -> Tensor:
         """[N], above 0: how much each Gaussian's objects are like the query, to compare queries by."""
         members, own = self.catalog.members, self._likeness.similarities(embedding[None]).own[0].mean(dim=1)
-        return (own.clamp_min(1e-3) @ members / members.sum(dim=0).clamp_min(1)).clamp_min(1e-3)[
-            self.catalog.table.superpoints
-        ]
+        means = own.clamp_min(1e-3) @ members / members.sum(dim=0).clamp_min(1)
+        return means.clamp_min(1e-3)[self.catalog.table.superpoints]
 
     def names(self, vocabulary: Vocabulary | None = None) -> Sequence[str | None]:
         """Each object's given name, or else its best everyday noun or word of the vocabulary. None if none suits it."""
@@ -95,8 +95,8 @@ class ObjectSearch:
         return self.catalog.with_role(Role.STRUCTURE)
 
     @cached_property
-    def terms(self) -> Terms:
-        return Terms(self.catalog, self._likeness, self._naming, self._settings.answers)
+    def terms(self) -> ObjectTerms:
+        return ObjectTerms(self.catalog, self._likeness, self._naming, self._settings.answers)
 
     @cached_property
     def conflicts(self) -> Tensor:
@@ -114,24 +114,25 @@ class ObjectSearch:
     def deputies(self, candidacy: Candidacy) -> Tensor:
         """int64 [O]: the object that answers for each, which is itself unless it is an outline of a thing."""
         (things, ious), limits = self.catalog.likest_things, self._settings.answers
-        least = torch.where(
-            candidacy.is_furniture[0] & self.catalog.stands[things], limits.furniture_outline, limits.same_outline
-        )
+        is_furniture = candidacy.is_furniture[0] & self.catalog.stands[things]
+        least = torch.where(is_furniture, limits.furniture_outline, limits.same_outline)
         return torch.where(ious > least, things, torch.arange(len(things), device=things.device))
 
     def _answer(self, queries: Queries, strictness: float, named: list[int], kin: list[int]) -> Selection:
         """Without nouns to compare with, absence is not judged."""
         catalog, candidacy, is_judged = self.catalog, self.terms.of(queries), self._likeness.has_nouns
         keep = choose(candidacy.terms, candidacy.is_allowed, self.conflicts, self._weights)[0]
-        logit = presence(candidacy.terms, candidacy.is_allowed, self._weights)[0]
-        logit = logit - PICTURE_DOUBT * candidacy.is_picture[0, 0]
-        keep = keep.masked_fill((logit <= 0) & is_judged, -torch.inf)
+        doubt = PICTURE_DOUBT * candidacy.is_picture[0, 0]
+        logit = presence(candidacy.terms, candidacy.is_allowed, self._weights)[0] - doubt
+        keep = (keep - doubt).masked_fill((logit <= 0) & is_judged, -torch.inf)
         keep = torch.full_like(keep, -torch.inf).scatter_reduce(0, self.deputies(candidacy), keep, "amax")
         # The user has said what a corrected thing is, whatever it looks like. But "Bob's chair" is a chair's kin.
-        is_other = self._is_corrected.clone()
+        is_other, (things, ious) = self._is_corrected.clone(), catalog.likest_things
         if kin:
             is_other[kin] = False
-        is_chosen = (keep > KEEP_PER_STRICTNESS * math.log(strictness)) & ~is_other
+        is_other = is_other | (is_other[things] & (ious > _CORRECTED_IOU))
+        keep = keep.masked_fill(is_other, -torch.inf)
+        is_chosen = keep > KEEP_PER_STRICTNESS * math.log(strictness)
         chosen = (is_chosen.float()[None] @ self._members)[0] > 0
         by_looks = selected = chosen & ~self._is_dismissed & ~(self._is_structure & candidacy.is_furniture[0])
         confidence: Tensor | float | None = logit.sigmoid() * ((logit <= 0) | selected.any()) if is_judged else None
@@ -140,13 +141,12 @@ class ObjectSearch:
             selected, by_looks, confidence = selected | is_named, by_looks & ~is_named, 1.0
 
         def split() -> tuple[SceneObject, ...]:
-            numbers = keep.masked_fill(~is_chosen, -torch.inf).argsort(descending=True, stable=True)[
-                : int(is_chosen.sum())
-            ]
+            numbers = keep.argsort(descending=True, stable=True)[: int(is_chosen.sum())]
             others = find_instances(catalog, by_looks, numbers, self._settings)
             return *(catalog.objects[number] for number in named), *others
 
-        return Selection(catalog.model, selected.float()[catalog.table.superpoints], confidence, cache(split))
+        scores = selected.float().index_select(0, catalog.table.superpoints)
+        return Selection(catalog.model, scores, confidence, cache(split))
 
     def _name_of(self, number: int) -> str | None:
         return self.catalog.table.names.get(self.catalog.objects[number].id) or self._naming.names[number]

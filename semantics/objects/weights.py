@@ -9,10 +9,10 @@ from utils.user_error import UserError
 WEIGHTS_FILE = "object_weights.json"
 SHIPPED_FILE = Path(__file__).with_name(WEIGHTS_FILE)
 
-Weights = dict[str, dict[str, float]]  # by score, then by term
+AnswerWeights = dict[str, dict[str, float]]  # by score, then by term
 
 
-def weights_of(run_folder: Path | None) -> Weights:
+def weights_of(run_folder: Path | None) -> AnswerWeights:
     """Those in the run's folder, if it has any; else the shipped ones, which were fitted for the default teacher."""
     shipped = read_json(SHIPPED_FILE)
     if run_folder is None or not (file := run_folder / WEIGHTS_FILE).exists():

@@ -11,7 +11,7 @@ from semantics.objects.catalog import Catalog, SceneObject
 from semantics.relations.graph import MOSTLY
 from semantics.relations.layout import is_above, is_between, is_inside, is_towards, is_under
 from semantics.relations.shape import Shape
-from semantics.relations.viewpoint import Viewpoint
+from semantics.relations.viewpoint import Observer
 from semantics.sentences import Clause, Sentence
 from semantics.settings import RelationSettings
 
@@ -32,7 +32,7 @@ _SIDES = {"leftmost": -1, "on_the_left": -1, "rightmost": 1, "on_the_right": 1}
 class Clauses:
     """For one sentence. A place is the shapes of its instances, and a relation to any of them will do."""
 
-    def __init__(self, catalog: Catalog, sentence: Sentence, viewpoint: Viewpoint, settings: RelationSettings) -> None:
+    def __init__(self, catalog: Catalog, sentence: Sentence, viewpoint: Observer, settings: RelationSettings) -> None:
         self._catalog, self._graph, self._shape = catalog, catalog.graph, catalog.graph.shape
         self._sentence, self._viewpoint, self._settings = sentence, viewpoint, settings
 

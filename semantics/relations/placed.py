@@ -14,14 +14,24 @@ from semantics.index import SceneIndex
 from semantics.objects.catalog import SceneObject
 from semantics.relations.clauses import Clauses
 from semantics.relations.shape import Shape
-from semantics.relations.viewpoint import Viewpoint
+from semantics.relations.viewpoint import Observer
 from semantics.selection import Selection
-from semantics.sentences import Clause, Sentence, Unanswerable, by_size, canonical, has_relation, read_sentence
+from semantics.sentences import (
+    Clause,
+    Sentence,
+    Unanswerable,
+    by_size,
+    canonical,
+    has_relation,
+    is_plural,
+    read_sentence,
+)
 from semantics.up_direction import up_of
 from utils.command_line import as_installed
 from utils.user_error import UserError
 
-Select = Callable[[Question | SceneObject | Selection], Selection]
+Select = Callable[[Question | SceneObject | Selection, float], Selection]
+_NEAREST_FIRST = ("above", "under", "left_of", "right_of", "in_front_of", "behind")
 
 
 def sentence_of(index: SceneIndex, text: str) -> Sentence:
@@ -42,18 +52,24 @@ def placed(index: SceneIndex, question: Phrase | Placed, threshold: float, selec
         if (sized := by_size(sentence)) and index.objects is not None and not found.matched:
             sentence, found = sized, _subject(index, sized, threshold)
     else:
-        sentence, found = Sentence(subject.words), select(subject)
+        sentence, found = Sentence(subject.words), select(subject, threshold)
     steps = _steps(question, sentence, view)
     if not steps:
         return found
 
     catalog, settings = index.field.needs_objects("a place").catalog, index.field.settings.relations
     camera = index.camera_named(view) if isinstance(view, str) else view
-    clauses = Clauses(catalog, sentence, Viewpoint(index.run, up_of(index.run), camera), settings)
+    clauses = Clauses(catalog, sentence, Observer(index.run, up_of(index.run), camera), settings)
     things = list(found.instances)
     for clause, places in steps:
-        if things:
-            things = clauses.kept(things, clause, [_shapes(index, clauses, place, select) for place in places])
+        # "The round table" means the surest such tables, unless only the others have such a thing.
+        surest = [1 - (1 - threshold) / settings.surer_place if _is_one(place) else threshold for place in places]
+        kept: list[SceneObject] = []
+        for thresholds in dict.fromkeys([(*surest,), (threshold,) * len(places)]) if things else ():
+            shapes = [_shapes(index, clauses, select, *each) for each in zip(places, thresholds, strict=True)]
+            if kept := clauses.kept(things, clause, shapes):
+                break
+        things = kept[:1] if sentence.is_one and clause.relation in _NEAREST_FIRST else kept
     confidence = found.confidence if things or not found.matched else 0.0
     return Selection.of_objects(index.model, things, confidence)
 
@@ -82,10 +98,14 @@ def _steps(question: Placed, sentence: Sentence, view: str | Camera | None) -> l
     return steps
 
 
-def _shapes(index: SceneIndex, clauses: Clauses, place: Place, select: Select) -> list[Shape]:
+def _is_one(place: Place) -> bool:
+    return isinstance(place, Phrase) and not is_plural(place.words)
+
+
+def _shapes(index: SceneIndex, clauses: Clauses, select: Select, place: Place, threshold: float) -> list[Shape]:
     if not isinstance(place, Question | SceneObject | Selection):
         return [clauses.shape_at(_point(place))]
-    other = select(replace(place, is_pick=True) if isinstance(place, Pixel) else place)
+    other = select(replace(place, is_pick=True) if isinstance(place, Pixel) else place, threshold)
     if not other.matched:
         name = f"'{other.words}'" if other.words else "the other thing"
         raise Unanswerable(f"nothing matched {name}, so it cannot serve as a place. Try other words.")

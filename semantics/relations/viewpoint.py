@@ -17,7 +17,7 @@ _LEAST_SHOWN_PX = 4.0
 _STEEP = 0.9  # a camera whose axis has this cosine to up looks straight down, and the top of its picture is ahead
 
 
-class Viewpoint:
+class Observer:
     """A view, or else the middle of the cameras."""
 
     def __init__(self, run: Run, up: Tensor, camera: Camera | None) -> None:

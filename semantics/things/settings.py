@@ -71,7 +71,6 @@ class ThingSettings:
     temperature: float = 0.06  # of the softmax over the nouns, in normalised similarity
     part_prior: float = 0.002  # of a part's noun, such as "armrest", as the name of a whole thing
     scene_prior: float = 0.5  # a noun's prior is the count of other things with it, and a fifth, to this power
-    size_prior: float = 1.0  # a noun's prior falls as the misfit of its usual length, a factor, to this power
     word_lead: float = 0.2  # a word of one's own names an object if it is at most so far below the best noun
     least_sure: float = 0.5  # the chance of a name and its synonyms, below which it is a guess
 

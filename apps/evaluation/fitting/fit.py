@@ -11,27 +11,28 @@ from torch import Tensor
 
 from apps.evaluation.fitting.table import Table
 from semantics.objects.choice import ScoreWeights, behind_and_keep, choose, presence, score
-from semantics.objects.weights import Weights
+from semantics.objects.weights import AnswerWeights
 
-START: Weights = {  # the likest object wins, and so do those near it. It also says what terms each score has
-    "claim": dict(pooled_contrast=8, crop_contrast=3, support=4, centred=0, negatives=0, part_gain=0, named=0)
-    | dict(log_area=0, log_views=0, length_area=0, too_small=0, too_large=0, thing_iou=0)
-    | dict(furniture_thing=0, surface_area=0, surface_structure=0),
-    "extent": dict(log_area=0, support=0, thing_iou=0, log_views=0),
-    "keep": dict(bias=1, behind=-3, like_likest=0, named=0, lead=0, qualified=0),
+# The likest object of a fitting size wins, with those near it. This also says what terms each score has.
+START: AnswerWeights = {
+    "claim": dict(pooled_contrast=8, crop_contrast=3, centred=3, negatives=-3, named=0, support=3)
+    | dict(log_views=2, log_area=-2, length_area=3, too_small=-3, too_large=-3)
+    | dict(thing_iou=0, furniture_thing=0),
+    "extent": dict(pooled_contrast=0, crop_contrast=0, log_area=0, support=3, log_views=0, thing_iou=0),
+    "keep": dict(bias=2, behind=-5, like_likest=3, named=0, doubt=-1) | dict(qualified=3, qualified_behind=-8),
     "presence": dict(
-        bias=2, pooled=6, crop_unless_large=3, lead=0, plain=0, pooled_contrast=0, largeness=0, too_small=0, log_views=0
+        bias=2, pooled=6, crop_unless_large=3, pooled_contrast=0, lead=0, plain=0, too_small=0, log_views=0
     ),
 }
 STEPS = 60
-LEARNING_RATE = 0.6
+LEARNING_RATE = 0.3
 WEIGHT_DECAY = 1e-4  # towards START
 BOXES = 0.5  # their weight in the loss, against the masks'
 LEAST_IOU = 0.05  # is added in the logarithm of an IoU, which keeps a gradient for a phrase that is nearly lost
-ABSENT = 1.0  # the weight of the absent phrases, against the labelled ones'
+STRAYS = 0.1  # the cost of as many wrong instances as a name has boxes, which its IoU hardly shows once it is low
 
 
-def fit(scenes: Sequence[Sequence[Table]]) -> Weights:
+def fit(scenes: Sequence[Sequence[Table]]) -> AnswerWeights:
     """The tables of one scene share one say. A labelled phrase's presence counts as much as its answer is right."""
     tables = [table for scene in scenes for table in scene]
     says = torch.cat([torch.full_like(each.importances, 1 / len(scene)) for scene in scenes for each in scene]).double()
@@ -46,11 +47,13 @@ def fit(scenes: Sequence[Sequence[Table]]) -> Weights:
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, 2 * (1 - step / STEPS)))
     for _ in range(STEPS):
         weights = _weights_at(steps)
-        ious = torch.cat([each.ious(_soft_choice(each, weights)) for each in tables])
+        kept = [_soft_choice(each, weights) for each in tables]
+        ious = torch.cat([each.ious(own) for each, own in zip(tables, kept, strict=True)])
+        strays = torch.cat([(own * each.wrong).sum(dim=1) for each, own in zip(tables, kept, strict=True)])
         logits = torch.cat([presence(each.terms, each.candidates >= 0, weights) for each in tables])
         errors = _shared(says * importances.sqrt() * (ious.detach() + LEAST_IOU)) @ F.softplus(-logits)
-        errors = errors + ABSENT * _shared(says * (importances == 0)) @ F.softplus(logits)
-        loss = errors - stakes @ (ious + LEAST_IOU).log() / 2
+        errors = errors + _shared(says * (importances == 0)) @ F.softplus(logits)
+        loss = errors + stakes @ (STRAYS * strays * is_boxed - (ious + LEAST_IOU).log() / 2)
         optimizer.zero_grad()
         (loss + WEIGHT_DECAY * torch.cat([*steps.values()]).square().sum()).backward()
         optimizer.step()
@@ -61,7 +64,7 @@ def fit(scenes: Sequence[Sequence[Table]]) -> Weights:
     }
 
 
-def scores(tables: Sequence[Table], weights: Weights) -> dict[str, float]:
+def scores(tables: Sequence[Table], weights: AnswerWeights) -> dict[str, float]:
     """By their headings. The evaluate command's mIoU is higher, since it rounds each pixel's cover to 0 or 1."""
     found = []
     for table in tables:
@@ -87,8 +90,8 @@ def _soft_choice(table: Table, weights: ScoreWeights) -> Tensor:
 
 def _stakes(table: Table) -> Tensor:
     """[Q]: a table's masks together count as the square root of their number, and so do its boxes."""
-    totals = [(table.importances * kind).sum().clamp_min(1) for kind in (table.is_boxed, ~table.is_boxed)]
-    return table.importances / torch.where(table.is_boxed, *totals).sqrt()
+    of_boxes, of_masks = ((table.importances * kind).sum().clamp_min(1) for kind in (table.is_boxed, ~table.is_boxed))
+    return table.importances / torch.where(table.is_boxed, of_boxes, of_masks).sqrt()
 
 
 def _shared(stakes: Tensor) -> Tensor:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping
 
 from apps.evaluation.fitting.fit import fit, scores
 from apps.evaluation.fitting.table import Table
+from apps.evaluation.fitting.things import fit_things
 from scoring.sweep_table import aligned
-from semantics.objects.weights import Weights, weights_of
+from semantics.objects.weights import AnswerWeights, weights_of
+from semantics.things.weights import ThingWeights
 from utils.user_error import UserError
 
 
@@ -19,7 +21,14 @@ def by_scene(tables: Mapping[str, Table]) -> dict[str, list[Table]]:
     return dict(scenes)
 
 
-def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) -> tuple[Weights, str]:
+def thing_weights(tables: Mapping[str, Table], report_only: Collection[str]) -> ThingWeights:
+    """Empty without a room to fit to."""
+    scenes = (own for scene, own in by_scene(tables).items() if scene not in report_only)
+    rooms = [found for own in scenes if (found := [table.examples_by_model() for table in own if table.examples])]
+    return fit_things(rooms) if rooms else {}
+
+
+def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) -> tuple[AnswerWeights, str]:
     """The weights, and their scores to print."""
     scenes = by_scene(tables)
     fitting = [scene for scene in scenes if scene not in report_only]
@@ -29,7 +38,7 @@ def cross_validate(tables: Mapping[str, Table], report_only: Collection[str]) ->
             "Name only some of them, so that one is left to fit on."
         )
 
-    def fit_without(left_out: str | None) -> Weights:
+    def fit_without(left_out: str | None) -> AnswerWeights:
         return fit([scenes[scene] for scene in fitting if scene != left_out])
 
     weights, rows = fit_without(None), []

@@ -24,7 +24,7 @@ FINDING_IOUS = (0.1, 0.25)  # between these, an object goes from missing a box t
 FURNITURE_IMPORTANCE = 2.0
 
 
-class Truth(NamedTuple):
+class PhraseTruth(NamedTuple):
     """Of one phrase, as the table has it."""
 
     phrase: str
@@ -53,7 +53,7 @@ def in_masks(run: Run, folder: Path, photos: Mapping[str, View]) -> Iterator[Lab
         yield LabelledView([label.phrase for label, _ in found], sums / first.mask.size, layers[..., 1:].mean((0, 1)))
 
 
-def truths_of_masks(catalog: Catalog, views: Iterator[LabelledView]) -> Iterator[Truth]:
+def truths_of_masks(catalog: Catalog, views: Iterator[LabelledView]) -> Iterator[PhraseTruth]:
     """From blend weights. Each mask counts alike."""
     by_phrase = defaultdict(list)
     for view in views:
@@ -62,10 +62,10 @@ def truths_of_masks(catalog: Catalog, views: Iterator[LabelledView]) -> Iterator
             by_phrase[phrase].append(sums[:, [0, number]].T / area)
     for phrase, found in by_phrase.items():
         shown, inside = torch.stack(found).mean(dim=0)
-        yield Truth(phrase, inside / COVER, (shown - inside * (1 + SPILL)).clamp_min(0), len(found))
+        yield PhraseTruth(phrase, inside / COVER, (shown - inside * (1 + SPILL)).clamp_min(0), len(found))
 
 
-def truths_of_boxes(catalog: Catalog, room: Room) -> Iterator[Truth]:
+def truths_of_boxes(catalog: Catalog, room: Room) -> Iterator[PhraseTruth]:
     """For the boxes' names, and for those of their other names that are everyday nouns."""
     ious, (low, high) = torch.from_numpy(ious_in(room, catalog.objects)).float(), FINDING_IOUS
     others = {name for each in room.boxes for name in each.other_names} & set(nouns())
@@ -74,4 +74,4 @@ def truths_of_boxes(catalog: Catalog, room: Room) -> Iterator[Truth]:
         best, count = ious[:, fitting].amax(dim=1), len(fitting)
         finds, is_judged = ((best - low) / (high - low)).clamp(0, 1), (best > 0) | (name not in room.not_all_boxed)
         importance = FURNITURE_IMPORTANCE if any(room.boxes[number].is_furniture for number in fitting) else 1
-        yield Truth(name, finds / count, (1 - finds) * is_judged / count, importance * count**0.5, is_boxed=True)
+        yield PhraseTruth(name, finds / count, (1 - finds) * is_judged / count, importance * count**0.5, is_boxed=True)

@@ -121,6 +121,8 @@ ANSWERS = {
     "coffee mug left of the plate": "left mug",
     "coffee mug left of the plate seen from north": "right mug",
     "coffee mug right of the plate seen from north": "left mug",
+    "coffee mugs in front of the wall seen from south": "right mug, left mug",
+    "the coffee mug in front of the wall seen from south": "right mug",
     "bicycle in front of the table seen from south": "chair",
     "bicycle in front of the table seen from north": "",
     "bicycle behind the table seen from north": "chair",

@@ -60,6 +60,35 @@ def test_structure_answers_only_to_its_own_words(opened):
     )
 
 
+def test_a_fitting_that_the_structure_took_answers_to_its_name_but_never_as_furniture(opened):
+    model, pieces = room()
+    table = opened(model).objects.catalog.table
+    wall = int((table.roles == Role.STRUCTURE).nonzero()[-1])
+    table.members[wall] |= table.members[4]
+    table.roles[4] = Role.PART
+    field = opened(replace(model, objects=table))
+    assert field.find("painting").rows.equal(pieces["picture"])
+    table.pooled[4] = table.pooled[5]
+    assert opened(replace(model, objects=table)).find("desk").rows.equal(pieces["top"])
+
+
+@pytest.mark.parametrize("unit", [0.001, 1000.0])
+def test_size_decides_between_two_things_that_look_alike_in_any_unit(opened, unit):
+    model, (top, mug) = room(unit)[0], (5, 6)
+    both = torch.nn.functional.normalize(model.objects.pooled[[top, mug]].sum(dim=0), dim=0)
+    model.objects.pooled[[top, mug]] = both
+    field = opened(model, unit)
+    assert [field.find(phrase).instances[0].id for phrase in ("desk", "mug")] == [top, mug]
+
+
+def test_a_chair_that_looks_much_like_its_desk_does_not_answer_to_it(opened):
+    model, pieces = room()
+    model.objects.pooled[7:9] = torch.nn.functional.normalize(
+        model.objects.pooled[7] + 0.8 * model.objects.pooled[5], dim=0
+    )
+    assert opened(model).find("desk", threshold=0.05).rows[rows_of(pieces, "seat", "back")].sum() == 0
+
+
 def test_structure_needs_no_mask(opened):
     bare = {name: (low, high, None) for name, (low, high, _) in list(PIECES.items())[:4]}
     search = opened(room(pieces=PIECES | bare)[0]).objects

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from apps.evaluation.fitting.fit import fit, scores
-from apps.evaluation.fitting.scenes import by_scene
+from apps.evaluation.fitting.scenes import by_scene, thing_weights
 from apps.evaluation.fitting.table import read_tables
 from semantics.objects.weights import weights_of
+from semantics.things.weights import shipped_weights
 
 SHIPPED = weights_of(None)
 LEAST_IOUS = {
@@ -17,8 +18,13 @@ LEAST_IOUS = {
 
 
 @pytest.fixture(scope="module")
-def scenes():
-    return by_scene(read_tables(Path(__file__).parents[4] / "labels/tables"))
+def tables():
+    return read_tables(Path(__file__).parents[4] / "labels/tables")
+
+
+@pytest.fixture
+def scenes(tables):
+    return by_scene(tables)
 
 
 @pytest.mark.parametrize(("kind", "scene"), [(kind, scene) for kind, least in LEAST_IOUS.items() for scene in least])
@@ -34,3 +40,8 @@ def test_few_absent_things_match_and_most_labelled_ones(scenes):
 def test_fitting_without_garden_gives_the_shipped_weights(scenes):
     fitted = fit([tables for scene, tables in scenes.items() if scene != "garden"])
     assert fitted == {score: pytest.approx(terms, abs=0.1) for score, terms in SHIPPED.items()}
+
+
+def test_the_rooms_tables_give_the_shipped_weights_of_the_things(tables):
+    shipped = {model: pytest.approx(terms, abs=0.02) for model, terms in shipped_weights().items()}
+    assert thing_weights(tables, ["garden"]) == shipped
