@@ -18,6 +18,7 @@ python=${PYTHON:-.venv/bin/python}
 
 # The tests left out plant faults on purpose, are too large for the sanitizer's speed, or watch when objects are freed.
 left_out="test_debug_mode or test_native or 2_to_the_31 or too_many_pairs or garbage_collector or checked_build"
+left_out+=" or unfused" # initcheck does not see what cuBLAS writes
 [ $# -gt 0 ] || set -- tests/rasterizer tests/scene/poses tests/teachers/models/test_kernels.py -k "not ($left_out)"
 
 export PYTORCH_NO_CUDA_MEMORY_CACHING=1 # otherwise a stray access lands inside one of the allocator's blocks

@@ -78,4 +78,4 @@ def test_views_without_the_model_or_without_a_mask_do_not_stop_the_run(run, trai
     write_ply(tmp_path / "model.ply", trained[0])
     folder = run(f"init={tmp_path}/model.ply teacher=langsplat iterations=12", path=root)
     members = open_run(folder, torch.device("cpu")).model.objects.members
-    assert (members.float().mean(dim=1) > 0.9).sum() == 1  # the one mask's
+    assert members[0].all()  # the one mask's object; things follow it

@@ -35,7 +35,9 @@ def test_a_norm_of_a_sum_leaves_the_sum_in_place(channels):
     assert_alike_on_both(work, *drawn((3, 7, channels), (3, 7, channels), channels, channels))
 
 
-@pytest.mark.parametrize(("tokens", "pictures", "cells"), [(7, 2, 803), (8, 6, 803), (7, 6, 5), (9, 1, 64)])
+@pytest.mark.parametrize(
+    ("tokens", "pictures", "cells"), [(7, 2, 803), (8, 6, 803), (7, 6, 5), pytest.param(9, 1, 64, id="unfused")]
+)
 def test_pictures_read_their_own_prompts_tokens(tokens, pictures, cells):
     def work(keys, offsets, values, pictures, positions, weight, bias):
         return write_picture(keys / 16, offsets, values, pictures, positions, Norm(weight, bias, 1e-6))
