@@ -52,7 +52,7 @@ def test_two_cores_get_a_recipe_of_minutes_and_are_told_the_key_for_the_full_one
     light, printed = choose(), capsys.readouterr().out
     assert (light.recipe, light.scene.downscale, light.teacher.views) == ("light", 1, None)
     assert f"teacher.crops={light.teacher.crops} " in printed and "recipe=full" in printed and "the teacher" in printed
-    assert minutes_in(printed) <= 6
+    assert minutes_in(printed) <= 7
     choose("recipe=full")
     assert minutes_in(capsys.readouterr().out) > 2 * minutes_in(printed)
 
@@ -75,6 +75,10 @@ def test_a_large_capture_gets_less_of_everything_and_more_cores_get_more(choose,
     assert two.densify.max_gaussians < 500_000
     many = choose(threads=32, **large)
     assert many.scene.downscale < 3 and many.teacher.views is None
+
+
+def test_more_cores_describe_more_masks_from_crops(choose):
+    assert 8 < choose().teacher.crops < choose(threads=4).teacher.crops
 
 
 def test_one_thread_chooses_as_two_do_and_extraction_as_training_does(choose):

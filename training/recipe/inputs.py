@@ -18,6 +18,7 @@ from training.settings import TrainSettings
 
 PIXELS = 205_000  # of a view, times the root of the machine's speed
 LIGHT_REGIONS = {"long_side": 640, "tiles": 5, "scales": 2, "crops": 8, "overlap": 0}  # prompts are worth their time
+MORE_CROPS, CROPS_SECONDS = (64, 32, 16), 140.0  # a small thing without a crop seldom answers to its name
 FEWEST_TARGETS = 32  # objects lose more by few views than by a light teacher
 
 
@@ -57,4 +58,9 @@ def _teacher_keys(teacher: TeacherSettings, capture: Capture) -> Keys:
     count = max(affordable - min(held_out, SCORED_VIEWS), FEWEST_TARGETS)
     if teacher.views is None and teacher.every == 1 and count < len(views) - held_out:
         keys["views"] = count
+    if "crops" in keys:
+        fraction = (count + min(held_out, SCORED_VIEWS)) / len(views) if "views" in keys else 1
+        most = core_seconds(identity(keys), views) + CROPS_SECONDS * machine_speed() / fraction
+        fitting = (crops for crops in MORE_CROPS if core_seconds(identity(keys | {"crops": crops}), views) <= most)
+        keys["crops"] = next(fitting, keys["crops"])
     return {f"teacher.{key}": value for key, value in keys.items()}
