@@ -79,7 +79,7 @@ def _run(
         outcome = _Outcome()
         try:
             outcome.chosen = enter_job(config_name, config, swept, sweep_folder)
-            with explained_threads():
+            with explained_threads(), exit_on_closed_pipe(_CLOSED_PIPE_STATUS):  # or Hydra would report it
                 result = main(_with_torch_imported(cast(T, OmegaConf.to_object(config))))
             outcome.result = result if report else None
         except Exception as error:

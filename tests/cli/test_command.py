@@ -370,6 +370,16 @@ def test_help_into_a_closed_pipe_ends_quietly(arguments):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_a_job_whose_reader_has_left_ends_quietly(run, capsys, monkeypatch, tmp_path):
+    def work(_):
+        raise BrokenPipeError
+
+    with (tmp_path / "output").open("w") as output, pytest.raises(SystemExit) as stop:
+        monkeypatch.setattr(sys, "stdout", output)
+        run(work=work)
+    assert (stop.value.code, capsys.readouterr().err) == (141, "")
+
+
 @pytest.mark.parametrize(("typed", "meant"), [("640x480", [640, 480]), ("0,-1,.5", [0, -1, 0.5]), ("(1, 2)", [1, 2])])
 def test_numbers_need_no_brackets(typed, meant):
     override = prepare_override(f"up={typed}", schema_keys(RenderSettings), [], multirun=False)
