@@ -19,7 +19,7 @@ from semantics.objects.search import ObjectSearch
 from semantics.objects.terms import Queries
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
-from semantics.sentences import canonical
+from semantics.sentences import canonical, joined
 from semantics.settings import THRESHOLD, SelectSettings, check_threshold
 from semantics.superpoint_cache import cached_superpoints
 from semantics.superpoint_features import SuperpointFeatures, describe_superpoints
@@ -109,7 +109,7 @@ class FeatureField:
 
     def embed_queries(self, phrases: Sequence[str]) -> Tensor:
         """As `embed`, of their canonical spellings. The default teacher's everyday nouns need no text encoder."""
-        plain, (rows, embeddings) = [canonical(phrase, self._nouns) for phrase in phrases], self._noun_embeddings
+        plain, (rows, embeddings) = list(map(self._plain, phrases)), self._noun_embeddings
         if others := [phrase for phrase in plain if phrase not in rows]:
             self.embed(others)
         return torch.stack([embeddings[rows[phrase]] if phrase in rows else self._embedded[phrase] for phrase in plain])
@@ -145,15 +145,15 @@ class FeatureField:
             return self.match(self.embed_queries([phrase])[0], threshold)
         strictness = _strictness(threshold)
         embedding = None if self.is_name(phrase) else self.embed_queries([phrase])[0]
-        return self.objects.find(canonical(phrase, self._nouns), embedding, strictness)
+        return self.objects.find(self._plain(phrase), embedding, strictness)
 
     def queries(self, phrase: str) -> Queries:
         """As `find` asks the objects."""
-        return self.needs_objects("fitting").queries(canonical(phrase, self._nouns), self.embed_queries([phrase])[0])
+        return self.needs_objects("fitting").queries(self._plain(phrase), self.embed_queries([phrase])[0])
 
     def is_name(self, phrase: str) -> bool:
         """Whether only the things that were given that name answer to it, so that it needs no embedding."""
-        plain = canonical(phrase, self._nouns)
+        plain = self._plain(phrase)
         is_noun = plain in self._noun_embeddings[0] and plain not in STRUCTURE_NAMES
         return not is_noun and self.objects is not None and bool(self.objects.named(plain))
 
@@ -219,6 +219,14 @@ class FeatureField:
         if self._cache_folder is None:
             return describe_superpoints(self.model, self.features, self.settings.superpoints)
         return cached_superpoints(self.model, self.features, self.settings.superpoints, self._cache_folder)
+
+    def _plain(self, phrase: str) -> str:
+        return canonical(self._joined_names.get(canonical(phrase, ()), phrase), self._nouns)
+
+    @cached_property
+    def _joined_names(self) -> dict[str, str]:
+        names = () if self.model.objects is None else self.model.objects.names.values()
+        return {joined(name): name for name in names if " " in name}
 
     def _above(self, similarities: Tensor, threshold: float, is_present: Tensor) -> Selection:
         """From the superpoints' normalised similarities [P]."""

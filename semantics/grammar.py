@@ -23,7 +23,7 @@ from rasterizer import Camera
 from semantics.objects.boxes import Box
 from semantics.objects.catalog import SceneObject
 from semantics.selection import Selection
-from semantics.sentences import has_relation
+from semantics.sentences import canonical, has_relation, read_sentence
 from teachers.pictures import Picture
 from utils.user_error import UserError
 
@@ -108,6 +108,7 @@ class Combined(Question):
     left: Question
     sign: str  # +, - or &
     right: Question
+    view: str | Camera | None = None  # that its terms were read with
 
 
 Place = str | Question | SceneObject | Selection | Tensor | tuple[float, float, float]
@@ -120,8 +121,15 @@ def parse(text: str, *, files: bool = True, view: str | Camera | None = None) ->
     question = _term(first, files, view)
     for joiner, term in zip(map(str.lower, others[::2]), others[1::2], strict=True):
         right = _term(term[len("the ") :] if joiner == "and" else term, files, view)
-        question = Combined(question, _SIGNS.get(joiner, joiner), right, words=text)
+        question = Combined(question, _SIGNS.get(joiner, joiner), right, view, words=text)
     return question
+
+
+def is_misread(name: str) -> bool:
+    """Whether a question would find a sign or a relation in it."""
+    plain = canonical(name, ())
+    forms = plain, f"the {plain}"
+    return len(_split(plain)) > 1 or any(has_relation(form) or read_sentence(form).subject != plain for form in forms)
 
 
 def parse_pixel(text: str, *, is_pick: bool = False) -> Pixel:

@@ -8,6 +8,7 @@ from rasterizer import Camera
 from runs.model_stamp import SAME_ROWS_KEY
 from runs.run import Run
 from semantics.field import FeatureField
+from semantics.grammar import is_misread
 from semantics.objects.search import ObjectSearch
 from semantics.selection import Selection, as_selection
 
@@ -25,6 +26,10 @@ class SceneIndex:
     @property
     def objects(self) -> ObjectSearch | None:
         return None if self.model.features is None or self.model.objects is None else self.field.objects
+
+    @cached_property
+    def misread_names(self) -> set[str]:
+        return set(filter(is_misread, {*self.model.objects.names.values()} if self.model.objects else ()))
 
     def own(self, given: object) -> Selection:
         """A selection, an object or bool [N], as a selection of this run. One of another model is refused."""

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -28,10 +29,11 @@ from semantics.objects.boxes import rows_inside
 from semantics.objects.catalog import SceneObject
 from semantics.relations.placed import placed, sentence_of
 from semantics.selection import Selection
-from semantics.sentences import Unanswerable
+from semantics.sentences import Unanswerable, with_names_joined
 from semantics.settings import THRESHOLD
 from utils.user_error import UserError
 
+Asked = TypeVar("Asked")
 OPERATORS = {"+": operator.or_, "-": operator.sub, "&": operator.and_}
 _MOSTLY = 0.5
 
@@ -40,7 +42,7 @@ def select(index: SceneIndex, question: Question | SceneObject | Selection, thre
     """Lower thresholds select more. One of several terms that matches nothing is an error."""
     if not isinstance(question, Question):
         return index.own(question)
-    return replace(index.own(_answer(index, question, threshold)), words=question.words)
+    return replace(index.own(_answer(index, _as_meant(index, question), threshold)), words=question.words)
 
 
 def label(index: SceneIndex, phrases: Sequence[str], threshold: float = THRESHOLD) -> Tensor:
@@ -60,6 +62,16 @@ def embed_together(index: SceneIndex, questions: Iterable[Question]) -> None:
     asked = (phrase for question in questions for phrase in _phrases(index, question))
     if phrases := [phrase for phrase in asked if not index.field.is_name(phrase)]:
         index.field.embed_queries(phrases)
+
+
+def _as_meant(index: SceneIndex, question: Asked) -> Asked | Question:
+    """Read again if it holds a name that masks or the user gave, such as "salt & pepper" or "cart on wheels"."""
+    if isinstance(question, Placed):
+        return replace(question, subject=_as_meant(index, question.subject))
+    if isinstance(question, Phrase | Combined) and index.objects is not None:
+        words = with_names_joined(question.words, index.misread_names)
+        return question if words == question.words else parse(words, view=question.view)
+    return question
 
 
 def _answer(index: SceneIndex, question: Question, threshold: float) -> Selection | SceneObject | Tensor:
@@ -97,7 +109,7 @@ def _answer(index: SceneIndex, question: Question, threshold: float) -> Selectio
 
 def _phrases(index: SceneIndex, question: object) -> Iterator[str]:
     """Those that answering it embeds, its subject first."""
-    if isinstance(question, Phrase):
+    if isinstance(question := _as_meant(index, question), Phrase):
         try:
             sentence = sentence_of(index, question.words)
         except Unanswerable:  # which is said when it is asked

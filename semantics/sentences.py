@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 from utils.user_error import UserError
@@ -24,8 +24,8 @@ _RELATIONS = {  # where two begin at one word, the first counts
     "above": rf"above|over{_DEFINITE}",
     "inside": rf"inside(?: of)?|within|in{_DEFINITE}",
     "nearest": r"(?:nearest|nearer|closest|closer)(?: to)?",
-    "near": rf"(?:near|close)(?: to| by)?|(?:next|adjacent) to|beside|alongside|against|touching|"
-    rf"(?:by|at|around){_DEFINITE}",
+    "near": rf"(?:near|close)(?: to| ?by)?|(?:next|adjacent) to|beside|alongside|against|touching|"
+    rf"(?:by|at|around|surround(?:s|ing)?){_DEFINITE}",
     "farthest": r"(?:(?:f[au]rthe(?:st|r)|far)(?: away)?|most distant|away) from",
 }
 _SUPERLATIVES = {
@@ -39,10 +39,12 @@ _SUPERLATIVES = {
     "leftmost": "left[- ]?most",
     "rightmost": "right[- ]?most",
     "nearest": "nearest|closest",
-    "farthest": "f[au]rthest|most distant",
+    "farthest": "farthest|furthest|most distant",
 }
 _SIZES = {"big": "largest", "large": "largest", "small": "smallest", "little": "smallest", "tall": "tallest"}
 _SIZES |= {"long": "longest", "short": "shortest"}
+_COMPARATIVES = {"left": "leftmost", "right": "rightmost", "upper": "highest"}  # after "the"
+_COMPARATIVES |= {f"{stem}r": f"{stem}st" for stem in re.findall(r"(\w+e)st\b", "|".join(_SUPERLATIVES.values()))}
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth")
 _NUMBER = rf"(?:the )?(?P<number>{'|'.join(_COUNTS + _ORDINALS)}|[1-9]\d?(?:st|nd|rd|th)?)[- ]"
@@ -54,14 +56,41 @@ _SUPERLATIVE = re.compile(
 _POSTURE = r"(?:lying|laying|standing|sitting|resting|(?<!wall )hanging|placed|located|mounted|parked|stored|kept)"
 _VERB = r"(?:stand|lie|sit|rest|hang)s?"
 _IS = r"(?:'s|s| is| are)"
-_REWRITES = (  # in turn, from a way of asking to a noun phrase
+_ERRAND = (
+    r"show|list|count|name|get|grab|fetch|pick up|(?:go|point) (?:to|at)|(?:i'm |i am )?(?:look|search)(?:ing)? for|"
+    r"i (?:need|want)|where did i (?:leave|put)"
+)
+_COMPARATIVE = rf"(?P<word>{'|'.join(_COMPARATIVES)})"
+_REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (  # in turn, from a question to a noun phrase
     (r"^(?:please,? )?(?:(?:can|could) you )?(?:please )?|,? please$", ""),
-    (rf"^(?:(?:show|tell|give|find) me|find|select|locate|(?:show|list|count)(?= the | all | every)|where{_IS}) ", ""),
+    (rf"^(?:(?:show|tell|give|find|get|bring) me|(?:where (?:can|do) i )?find|select|locate|where{_IS}) ", ""),
+    (rf"^(?:{_ERRAND}) (?=(?:the|an?|my|all) |every)", ""),
     (r" (?:in (?:the|this) (?:room|scene)|in here|in total)\b(?! divider)", ""),
+    (r"(?<!to)(?<!from)(?<!near)(?<!of) here$| located$| does (?:the|this) (?:room|scene) have$", ""),
+    (r"(?<=^what)'s there\b| can be (?:found|seen)\b| (?:do we have|have we got)\b", ""),
     (r"(?:^| )(?:(?:is|are) there|there (?:is|are)|(?:do|can) (?:you|i) (?:see|find))\b", ""),
     (r"^(?:how many|which(?: one)?(?: of)?|what(?: else| kinds? of)?)(?='s|s | |$)", "what"),
     # what is the mug standing on
     (rf"^what(?:{_IS}| does| do) (?!(?:{_ANY_RELATION}) )(.+?)(?: {_POSTURE}| {_VERB})? on$", r"things holding up \1"),
+    # what supports the mug; the table that the mug is on; the table with a mug on it
+    (rf"^what(?: supports| carries| holds|{_IS} holding)(?: up)? ", "things holding up "),
+    (rf"(?<=\w)(?: that| which)? (the .+?) (?:is(?: {_POSTURE})?|{_VERB}) on$", r" holding up \1"),
+    (rf" on which (.+?) (?:is(?: {_POSTURE})?|{_VERB})$", r" holding up \1"),
+    (
+        r"^(?!what.* do(?:es)? )(.+?) (?:with|(?:that |which )?ha(?:s|ve)) (.+) on (?:top of )?(?:it|them|top)$",
+        r"\1 holding up \2",
+    ),
+    # what does the shelf hold; the contents of the box
+    (rf"^what(?:{_IS}| (?:\w+ )?do(?:es)?) (.+) (?:(?:hold|carry)(?:ing)?|have on (?:it|them))$", r"things on \1"),
+    (r"^what do(?:es)? (.+) contain$|^(?:the )?contents of (the .+)", r"things inside \1\2"),
+    # the larger of the two tables; which table is larger; the left chair; the second chair from the left
+    (r"^(what .+) is (?:the )?(\w+er)$", lambda found: f"{found[1]} is {_COMPARATIVES.get(found[2], found[2])}"),
+    (
+        rf"\bthe {_COMPARATIVE}(?: of the two)? (?!(?:of|to|from|and|but|side|hand|half|part|{_ANY_RELATION})\b)",
+        lambda found: f"the {_COMPARATIVES[found['word']]} ",
+    ),
+    (rf"^((?:the )?(?:{'|'.join(_ORDINALS)}|\d(?:st|nd|rd|th))) (.+) (?:from|on) the (left|right)$", r"\1 \3most \2"),
+    (rf"^(?:the )?top (?=\S+ (?:{_ANY_SUPERLATIVE}) )", ""),
     # which mug stands on the desk
     (rf"^(what\b.*?) {_VERB} (?=(?:{_ANY_RELATION})(?: |$))", r"\1 "),
     # what is the largest table; what is in a bowl; what is on the desk; what is the mug; is the mug on the desk
@@ -87,10 +116,14 @@ _AND_OR_BEST = re.compile(
     rf"{_AND.pattern}|,?(?: (?:that|which) is)? (?=(?:nearest|closest|f[au]rthest) (?:to|from|away|the) )"
 )
 _VIEWER = ("me", "us", "here", "viewer")
+_UNIT = r"(?:[cm]?m|(?:centi)?met(?:er|re)s?|f(?:oo|ee)?t|inch(?:es)?)"
 _NOT_UNDERSTOOD = re.compile(
     r"(?<=\S )(?:outside|opposite|facing|not|(?:north|south|east|west) of|across from|(?:among|along) the)(?= \S)|"
     r"\b(?:in|at|on) the (?:middle|cent(?:er|re)|corner|front|back|top|bottom)$|"
-    r"\bin the (?:middle|cent(?:er|re)|corner) of\b"
+    r"\bin the (?:middle|cent(?:er|re)|corner) of\b|^the middle(?= )|\bother side of\b|"
+    r"\b(?:back|front|end|side|left|right) of the room$|"
+    r"(?<=\S )(?:\w+ than|across the|or the|(?:on|in|under) (?:it|them)$)\b|"
+    rf"\bwithin (?:[\d.]+|an?|{'|'.join(_COUNTS)}) ?{_UNIT}\b|\b[\d.]+ ?{_UNIT} (?:away )?from\b|^(?:does|did)(?= )"
 )
 _MOST_CHARACTERS = 400  # no text encoder takes more, and each says so
 _ENDINGS = (  # of a plural, and of its singular
@@ -124,7 +157,7 @@ def read_sentence(text: str) -> Sentence:
     """Refuses a relation that is not understood, which would otherwise be answered as if it were not there."""
     if len(text) > _MOST_CHARACTERS:
         return Sentence(text)
-    plain = " ".join(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split()).rstrip(".?! ")
+    plain = _lowered(text).rstrip(".?! ")
     for pattern, replacement in _REWRITES:
         plain = re.sub(pattern, replacement, plain).strip()
     if unknown := _NOT_UNDERSTOOD.search(plain):
@@ -202,9 +235,27 @@ def _ranks(number: str | None) -> range:
     return range(rank, rank + 1)
 
 
+def joined(name: str) -> str:
+    """As one word, in which no relation and no sign is read."""
+    return canonical(name, ()).rstrip(".?!").replace(" ", "_")
+
+
+def with_names_joined(text: str, names: Iterable[str]) -> str:
+    """So that "where is the cart on wheels" asks for the thing of that name, and not for what stands on wheels."""
+    words = composed = unicodedata.normalize("NFC", text)
+    for name in sorted((canonical(name, ()).rstrip(".?!") for name in names), key=lambda name: (-len(name), name)):
+        spelt = r"\s+".join(map(re.escape, name.split())).replace("'", "['\u2019]")
+        words = re.sub(rf"(?i)(?<!\S){spelt}(?![^\s.,?!'\u2019])", lambda found: joined(found[0]), words)
+    return text if words == composed else words
+
+
+def _lowered(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
+
+
 def canonical(phrase: str, nouns: Container[str]) -> str:
     """One spelling for "chair", "the chair" and "Chairs". A plural that is itself a noun, as "glasses" is, stays."""
-    words = unicodedata.normalize("NFC", phrase).lower().split()
+    words = _lowered(phrase).split()
     words = words[1:] if len(words) > 1 and words[0] in ("the", "a", "an") else words
     plain = " ".join(words)
     if not words or plain in nouns or words[-1] in nouns or {"of", "with", "in", "and", "for"} & set(words):

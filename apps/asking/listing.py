@@ -10,7 +10,7 @@ import torch
 from apps.asking.contact_sheet import contact_sheet
 from apps.asking.given_words import vocabulary_words
 from apps.asking.settings import ListingSettings
-from apps.asking.things_file import write_things
+from apps.asking.things_file import support_of, write_things
 from apps.rendering.frame_writers import write_npy
 from runs.run import Run
 from runs.save import write_json
@@ -39,7 +39,7 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
     wholes = [*sorted(search.things, key=lambda each: names[each] is None), *search.structure]
     depths = dict(row for each in wholes[: settings.most] for row in _tree(each, 0, settings.parts))
     described = catalog.objects if settings.parts else sorted(wholes, key=lambda each: each.id)
-    entries = {each: describe(each) | {"name": names[each]} for each in described}
+    entries = {each: describe(each) | {"name": names[each]} | support_of(each) for each in described}
     titles = {each: shown_name(entries[each], NO_WORD if words else "-") for each in entries}
     captions = {each: f"{each.id} {titles[each]}" for each, depth in depths.items() if depth <= 1}
     with result.writing() as stage, ThreadPoolExecutor(1) as writer:

@@ -30,14 +30,17 @@ def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, s
         center, size = ([round(x, decimals) for x in part.tolist()] for part in (thing.box.center, thing.box.size))
         yaw = math.atan2(*(level @ thing.box.rotation[:, 0].cpu()).tolist()) % math.pi
         facts = {"id": thing.id, "name": names[thing], "is_guess": thing.is_guess}
-        graph = {"on": thing.on and thing.on.id, "carries": [each.id for each in thing.carries]}
         box = {"center": center, "size": size, "yaw": round(yaw, 3)}
-        return facts | {"confidence": round(thing.confidence, 2)} | graph | box
+        return facts | {"confidence": round(thing.confidence, 2)} | support_of(thing) | box
 
     lines = [f'"{key}":{_compact(axis.tolist())}' for key, axis in (("up", up), ("x_axis", x_axis))]
     for key, things in (("things", search.things), ("structure", search.structure)):
         lines.append(f'"{key}":[\n' + ",\n".join(_compact(entry(each)) for each in things) + "\n]")
     write_text(path, "{" + ",\n".join(lines) + "}\n")
+
+
+def support_of(thing: SceneObject) -> dict[str, Any]:
+    return {"on": thing.on and thing.on.id, "carries": [each.id for each in thing.carries]}
 
 
 def _compact(value: object) -> str:

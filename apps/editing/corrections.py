@@ -13,6 +13,7 @@ from semantics.grammar import Phrase, parse
 from semantics.objects.catalog import Catalog
 from semantics.things.corrections import dismissed, named
 from semantics.things.rows import roles_of
+from utils.is_printable import is_printable
 from utils.listed import listed
 from utils.user_error import UserError
 
@@ -21,7 +22,7 @@ MOST_NAME_CHARACTERS = 100
 
 def name(run: Run, rows: Tensor, words: str) -> Edited:
     words = " ".join(words.split())
-    if len(words) > MOST_NAME_CHARACTERS or not words.isprintable():
+    if len(words) > MOST_NAME_CHARACTERS or not all(map(is_printable, words)):
         raise UserError(f"the name is {words[:40]!r}; give at most {MOST_NAME_CHARACTERS} printable characters.")
     if not isinstance(parse(words), Phrase):
         raise UserError(

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gaussian_model.object_table import ObjectTable, Role
+from semantics.sentences import canonical
 from semantics.things.rows import STRUCTURE_NAMES, entered, roles_of
 from utils.user_error import UserError
 
@@ -32,8 +33,8 @@ def named(table: ObjectTable, rows: Tensor, name: str) -> ObjectTable:
         whole_weights=torch.where(goes_on, rests.float() @ masses, table.whole_weights),
         roles=roles.masked_fill(is_touched & ~goes_on, Role.DISMISSED),
     )
-    is_structure = name.lower() in STRUCTURE_NAMES
-    role, name = (Role.STRUCTURE, name.lower()) if is_structure else (Role.THING, name)
+    plain = canonical(name, STRUCTURE_NAMES)
+    role, name = (Role.STRUCTURE, plain) if plain in STRUCTURE_NAMES else (Role.THING, name)
     table, ids = entered(table, inside[None], [role], [name])
     is_corrected = torch.zeros_like(table.members[:, 0]) if table.is_corrected is None else table.is_corrected
     roles = roles_of(table).clone()

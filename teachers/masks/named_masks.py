@@ -13,6 +13,7 @@ from torch import Tensor
 from teachers.models.layers import sent
 from teachers.models.pretrained import fitted_size
 from teachers.targets import DenseTarget, Masks, RegionTarget, Target, valid_cells
+from utils.is_printable import is_printable
 from utils.user_error import UserError
 
 SIDE_PX = 512  # objects are found at this size
@@ -93,4 +94,4 @@ def intersect_masks(masks: Tensor) -> tuple[Tensor, Tensor]:
 def _as_name(given: object) -> str | None:
     """As one would ask for it: "coffee_table" is "coffee table"."""
     text = "" if given is None else unicodedata.normalize("NFC", str(given)).replace("_", " ")
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split()) or None
+    return " ".join("".join(letter if is_printable(letter) else " " for letter in text).split()) or None

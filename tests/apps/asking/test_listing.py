@@ -29,6 +29,7 @@ def test_parts_are_listed_on_request_under_their_thing(listed):
     rows, listing = listed(parts=True)
     assert list(rows) == listing["listed"] and list(rows).index(2) == list(rows).index(0) + 1
     assert rows[2].startswith("  apple") and listing["objects"][2]["parent"] == 0
+    assert all(each.keys() >= {"on", "carries"} for each in listing["objects"])
 
 
 def test_a_thing_that_no_word_suits_gets_none_and_comes_last(listed):

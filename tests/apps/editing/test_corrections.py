@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -48,6 +50,23 @@ def test_an_accent_is_the_same_however_it_was_typed(folder):
     assert vocabulary_words(spellings) == [plain_name(spellings[1])] == [spellings[0]]
 
 
+@pytest.mark.parametrize(
+    "name", ["cart on wheels", "left cup", "Tom\u2019s cup in the corner", "\u0645\u06cc\u200c\u0632"]
+)
+def test_a_name_stays_whole_within_a_question(folder, name):
+    scene = feature3dgs.load(folder, device="cpu").name("teapot", name)
+    for text in (f"where is the {name}?", f"{name} #1", f"the largest {name}", f"{name} nearest to the apple"):
+        assert [each.id for each in scene.query(text).instances] == [1]
+    assert scene.query(f"apple nearest to the {name}").matched
+
+
+def test_a_name_from_masks_may_hold_a_sign_or_be_asked_with_underscores(saved_run, still_life):
+    model = with_an_object_for_each_ball(still_life())
+    model = replace(model, objects=replace(model.objects, names={0: "Salt & pepper", 1: "tea kettle"}))
+    scene = feature3dgs.load(saved_run(model=model).folder, device="cpu")
+    assert [each.id for each in scene.query("salt & pepper + tea_kettle").instances] == [0, 1]
+
+
 def test_corrections_last_and_change_no_gaussian(folder, command, capsys):
     steps = 'edit=["name object 0 + object 1 as plate","dismiss object 2"]'
     command("edit", f"run={folder}", steps, "output=corrected", "device=cpu")
@@ -60,7 +79,7 @@ def test_corrections_last_and_change_no_gaussian(folder, command, capsys):
 
 def test_a_correction_gives_a_new_scene(folder):
     scene = feature3dgs.load(folder, device="cpu")
-    corrected = scene.name("teapot", "donut").dismiss(scene.things[0]).name("books", "floor")
+    corrected = scene.name("teapot", "donut").dismiss(scene.things[0]).name("books", "the Floors")
     assert names_of(corrected) == {1: "donut"} and [each.name for each in corrected.structure] == ["floor"]
     assert names_of(scene) == {0: "apple", 1: "teapot", 2: "books"}
 

@@ -32,6 +32,7 @@ WAYS_OF_ASKING = {
     "* | on, table | tallest": "the tallest thing on the table",
     "chair | nearest, door": "chair nearest to the door; the closest chair to the door; chair closest the door",
     "chair | farthest, door": "the chair furthest away from the door; farthest chair from the door",
+    "chair | farthest": "the farther chair; the further chair",
     "chair | nearest": "nearest chair; the chair closest to me",
     "plant | near, window": "plant by the window; plant right next to a window",
     "mug | left_of, laptop": "mug to the left of the laptop; mug on left side of laptop; mug to the laptop's left",
@@ -41,6 +42,14 @@ WAYS_OF_ASKING = {
     "mug | on, table behind the sofa": "mug on the table behind the sofa",
     "mug | on, table | nearest, sink": "the mug on the table closest to the sink; nearest mug on the table to the sink",
     "* | on, table closest to the sink": "what is on the table closest to the sink",
+    "* | on, shelf": "what does the shelf hold; what can be seen on the shelf; what's there on the shelf",
+    "* | inside, box": "what does the box contain; the contents of the box",
+    "desk | holding_up, mug": "the desk with a mug on it; the desk that the mug is on; desk on which the mug stands",
+    "* | holding_up, tv": "what supports the tv; what is holding the tv",
+    "cup | near, sink": "pick up the cup by the sink; I'm looking for a cup nearby the sink",
+    "chair | leftmost": "the left chair; the first chair from the left",
+    "desk | largest": "the larger desk; which desk is bigger?",
+    "mug | on, leftmost table": "the mug on the left table",
     "mug | on, table | behind, laptop": "mug on the table and behind the laptop",
 }  # fmt: skip
 
@@ -54,7 +63,12 @@ def test_the_ways_of_asking_are_read_alike(meaning):
 
 @pytest.mark.parametrize(
     ("text", "ranks"),
-    [("the second largest chair", [1]), ("the 2 biggest chairs", [0, 1]), ("three mugs nearest the sink", [0, 1, 2])],
+    [
+        ("the second largest chair", [1]),
+        ("the third chair from the left", [2]),
+        ("the 2 biggest chairs", [0, 1]),
+        ("three mugs nearest the sink", [0, 1, 2]),
+    ],
 )
 def test_a_superlative_may_count(text, ranks):
     assert list(read_sentence(text).clauses[0].ranks) == ranks
@@ -73,13 +87,26 @@ def test_a_superlative_may_count(text, ranks):
             "painting by monet",
         ),
         *("under armour shirt", "front of the train", "whatsapp logo", "object", "one way sign", "list"),
+        *("grab bar", "pick up truck", "name tag", "upper cabinet", "surround speaker", "2 m cable"),
     ],
 )
 def test_the_name_of_one_thing_is_left_whole(text):
     assert read(text) == text
 
 
-@pytest.mark.parametrize("text", ["mug not on the table", "chair opposite the door", "chair in the corner"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mug not on the table",
+        "chair opposite the door",
+        "chair in the corner",
+        "the middle chair",
+        "plant taller than the sofa",
+        "chairs within 1.5 m of the door",
+        "chair on the other side of the desk",
+        "cup on the desk or the shelf",
+    ],
+)
 def test_a_relation_that_is_not_understood_is_refused(text):
     with pytest.raises(UserError, match="Ask for 'X on Y'"):
         read_sentence(text)
