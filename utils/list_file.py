@@ -10,6 +10,7 @@ from utils.text_file import read_text
 from utils.user_error import UserError
 
 MOST_CHARACTERS = 2**23
+UNLABELLED = ("void", "undefined", "unlabeled", "unlabelled", "unknown", "ignore")  # no names of anything
 _NAME_HEADING = r"((class|label|category|object) ?)?names?|class(es)?|labels?|categor(y|ies)|words?|nouns?|vocabulary"
 _ID_HEADING = r"((class|label|category) ?)?(id|idx|index)|class|label|value|no\.?|nr\.?|number"
 _WHOLE = r"[-+]?\d{1,9}(?:[.,]0+)?"

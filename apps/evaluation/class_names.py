@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from utils.json_file import read_json
-from utils.list_file import NameList, read_list
+from utils.list_file import UNLABELLED, NameList, read_list
 from utils.user_error import UserError
 
 _REPLICA_FILE = "info_semantic.json"
 _FILES = ("classes.txt", "classes.json", _REPLICA_FILE)
-_UNLABELLED = ("", "void", "undefined", "unlabeled", "unlabelled", "unknown", "ignore")
 _TITLE = r"\b(class(es)?|labels|names|categories|ids|list|semantic|segmentation|data ?set)\b"
 _MOST_TITLES = 3
 
@@ -119,4 +118,4 @@ def _by_id(file: Path, pairs: Iterable[tuple[Any, str]]) -> ClassNames:
 def _phrase(name: str | None) -> str | None:
     """Replica writes indoor-plant."""
     phrase = " ".join((name or "").lower().replace("-", " ").replace("_", " ").split())
-    return None if phrase in _UNLABELLED else phrase
+    return None if phrase in ("", *UNLABELLED) else phrase

@@ -1,6 +1,6 @@
 """COCO's instance annotations (Lin et al., 2014): polygons, run lengths and compressed run lengths.
 
-A file may also be for one photo and list no images, as SA-1B's and Grounded SAM 2's are.
+A file may also be for one photo and list no images, as those of SA-1B, SAM's amg.py and Grounded SAM 2 are.
 """
 
 from collections import defaultdict
@@ -28,14 +28,16 @@ def open_coco(file: Path) -> dict[str, Reader]:
     content = read_json(file)
     with _explained(file, ""):
         if not isinstance(content, dict):
-            raise ValueError("it is a bare list, which does not say whose masks it holds")
+            if any("image_id" in each for each in content):
+                raise ValueError("it is a bare list, which does not say whose masks it holds")
+            content = {"annotations": content}
         categories = {str(each["id"]): each.get("name") for each in content.get("categories") or []}
         images = {str(each["id"]): each for each in content.get("images") or []}
         only = content.get("image") or {"file_name": content.get("image_path") or file.name}
         only = {"width": content.get("img_width"), "height": content.get("img_height")} | only
         annotations = defaultdict(list)
         for each in content["annotations"]:
-            if each.get("segmentation"):
+            if any(each.get("segmentation") or ()):
                 name = each.get("class_name") or categories.get(str(each.get("category_id")))
                 annotations[str(each["image_id"]) if images else ""].append((each["segmentation"], name))
         if content["annotations"] and not annotations:

@@ -71,9 +71,9 @@ class GivenMasks:
             header = ascii((named.names, list(named.masks.shape))).encode()
             return hashlib.sha256(header + np.packbits(named.masks.numpy()).tobytes()).hexdigest()[:16]
 
-        if upside_down := [view.name for view in views if self._orientation(view) in (2, 3, 4)]:
+        if unclear := [view.name for view in views if self._hides_orientation(view)]:
             print(
-                f"warning: EXIF turns {examples(upside_down)} over, which the shape of a mask does not show. "
+                f"warning: EXIF turns {examples(unclear)}, which the shape of a mask does not show. "
                 f"Their masks are taken to be {'upright' if self._originals else 'as the pixels are stored'}.",
                 file=sys.stderr,
             )
@@ -102,6 +102,10 @@ class GivenMasks:
             cells = oriented_map(cells, orientation if self._originals else back)
         cells, valid = view.undistort_map(cells)
         return NamedMasks.of(named.masks.flatten(1)[:, cells], named.names), valid
+
+    def _hides_orientation(self, view: View) -> bool:
+        orientation = self._orientation(view)
+        return orientation in (2, 3, 4) or (orientation >= 5 and _has_shape(1000, 1000, *read_size(view.path)))
 
     def _orientation(self, view: View) -> int:
         """Of the photo that the user has."""

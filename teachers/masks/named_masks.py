@@ -14,6 +14,7 @@ from teachers.models.layers import sent
 from teachers.models.pretrained import fitted_size
 from teachers.targets import DenseTarget, Masks, RegionTarget, Target, valid_cells
 from utils.is_printable import is_printable
+from utils.list_file import UNLABELLED
 from utils.user_error import UserError
 
 SIDE_PX = 512  # objects are found at this size
@@ -29,8 +30,9 @@ class NamedMasks:
 
     @staticmethod
     def of(masks: Tensor, names: Sequence[object]) -> NamedMasks:
-        """Without the empty masks. A photo with none gets one, so that its tensors keep their shapes."""
-        kept = masks.flatten(1).any(dim=1).nonzero()[:, 0].tolist()
+        """Less empty masks and the background's. A photo with none gets one, so that its tensors keep their shapes."""
+        filled = masks.flatten(1).any(dim=1).nonzero()[:, 0].tolist()
+        kept = [index for index in filled if not _is_background(names[index])]
         if not kept:
             return NamedMasks(masks.new_zeros(1, *masks.shape[1:]), (None,))
         return NamedMasks(masks[kept], tuple(_as_name(names[index]) for index in kept))
@@ -44,6 +46,10 @@ class NamedMasks:
 
 
 Reader = Callable[[], NamedMasks]
+
+
+def names_a_thing(given: object) -> bool:
+    return _as_name(given) is not None and not _is_background(given)
 
 
 def check_count(count: int, what: str) -> None:
@@ -91,7 +97,12 @@ def intersect_masks(masks: Tensor) -> tuple[Tensor, Tensor]:
     return ids.masked_fill(of_cells == 0, -1).view(masks.shape[1:]), cells[:, a_cell_of].T
 
 
+def _is_background(given: object) -> bool:
+    return (_as_name(given) or "").lower() in ("background", "bg")
+
+
 def _as_name(given: object) -> str | None:
     """As one would ask for it: "coffee_table" is "coffee table"."""
     text = "" if given is None else unicodedata.normalize("NFC", str(given)).replace("_", " ")
-    return " ".join("".join(letter if is_printable(letter) else " " for letter in text).split()) or None
+    name = " ".join("".join(letter if is_printable(letter) else " " for letter in text).split())
+    return None if name.lower() in ("", "none", *UNLABELLED) else name

@@ -36,7 +36,14 @@ def paired_by_number(given: Iterable[str], photos: Sequence[str]) -> dict[str, s
     numbered = defaultdict(list)
     for photo in photos:
         numbered[_number(photo)].append(photo)
-    return _one_to_one({name: numbered[number] for name in given if (number := _number(name)) is not None})
+    numbers = {name: number for name in given if (number := _number(name)) is not None}
+    found = sorted(numbers.values())
+    if found in ([*range(len(photos))], [*range(1, len(photos) + 1)]) and set(found) != numbered.keys():
+        raise UserError(
+            f"the masks count the photos, from {found[0]} to {found[-1]}, but the photos' names have other numbers, as "
+            f"in '{photos[0]}' and '{photos[-1]}'. Name each mask after its photo."
+        )
+    return _one_to_one({name: numbered[number] for name, number in numbers.items()})
 
 
 def _one_to_one(fitting: dict[str, list[str]]) -> dict[str, str]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageColor
 from torch import Tensor
 
 from teachers.array_file import read_array
-from teachers.masks.named_masks import NamedMasks, check_count, sampled
+from teachers.masks.named_masks import NamedMasks, check_count, names_a_thing, sampled
 from utils.json_file import read_json
 from utils.mask_file import read_mask, read_picture
 from utils.user_error import UserError
@@ -22,13 +22,20 @@ _NOT_A_NAME = re.compile(r"[\d.]+|(?:mask|instance|object|obj|segment|seg|id)s?\
 
 
 def read_id_file(file: Path, names_file: Path | None) -> NamedMasks:
-    """Id 0, black and transparent are no mask. An array may also be a stack of masks, with the ids 1 to K."""
+    """Id 0, black and transparent are no mask. An array may also be a stack, whose names count from 0 or 1."""
     names = {} if names_file is None else _read_names(names_file)
-    ids = _array_ids(file) if file.suffix.lower() == ".npy" else _picture_ids(file)
-    ids = ids[(..., *sampled(*ids.shape[-2:]))]
+    image = None if file.suffix.lower() == ".npy" else read_picture(file)
+    ids = _array_ids(file) if image is None else _picture_ids(image, file)
+    cells, names_zero = sampled(*ids.shape[-2:]), names_a_thing(names.get(0))
+    ids = ids[(..., *cells)]
     if ids.ndim == 3:
         check_count(len(ids), f"'{file}' has")
-        return NamedMasks.of(ids != 0, [names.get(number + 1) for number in range(len(ids))])
+        return NamedMasks.of(ids != 0, [names.get(number + (not names_zero)) for number in range(len(ids))])
+    if names_zero:
+        raise UserError(
+            f"'{names_file}' gives id 0 the name '{names[0]}', but 0 is no mask. Count the ids and their names from 1, "
+            "and begin a list with null."
+        )
     numbers, is_inner = ids.unique(), (ids[1:, 1:] == ids[:-1, 1:]) & (ids[1:, 1:] == ids[1:, :-1])
     is_inner &= ids[1:, 1:] == ids[:-1, :-1]
     if (slivers := len(numbers) - len(ids[1:, 1:][is_inner].unique())) > max(_MOST_SLIVERS, len(numbers) / 2):
@@ -38,7 +45,13 @@ def read_id_file(file: Path, names_file: Path | None) -> NamedMasks:
         )
     numbers = numbers[numbers > 0]
     check_count(len(numbers), f"'{file}' has")
-    return NamedMasks.of(ids == numbers[:, None, None], [names.get(number) for number in numbers.tolist()])
+    masks, found = ids == numbers[:, None, None], [names.get(number) for number in numbers.tolist()]
+    if image is not None and any(isinstance(key, bytes) for key in names):
+        colors = torch.from_numpy(np.array(image.convert("RGBA")))[cells]
+        found = [
+            name or names.get(bytes(colors[mask][0, :3].tolist())) for name, mask in zip(found, masks, strict=True)
+        ]
+    return NamedMasks.of(masks, found)
 
 
 def read_mask_folder(files: list[Path]) -> NamedMasks:
@@ -57,12 +70,11 @@ def read_mask_folder(files: list[Path]) -> NamedMasks:
 
 def _name_in(file: Path) -> str:
     photo = re.escape(file.parent.name)
-    words = re.split(r"[\s_()]+|-(?=\d)|(?<=\d)-", re.sub(rf"^{photo}[_-]", "", file.stem))
+    words = re.split(r"[\s_()]+|-(?=\d)|(?<=\d)-", re.sub(rf"^{photo}[_-]|(?<=[^\W\d_]{{3}})\.?\d+$", "", file.stem))
     return " ".join(word for word in words if not _NOT_A_NAME.fullmatch(word))
 
 
-def _picture_ids(file: Path) -> Tensor:
-    image = read_picture(file)
+def _picture_ids(image: Image.Image, file: Path) -> Tensor:
     if image.mode == "P":
         indices = np.asarray(image)
         return torch.from_numpy(_palette_ids(image, np.flatnonzero(np.bincount(indices.ravel())))[indices])
@@ -110,21 +122,20 @@ def _whole_numbers(values: Tensor, file: Path) -> Tensor:
     return values.long()
 
 
-def _read_names(file: Path) -> dict[int, str | None]:
+def _read_names(file: Path) -> dict[int | bytes, str | None]:
     """{"3": "chair", "#ff8000": "lamp"}, a list that starts at id 0, or Grounded-SAM's list or table of records."""
     listed = read_json(file)
     if isinstance(listed, Mapping):
         listed = listed.get("labels", listed.get("mask", listed))
     try:
-        names = {}
+        names: dict[int | bytes, str | None] = {}
         for key, name in listed.items() if isinstance(listed, Mapping) else enumerate(listed):
             if isinstance(name, Mapping):
                 key = name.get("value", name.get("id", key))
                 name = next((name[field] for field in ("name", "label", "class_name") if field in name), name)
             if not isinstance(name, str | None) or isinstance(listed, str):
                 raise ValueError(f"the name of {key!r} is {name!r:.60}")
-            is_color = str(key).startswith("#")
-            names[int(list(bytes.fromhex(str(key)[1:])) @ _COLOR_PLACES if is_color else key)] = name
+            names[bytes(ImageColor.getrgb(key)[:3]) if str(key).startswith("#") else int(key)] = name
     except (TypeError, ValueError, OverflowError) as error:
         raise UserError(f"""'{file}' is no table of names ({error}). Write it as {{"1": "chair"}}.""") from error
     return names

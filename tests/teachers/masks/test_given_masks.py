@@ -71,6 +71,27 @@ LAYOUTS = {
     "grey made a palette": {"a.png": with_palette(2 - IDS, [[2] * 3, [1] * 3, [0] * 3])} | BY_ID,
     "an array": {"a.npy": IDS, "a.json": [{"value": 2, "label": "coffee table"}, {"value": 1, "label": "chair"}]},
     "a stack": {"a.npy": np.stack([CHAIR, TABLE])[:, None]} | BY_ID,
+    "a stack with a list": {"a.npy": np.stack([CHAIR, TABLE]), "a.json": NAMES},
+    "a palette named by colour": {
+        "a.png": with_palette(IDS, COLORS),
+        "names.json": {"#ff8000": NAMES[0], "#0000c8": NAMES[1]},
+    },
+    "greys named by colour": {"a.png": IDS * 17, "names.json": {"#111111": NAMES[0], "#222": NAMES[1]}},
+    "a named background": {
+        "a.png": np.where(IDS, IDS, 255),
+        "names.json": BY_ID["names.json"] | {"255": "__background__"},
+    },
+    "a tracker's two folders": {
+        "mask_data/a.npy": IDS,
+        "json_data/a.json": {"labels": {"1": {"class_name": NAMES[0]}, "2": {"class_name": NAMES[1]}}},
+    },
+    "numbers joined to names": {"a/chair1.png": CHAIR, "a/coffee table.002.png": TABLE},
+    "JSON beside its photos": {
+        "annotations/all.json": coco([*POLYGONS, [[]]]),
+        "images/a.png": COLORS[IDS.T],
+        "log.json": {},
+    },
+    "a list for each photo": {"a.json": ONE_PHOTO},
     "a folder": {"a/0_chair.png": CHAIR, "a/coffee_table_1.png": TABLE.astype(np.uint8), "a/._x.png": CHAIR},
     "polygons": {"all.json": coco(POLYGONS)},
     "run lengths": {"all.json": coco([runs(CHAIR), runs(TABLE)])},
@@ -123,6 +144,19 @@ def test_masks_find_their_photo_by_its_path_or_its_number(make_capture, tmp_path
     assert [view.name for view in given.views] == paired
 
 
+@pytest.mark.parametrize("photos", [["frame_1.jpg", "frame_2.jpg"], ["frame_0.jpg", "frame_5.jpg"]])
+def test_masks_that_count_photos_with_other_numbers_are_refused(make_capture, tmp_path, photos):
+    with pytest.raises(UserError, match="the masks count the photos, from 0 to 1"):
+        GivenMasks(save(tmp_path / "given", {"00000.png": IDS, "00001.png": IDS}), make_capture(photos))
+
+
+@pytest.mark.parametrize(("orientation", "height", "warns"), [(3, 32, True), (6, 48, True), (6, 32, False)])
+def test_a_rotation_that_no_shape_shows_is_named(make_capture, tmp_path, capsys, orientation, height, warns):
+    capture = make_capture(["a.png"], 48, height, orientation=orientation)
+    GivenMasks(save(tmp_path / "given", {"a.png": np.resize(IDS, (height, 48))}), capture).digests(capture.views)
+    assert ("EXIF turns 'a.png'" in capsys.readouterr().err) == warns
+
+
 @pytest.mark.parametrize("is_upright", [False, True])
 def test_masks_of_a_rotated_photo_may_be_upright_or_as_stored(make_capture, tmp_path, is_upright):
     folder = save(tmp_path / "given", {"a.png": np.rot90(IDS, -1) if is_upright else IDS})
@@ -156,6 +190,8 @@ def test_masks_are_undistorted_with_their_photo(make_capture, tmp_path):
         ({"a.npy": np.ones((1001, 4, 6), bool)}, "above the limit of 1,000"),
         ({"a.png": IDS, "a.npy": IDS}, "both fit photo"),
         ({"a.png": IDS, "names.json": {"chair": 1}}, "no table of names"),
+        ({"a.png": IDS, "names.json": NAMES}, "gives id 0 the name 'chair'"),
+        ({"a.jpg": IDS}, "as PNG"),
         ({"a/0.png": CHAIR, "a/1.png": CHAIR[::2, ::2]}, "another size"),
         ({"all.json": coco([None])}, "boxes alone"),
         ({"all.json": coco(POLYGONS)["annotations"]}, "bare list"),
