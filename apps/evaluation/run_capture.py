@@ -71,6 +71,8 @@ def open_targets(run: Run, capture: Capture, views: Mapping[str, View]) -> Targe
     capture = replace(capture, views=list(views.values()))
     keys = run.config.get("teacher") or run.teacher
     settings = _stored(TeacherSettings, keys).following(keys)
+    if run.teacher["name"] != "regions":  # whose targets alone are made of the masks
+        settings = replace(settings, masks=None)
     if capture.test_views and not (settings.every == 1 if settings.held_out is None else settings.held_out):
         raise UserError("the held-out views have no targets; train with teacher.held_out=true.")
     if (custom := teacher_of(run.teacher)) is not None:  # whose code may have changed, and then so does its cache

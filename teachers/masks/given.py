@@ -40,10 +40,11 @@ class GivenMasks:
             print("Masks are paired with photos by their numbers: '{1}' with '{0}'".format(*min(pairs.items())))
         self._readers = {photo: (name, readers[name]) for photo, name in pairs.items()}
         self.views = [view for view in capture.views if view.photo_name in pairs]
-        if all(view.held_out for view in self.views):
+        if not any(map(self.has, capture.train_views or capture.views)):  # scoring gives only the held-out ones
+            kind = "training" if capture.train_views else "held-out"
             stem = PurePosixPath(photos[0]).with_suffix("")
             raise UserError(
-                f"teacher.masks is '{setting}', which has no masks for any training photo (it has "
+                f"teacher.masks is '{setting}', which has no masks for any {kind} photo (it has "
                 f"{examples(list(readers)) or 'none at all'}). Give COCO's JSON, or a folder with '{stem}.png' or "
                 f"'{stem}/NAME.png' for photo '{photos[0]}'."
             )

@@ -51,6 +51,12 @@ def test_the_built_in_scene_scores_above_nine_tenths(tabletop_run, command):
     assert not any(field.find(phrase).matched for phrase in ("giraffe", "fire hydrant", "bicycle"))
 
 
+def test_agreement_with_a_teacher_needs_no_masks_that_only_made_objects(tabletop_run):
+    run = open_run(tabletop_run, torch.device("cpu"))
+    run = replace(run, config=run.config | {"teacher": run.config["teacher"] | {"masks": "moved away"}})
+    assert evaluate(run, EvaluateSettings(labels="none"))["feature_cosine"] > 0.8
+
+
 def test_lpips_is_scored_where_it_loads_and_explained_where_not(tabletop_run, monkeypatch):
     class Distance(torch.nn.Module):
         def __init__(self, net, verbose):

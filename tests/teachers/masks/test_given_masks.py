@@ -204,6 +204,13 @@ def test_faulty_masks_are_refused_before_any_model_is_loaded(make_capture, tmp_p
         prepare_targets(make_capture(), TeacherSettings(model="absent", masks=save(tmp_path / "given", files)), CPU)
 
 
+def test_held_out_photos_alone_have_their_masks_for_scoring(make_capture, tmp_path):
+    folder, capture = save(tmp_path / "given", {"b.png": IDS}), make_capture(held_out=["b.png"])
+    assert GivenMasks(folder, replace(capture, views=capture.test_views)).views == capture.test_views
+    with pytest.raises(UserError, match="any training photo"):
+        GivenMasks(folder, capture)
+
+
 def test_a_folder_that_also_hides_pixels_from_training_is_refused(make_capture, tmp_path):
     save(tmp_path / "capture/masks", {"a.png": IDS})
     with pytest.raises(UserError, match=r"scene\.masks=none"):
