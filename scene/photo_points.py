@@ -13,7 +13,7 @@ import torch
 from scene.capture import Capture, View
 from scene.poses.cameras import CX, CY, FX, FY, Cameras
 from scene.poses.given import cameras_of, picture_of
-from scene.poses.keypoints import Picture, find_keypoints
+from scene.poses.keypoints import PhotoPixels, find_keypoints
 from scene.poses.matching import match_pairs
 from scene.poses.model import SparseModel
 from scene.poses.verdict import LEAST_PARALLAX
@@ -69,13 +69,13 @@ def photo_points(
     return points * capture.extent + origin.cpu().numpy(), colors
 
 
-def _without_background(view: View, background: tuple[float, ...]) -> Picture:
+def _without_background(view: View, background: tuple[float, ...]) -> PhotoPixels:
     rgb, valid, _ = picture_of(view)
     backdrop = np.rint(np.multiply(background, 255))
-    return Picture(rgb, (cv2.inRange(rgb, backdrop, backdrop) == 0) & (True if valid is None else valid))
+    return PhotoPixels(rgb, (cv2.inRange(rgb, backdrop, backdrop) == 0) & (True if valid is None else valid))
 
 
-def _triangulated(pictures: list[Picture], cameras: Cameras) -> SparseModel:
+def _triangulated(pictures: list[PhotoPixels], cameras: Cameras) -> SparseModel:
     """With only the points whose distance is known."""
     device = cameras.centers.device
     keypoints = find_keypoints(pictures, _KEYPOINTS_PER_PHOTO, device)
@@ -94,7 +94,7 @@ def _neighbouring_pairs(cameras: Cameras) -> list[tuple[int, int]]:
     return sorted({(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if np.isfinite(cost[a, b])})
 
 
-def _frames(pictures: list[Picture], model: SparseModel) -> list[_Frame]:
+def _frames(pictures: list[PhotoPixels], model: SparseModel) -> list[_Frame]:
     cameras, tracks = model.cameras, model.tracks
     offsets = model.points[tracks.track_of] - cameras.centers[tracks.photo_of]
     depths = (offsets * cameras.rotations[tracks.photo_of, 2]).sum(dim=1).cpu().numpy()

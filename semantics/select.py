@@ -33,7 +33,7 @@ from semantics.sentences import Unanswerable, with_names_joined
 from semantics.settings import THRESHOLD
 from utils.user_error import UserError
 
-Asked = TypeVar("Asked")
+T = TypeVar("T")
 OPERATORS = {"+": operator.or_, "-": operator.sub, "&": operator.and_}
 _MOSTLY = 0.5
 
@@ -64,7 +64,7 @@ def embed_together(index: SceneIndex, questions: Iterable[Question]) -> None:
         index.field.embed_queries(phrases)
 
 
-def _as_meant(index: SceneIndex, question: Asked) -> Asked | Question:
+def _as_meant(index: SceneIndex, question: T) -> T | Question:
     """Read again if it holds a name that masks or the user gave, such as "salt & pepper" or "cart on wheels"."""
     if isinstance(question, Placed):
         return replace(question, subject=_as_meant(index, question.subject))

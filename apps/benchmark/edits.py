@@ -30,7 +30,7 @@ from utils.user_error import UserError
 
 
 @dataclass(frozen=True)
-class Truth:
+class TracedRemoval:
     """For one object, in each held-out view."""
 
     cameras: list[Camera]
@@ -39,7 +39,7 @@ class Truth:
     silhouettes: np.ndarray  # bool [V, H, W]: where it would show if nothing stood before it
 
 
-def trace_truth(run: Run, phrase: str, props: Sequence[Prop] = PROPS) -> Truth:
+def trace_truth(run: Run, phrase: str, props: Sequence[Prop] = PROPS) -> TracedRemoval:
     cameras, label = [named.camera for named in run.cameras if named.held_out], LABELS.index(phrase)
     lighting, views = Lighting([prop for prop in props if prop.phrase != phrase]), []
     for camera in cameras:
@@ -50,10 +50,10 @@ def trace_truth(run: Run, phrase: str, props: Sequence[Prop] = PROPS) -> Truth:
         scenes = props, [prop for prop in props if prop.phrase == phrase]
         masks = (trace(position, viewpoint.directions(x, y), each).labels.reshape(size) == label for each in scenes)
         views.append((photograph(viewpoint, lighting).rgb / 255, *masks))
-    return Truth(cameras, *map(np.stack, zip(*views, strict=True)))
+    return TracedRemoval(cameras, *map(np.stack, zip(*views, strict=True)))
 
 
-def score_edits(run: Run, rows: torch.Tensor, truth: Truth) -> dict[str, float]:
+def score_edits(run: Run, rows: torch.Tensor, truth: TracedRemoval) -> dict[str, float]:
     """The plain edit takes exactly the selected Gaussians, and fills nothing. PSNRs pool the views' pixels."""
     check_matched(bool(rows.any()), "delete a selection")
     scores = {}

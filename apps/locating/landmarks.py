@@ -11,7 +11,7 @@ from torch import Tensor
 from apps.rendering.surfaces import render_surface
 from gaussian_model.model import GaussianModel
 from rasterizer import Camera
-from scene.poses.keypoints import Keypoints, Picture, find_keypoints
+from scene.poses.keypoints import Keypoints, PhotoPixels, find_keypoints
 from scene.poses.matching import nearest_partners
 
 
@@ -24,10 +24,10 @@ class Landmarks:
     def __init__(self, model: GaussianModel, cameras: list[Camera], most: int) -> None:
         """With up to `most` keypoints in each camera's render."""
 
-        def renders() -> Iterator[Picture]:
+        def renders() -> Iterator[PhotoPixels]:
             for camera in cameras:
                 rgb, depth = render_surface(model, camera)
-                yield Picture(rgb.cpu().numpy(), depth=depth.cpu().numpy())
+                yield PhotoPixels(rgb.cpu().numpy(), depth=depth.cpu().numpy())
 
         self._cameras, self._keypoints = cameras, find_keypoints(renders(), most, model.means.device)
 

@@ -26,8 +26,7 @@ from apps.rendering.surfaces import training_cameras
 from rasterizer import Camera
 from runs.run import Run
 from scene.photo_file import oriented, read_orientation, read_pixels, read_size, shrunk
-from scene.poses.keypoints import Keypoints, find_keypoints
-from scene.poses.keypoints import Picture as Pixels
+from scene.poses.keypoints import Keypoints, PhotoPixels, find_keypoints
 from scene.poses.pose_fit import PoseFit
 from teachers.pictures import Picture, picture_pixels
 from utils.user_error import UserError
@@ -99,7 +98,7 @@ class Locator:
     def _keypoints(self, rgb: np.ndarray, most: int) -> Keypoints:
         """At full contrast, so that a dim photo has as many."""
         bright = cv2.normalize(rgb, np.empty(0), 0, 255, cv2.NORM_MINMAX)
-        return find_keypoints([Pixels(bright)], most, self._model.means.device)
+        return find_keypoints([PhotoPixels(bright)], most, self._model.means.device)
 
     @cached_property
     def _views(self) -> Landmarks:

@@ -8,7 +8,7 @@ import torch
 from rasterizer import Camera
 from scene.capture import View
 from scene.poses.cameras import K1, Cameras
-from scene.poses.keypoints import Picture, find_keypoints
+from scene.poses.keypoints import PhotoPixels, find_keypoints
 from scene.poses.matching import match_pairs
 from scene.poses.two_view import epipolar_errors, verified
 from utils.thread_map import thread_map
@@ -18,10 +18,10 @@ _PARTNER_RANKS = (1, 3, 2, 6)  # by nearness. Next neighbours share their errors
 _LEAST_PAIRS, _LEAST_MATCHES = 3, 30
 
 
-def picture_of(view: View, *, with_depth: bool = False) -> Picture:
+def picture_of(view: View, *, with_depth: bool = False) -> PhotoPixels:
     photo = view.load_photo()
     depth = view.load_depth().numpy() if with_depth and view.has_depth else None
-    return Picture(photo.rgb.numpy(), None if photo.valid is None else photo.valid.numpy(), depth)
+    return PhotoPixels(photo.rgb.numpy(), None if photo.valid is None else photo.valid.numpy(), depth)
 
 
 def cameras_of(views: list[View], device: torch.device) -> Cameras:

@@ -27,7 +27,7 @@ _SMALLEST_OCTAVE_PX = 24
 _BATCH_PIXELS = {"cuda": 32_000_000, "cpu": 1}  # in the first octave
 
 
-class Picture(NamedTuple):
+class PhotoPixels(NamedTuple):
     rgb: np.ndarray  # uint8 [H, W, 3]
     valid: np.ndarray | None = None  # bool [H, W]; no keypoint lies where it is false
     depth: np.ndarray | None = None  # float32 [H, W], and 0 where there is none
@@ -54,7 +54,7 @@ class Keypoints:
         return max(float(self.photo_sizes.cpu().amax(dim=1).median()) / 400, 2.0)
 
 
-def find_keypoints(pictures: Iterable[Picture], most: int, device: torch.device) -> Keypoints:
+def find_keypoints(pictures: Iterable[PhotoPixels], most: int, device: torch.device) -> Keypoints:
     room = -(-most // ROW_MULTIPLE) * ROW_MULTIPLE
     parts, photo_sizes = [], []
     for batch in _batches(pictures, device):
@@ -68,7 +68,7 @@ def find_keypoints(pictures: Iterable[Picture], most: int, device: torch.device)
     return Keypoints(pixels, sizes_px, descriptors, colors, depths, pixels.new_tensor(photo_sizes).double())
 
 
-def _batches(pictures: Iterable[Picture], device: torch.device) -> Iterator[list[Picture]]:
+def _batches(pictures: Iterable[PhotoPixels], device: torch.device) -> Iterator[list[PhotoPixels]]:
     for (height, width), alike in groupby(pictures, key=lambda picture: picture.rgb.shape[:2]):
         count = max(_BATCH_PIXELS[device.type] // (width * height * _zoom(width, height) ** 2), 1)
         while batch := list(islice(alike, count)):
@@ -79,7 +79,7 @@ def _zoom(width: int, height: int) -> int:
     return 2 if width * height <= _DOUBLED_UP_TO_PIXELS else 1
 
 
-def _of_batch(batch: list[Picture], room: int, device: torch.device) -> tuple[Tensor, ...]:
+def _of_batch(batch: list[PhotoPixels], room: int, device: torch.device) -> tuple[Tensor, ...]:
     rgb = torch.stack([torch.tensor(picture.rgb, device=device) for picture in batch])
     count, height, width, _ = rgb.shape
     zoom = _zoom(width, height)
@@ -181,7 +181,7 @@ def _all_around(maps: Tensor, photos: Tensor, pixels: Tensor, radius_px: Tensor 
     return maps[photos, y.clamp(0, maps.shape[1] - 1), x.clamp(0, maps.shape[2] - 1)]
 
 
-def _depths(batch: list[Picture], photos: Tensor, pixels: Tensor) -> Tensor:
+def _depths(batch: list[PhotoPixels], photos: Tensor, pixels: Tensor) -> Tensor:
     """None is taken at a surface's edge, where a sensor is least sure and keypoints are most common."""
     if all(picture.depth is None for picture in batch):
         return pixels.new_zeros(len(pixels))

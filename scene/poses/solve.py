@@ -12,7 +12,7 @@ from scene.lens import Lens
 from scene.poses.cameras import CX, CY, FX, FY, IS_FISHEYE, K1, Cameras
 from scene.poses.global_start import global_start
 from scene.poses.incremental import grown, incremental_start
-from scene.poses.keypoints import MOST_KEYPOINTS, Keypoints, Picture, find_keypoints
+from scene.poses.keypoints import MOST_KEYPOINTS, Keypoints, PhotoPixels, find_keypoints
 from scene.poses.lens_terms import FreeTerms, fixed_by_data, is_fisheye, lens_of, terms_of, with_zoom
 from scene.poses.matching import Matches, match_pairs, overlapping_pairs, sequence_candidates
 from scene.poses.model import ROBUST_PX, ROUGH_TRACKS, SparseModel
@@ -56,7 +56,7 @@ class Solution:
 
 
 def solve_poses(
-    pictures: Iterable[Picture], photos: list[PhotoLens], options: SolveOptions, device: torch.device
+    pictures: Iterable[PhotoPixels], photos: list[PhotoLens], options: SolveOptions, device: torch.device
 ) -> Solution:
     """The same inputs give the same bytes on one kind of device."""
     with stage(f"Finding keypoints in {len(photos):,} photos"):

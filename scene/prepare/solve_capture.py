@@ -11,7 +11,7 @@ from scene.make_views import make_views
 from scene.panorama import has_panorama_shape, wraps_around
 from scene.photo_file import read_lens_identity
 from scene.poses.given import picture_of
-from scene.poses.keypoints import LONGEST_SIDE_PX, Picture
+from scene.poses.keypoints import LONGEST_SIDE_PX, PhotoPixels
 from scene.poses.solve import PhotoLens, SolveOptions, solve_poses
 from scene.prepare.gather_masks import copy_masks, unposed_shot
 from scene.prepare.photo_tags import stated_focal
@@ -58,7 +58,7 @@ def _refuse_panoramas(source: Source, views: list[View]) -> None:
         )
 
 
-def _picture(view: View) -> Picture:
+def _picture(view: View) -> PhotoPixels:
     return picture_of(view.shrunk_to(LONGEST_SIDE_PX))
 
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from scene.tabletop import FEATURE_FOLDER, INSTANCE_FOLDER
 from scene.tabletop.features import feature_map, phrase_table
 from scene.tabletop.lighting import Lighting
-from scene.tabletop.photograph import Picture, Viewpoint, photograph, walk_around
+from scene.tabletop.photograph import TracedView, Viewpoint, photograph, walk_around
 from scene.tabletop.still_life import FLOOR, LABELS, PROPS, Prop
 
 HOLDOUT_EVERY = 8  # the default split, whose held-out views get the masks
@@ -60,7 +60,7 @@ def _write_png(path: Path, pixels: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
 
 
-def _sparse_points(picture: Picture, random: np.random.RandomState) -> np.ndarray:
+def _sparse_points(picture: TracedView, random: np.random.RandomState) -> np.ndarray:
     """[P, 6], position and colour. As in structure from motion, they favour edges and are slightly off."""
     weights = 1 + 4 * picture.edges.ravel()
     pixels = random.choice(len(weights), POINTS_PER_VIEW, p=weights / weights.sum())

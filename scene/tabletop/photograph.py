@@ -34,7 +34,7 @@ class Viewpoint:
 
 
 @dataclass(frozen=True)
-class Picture:
+class TracedView:
     rgb: np.ndarray  # uint8 [H, W, 3]
     labels: np.ndarray  # [H, W], into LABELS
     instances: np.ndarray  # [H, W], a number for each prop and each part of the room
@@ -55,7 +55,7 @@ def walk_around(count: int, width: int, height: int) -> list[Viewpoint]:
     return viewpoints
 
 
-def photograph(viewpoint: Viewpoint, lighting: Lighting) -> Picture:
+def photograph(viewpoint: Viewpoint, lighting: Lighting) -> TracedView:
     size = viewpoint.height, viewpoint.width
     y, x = np.indices(size, np.float32).reshape(2, -1) + 0.5
     directions = viewpoint.directions(x, y)
@@ -70,7 +70,7 @@ def photograph(viewpoint: Viewpoint, lighting: Lighting) -> Picture:
     extra = extra.reshape(3, EDGE_OFFSETS.shape[1], -1)
     radiance[:, pixels] = (radiance[:, pixels] + extra.sum(1)) / (1 + EDGE_OFFSETS.shape[1])
     labels, instances = surface.labels.reshape(size), surface.instances.reshape(size)
-    return Picture(_develop(radiance, size), labels, instances, surface.points.T.reshape(*size, 3), edges)
+    return TracedView(_develop(radiance, size), labels, instances, surface.points.T.reshape(*size, 3), edges)
 
 
 def _develop(radiance: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from scene.limits import MAX_PHOTO_SIDE_PX
-from teachers.masks.named_masks import NamedMasks, Reader, check_count, sampled
+from teachers.masks.named_masks import MaskReader, NamedMasks, check_count, sampled
 from utils.json_file import read_json, whole_number
 from utils.polygons import read_polygons
 from utils.user_error import UserError
@@ -23,7 +23,7 @@ from utils.user_error import UserError
 _SUBPIXELS = 5  # OpenCV fills every pixel that an edge touches, so polygons are drawn larger
 
 
-def open_coco(file: Path) -> dict[str, Reader]:
+def open_coco(file: Path) -> dict[str, MaskReader]:
     """A reader for each photo that has a mask, by its name in the file."""
     content = read_json(file)
     with _explained(file, ""):
@@ -42,7 +42,7 @@ def open_coco(file: Path) -> dict[str, Reader]:
                 annotations[str(each["image_id"]) if images else ""].append((each["segmentation"], name))
         if content["annotations"] and not annotations:
             raise ValueError("no annotation has a 'segmentation', as with boxes alone or COCO's panoptic layout")
-        readers: dict[str, Reader] = {}
+        readers: dict[str, MaskReader] = {}
         for key, listed in annotations.items():
             if images and key not in images:
                 raise ValueError(f"an annotation has the image_id {key}, which no image has")

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from scene.file_finder import natural_order
 from scene.photo_file import PHOTO_SUFFIXES
 from teachers.masks.coco import open_coco
-from teachers.masks.named_masks import Reader
+from teachers.masks.named_masks import MaskReader
 from teachers.masks.pairing import paired_by_name, paired_by_number
 from teachers.masks.pictures import read_id_file, read_mask_folder
 from utils.text_file import read_text
@@ -22,7 +22,7 @@ _OUTLINES = re.compile(r'"segmentation"\s*:\s*[\[{]')
 _NUMBERED = re.compile(r"(^|/|[0-9]{2})[0-9]+$")  # a folder such as 7 or frame_007, and not sam3
 
 
-def open_folder(folder: Path, photos: list[str]) -> dict[str, Reader]:
+def open_folder(folder: Path, photos: list[str]) -> dict[str, MaskReader]:
     """By a name that may be a photo's."""
     found = sorted((path.relative_to(folder).as_posix() for path in folder.rglob("*")), key=natural_order)
     files = [file for file in map(PurePosixPath, found) if not any(part.startswith(_HIDDEN) for part in file.parts)]
@@ -37,7 +37,7 @@ def open_folder(folder: Path, photos: list[str]) -> dict[str, Reader]:
     stems, with_pictures = Counter(file.stem for file in tables), {file.parent for file in pictures}
     elsewhere = {file.stem: file for file in tables if stems[file.stem] == 1 and file.parent not in with_pictures}
     subfolders = _subfolders_of_masks(pictures, photos)
-    readers: dict[str, Reader] = {
+    readers: dict[str, MaskReader] = {
         name: partial(read_mask_folder, [folder / file for file in inside]) for name, inside in subfolders.items()
     }
     for file in (file for file in pictures if str(file.parent) not in subfolders):
@@ -62,8 +62,8 @@ def _subfolders_of_masks(pictures: list[PurePosixPath], photos: list[str]) -> di
     return subfolders if paired_by_number(filter(_NUMBERED.search, subfolders), photos) else {}
 
 
-def _from_json_files(folder: Path, files: Collection[PurePosixPath]) -> dict[str, Reader]:
-    readers: dict[str, Reader] = {}
+def _from_json_files(folder: Path, files: Collection[PurePosixPath]) -> dict[str, MaskReader]:
+    readers: dict[str, MaskReader] = {}
     for file in sorted(files):
         listed = open_coco(folder / file)
         if twice := sorted(listed.keys() & readers.keys()):

@@ -45,7 +45,7 @@ class NamedMasks:
         return Masks(ids.int(), members, mean_under(self.masks, target), valid=valid, names=names)
 
 
-Reader = Callable[[], NamedMasks]
+MaskReader = Callable[[], NamedMasks]
 
 
 def names_a_thing(given: object) -> bool:

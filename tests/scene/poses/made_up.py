@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from scene.distortion import LENS_MODELS
 from scene.poses.cameras import Cameras, angles_between
 from scene.poses.frames import aligned
-from scene.poses.keypoints import Keypoints, Picture
+from scene.poses.keypoints import Keypoints, PhotoPixels
 from scene.poses.matching import Matches
 
 WIDTH, HEIGHT = 800, 600
@@ -103,5 +103,5 @@ def room_pictures(count=6, width=160, height=120):
         rays = np.stack([x, y, np.full_like(x, lens[0])], axis=2) @ rotation
         hits = center + rays * (center / np.maximum(-rays, 1e-9)).min(axis=2, keepdims=True)
         texels = 256 + 32 * hits @ np.array([[0.866, 0.5], [-0.866, 0.5], [0, -1]])
-        pictures.append(Picture(cv2.remap(texture, texels.astype(np.float32), None, cv2.INTER_CUBIC)))
+        pictures.append(PhotoPixels(cv2.remap(texture, texels.astype(np.float32), None, cv2.INTER_CUBIC)))
     return pictures, cameras

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from scene.poses.keypoints import DESCRIPTOR_LENGTH, Picture, find_keypoints
+from scene.poses.keypoints import DESCRIPTOR_LENGTH, PhotoPixels, find_keypoints
 from scene.poses.matching import _LEAST_COSINE, _RATIO, match_pairs, nearest_partners, overlapping_pairs
 from tests.scene.poses.made_up import normal, speckles
 
@@ -21,7 +21,7 @@ def test_keypoints_land_on_blobs_with_their_sizes(width, height, device):
         peak * np.exp(-((x - u) ** 2) / 2 / size**2) * np.exp(-((y - v) ** 2) / 2 / size**2)
         for u, v, size, peak in blobs
     )
-    found = keypoints_of([Picture(np.dstack([grey.round().astype(np.uint8)] * 3))], device)
+    found = keypoints_of([PhotoPixels(np.dstack([grey.round().astype(np.uint8)] * 3))], device)
     distances, nearest = torch.cdist(torch.tensor(blobs[:, :2]), found.pixels[0].cpu().double()).min(dim=1)
     assert distances.max() < 0.15 and nearest.max() < len(blobs)
     np.testing.assert_allclose(found.sizes_px[0].cpu()[nearest], blobs[:, 2], rtol=0.2)
@@ -32,7 +32,7 @@ def test_keypoints_land_on_blobs_with_their_sizes(width, height, device):
 def test_matches_survive_a_rotation_and_a_zoom(degrees, zoom, device):
     rgb, motion = speckles(160, 160), cv2.getRotationMatrix2D((79.5, 79.5), degrees, zoom)
     moved = cv2.warpAffine(rgb, motion, (160, 160), flags=cv2.INTER_CUBIC)
-    found = keypoints_of([Picture(rgb), Picture(moved)], device)
+    found = keypoints_of([PhotoPixels(rgb), PhotoPixels(moved)], device)
     matches = match_pairs(found, torch.tensor([[0, 1]], device=device))
     first, second = found.pixels.flatten(0, 1)[matches.keypoints.T].cpu().numpy() - 0.5
     errors = np.linalg.norm(first @ motion[:, :2].T + motion[:, 2] - second, axis=1)
@@ -42,7 +42,7 @@ def test_matches_survive_a_rotation_and_a_zoom(degrees, zoom, device):
 def test_keypoints_avoid_masks_and_take_no_depth_at_its_edges(device):
     rgb, x = speckles(160, 120), np.tile(np.arange(160), (120, 1))
     depth = np.where(x < 80, 1, 2).astype(np.float32)
-    found = keypoints_of([Picture(rgb, valid=x >= 80), Picture(rgb, depth=depth)], device)
+    found = keypoints_of([PhotoPixels(rgb, valid=x >= 80), PhotoPixels(rgb, depth=depth)], device)
     (masked, whole), is_used = found.pixels[..., 0], found.sizes_px > 0
     assert is_used.sum(dim=1).min() > 100 and (masked - 2 * found.sizes_px[0])[is_used[0]].min() >= 80
     expected = ((whole < 77) + 2.0 * (whole >= 83)) * is_used[1]
@@ -50,7 +50,9 @@ def test_keypoints_avoid_masks_and_take_no_depth_at_its_edges(device):
 
 
 def test_a_photo_has_its_strongest_keypoints_whatever_it_is_batched_with(device):
-    pictures = [Picture(speckles(*size, seed)) for seed, size in enumerate([(96, 80), (96, 80), (70, 99), (96, 80)])]
+    pictures = [
+        PhotoPixels(speckles(*size, seed)) for seed, size in enumerate([(96, 80), (96, 80), (70, 99), (96, 80)])
+    ]
     together = keypoints_of(pictures, device)
     assert together.photo_sizes.tolist() == [[96, 80], [96, 80], [70, 99], [96, 80]]
     for photo, picture in enumerate(pictures):
@@ -80,7 +82,7 @@ def test_matches_are_the_clear_and_mutual_nearest(device):
 
 def test_overlapping_photos_are_paired_in_any_order(device):
     strip, places = speckles(720, 64), np.random.default_rng(0).permutation(20)
-    found = keypoints_of([Picture(strip[:, 32 * place : 32 * place + 80].copy()) for place in places], device)
+    found = keypoints_of([PhotoPixels(strip[:, 32 * place : 32 * place + 80].copy()) for place in places], device)
     pairs = match_pairs(found, overlapping_pairs(found, ~np.eye(20, dtype=bool))).pairs.cpu().numpy()
     gaps = np.abs(np.diff(places[pairs]))
     assert (gaps == 1).sum() == 19 and gaps.max() <= 2

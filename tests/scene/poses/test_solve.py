@@ -6,7 +6,7 @@ import torch
 
 from rasterizer.debug import debug_mode
 from scene.poses.cameras import FX, FY, K1, Cameras
-from scene.poses.keypoints import Picture
+from scene.poses.keypoints import PhotoPixels
 from scene.poses.solve import PhotoLens, SolveOptions, _solution, solve_poses, solved_model
 from scene.poses.verdict import check_solved
 from tests.scene.poses.made_up import (
@@ -104,7 +104,7 @@ def test_pictures_give_their_poses_and_the_same_bytes_on_any_number_of_threads(d
 
 
 def test_a_blank_photo_among_good_ones_is_named_and_left_out(device):
-    pictures = [*room_pictures()[0], Picture(np.zeros((120, 160, 3), np.uint8))]
+    pictures = [*room_pictures()[0], PhotoPixels(np.zeros((120, 160, 3), np.uint8))]
     solution = solution_of(pictures, device)
     assert [lens is None for lens in solution.lenses] == [False] * 6 + [True] and "6.jpg" in solution.warnings[0]
 
@@ -125,7 +125,7 @@ def test_a_blank_photo_among_good_ones_is_named_and_left_out(device):
 )
 def test_photos_that_give_no_poses_get_a_clear_error(pictures, is_incremental, device):
     with pytest.raises(UserError, match="Take sharp photos"):
-        solution_of([Picture(rgb) for rgb in pictures], device, is_incremental=is_incremental)
+        solution_of([PhotoPixels(rgb) for rgb in pictures], device, is_incremental=is_incremental)
 
 
 def test_every_stage_passes_in_the_checked_build(device):
