@@ -56,6 +56,9 @@ _SUPERLATIVE = re.compile(
 _POSTURE = r"(?:lying|laying|standing|sitting|resting|(?<!wall )hanging|placed|located|mounted|parked|stored|kept)"
 _VERB = r"(?:stand|lie|sit|rest|hang)s?"
 _IS = r"(?:'s|s| is| are)"
+_OTHER_RELATION = (
+    r"outside|opposite|facing|not|(?:north|south|east|west) of|across from|(?:across|among|along) the|\w+ than"
+)
 _ERRAND = (
     r"show|list|count|name|get|grab|fetch|pick up|(?:go|point) (?:to|at)|(?:i'm |i am )?(?:look|search)(?:ing)? for|"
     r"i (?:need|want)|where did i (?:leave|put)"
@@ -96,7 +99,7 @@ _REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (  # i
     # what is the largest table; what is in a bowl; what is on the desk; what is the mug; is the mug on the desk
     (rf"^what{_IS}? (?=(?:the )?(?:\S+ )?(?:{_ANY_SUPERLATIVE})\b)", ""),
     (rf"^what{_IS} in (?=an? )", "things inside "),
-    (rf"^what{_IS}?(?=$| (?:{_POSTURE}|right|just|directly|{_ANY_RELATION})(?: |$))", "things"),
+    (rf"^what{_IS}?(?=$| (?:{_POSTURE}|right|just|directly|{_ANY_RELATION}|{_OTHER_RELATION})(?: |$))", "things"),
     (rf"^what{_IS}? |^(?:is|are) (?=the |an? |any)", ""),
     # to the laptop's left; the table that is the largest; the nearest chair to the door
     (r"\b(?:to|on) (.+)'s (left|right)(?: side)?$", r"\2 of \1"),
@@ -118,11 +121,11 @@ _AND_OR_BEST = re.compile(
 _VIEWER = ("me", "us", "here", "viewer")
 _UNIT = r"(?:[cm]?m|(?:centi)?met(?:er|re)s?|f(?:oo|ee)?t|inch(?:es)?)"
 _NOT_UNDERSTOOD = re.compile(
-    r"(?<=\S )(?:outside|opposite|facing|not|(?:north|south|east|west) of|across from|(?:among|along) the)(?= \S)|"
+    rf"(?<=\S )(?:{_OTHER_RELATION})(?= \S)|"
     r"\b(?:in|at|on) the (?:middle|cent(?:er|re)|corner|front|back|top|bottom)$|"
     r"\bin the (?:middle|cent(?:er|re)|corner) of\b|^the middle(?= )|\bother side of\b|"
     r"\b(?:back|front|end|side|left|right) of the room$|"
-    r"(?<=\S )(?:\w+ than|across the|or the|(?:on|in|under) (?:it|them)$)\b|"
+    r"(?<=\S )(?:or the(?= )|(?:on|in|under) (?:it|them)$)|"
     rf"\bwithin (?:[\d.]+|an?|{'|'.join(_COUNTS)}) ?{_UNIT}\b|\b[\d.]+ ?{_UNIT} (?:away )?from\b|^(?:does|did)(?= )"
 )
 _MOST_CHARACTERS = 400  # no text encoder takes more, and each says so

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from utils.listed import listed
+from utils.listed import counted, listed
 
 _LABEL_FORMS = {
     "miou": "mIoU {miou:.3f}",
@@ -58,7 +58,8 @@ def _details(result: dict[str, Any]) -> Iterator[str]:
         yield f"  IoU {row['iou']:.3f}  accuracy {row['accuracy']:.3f}  {row['name']}"
     for row in result.get("names", []):
         ious = " ".join(f"{iou:.2f}" for iou in row["ious"].values())
-        yield f"  found {row['right']} of {row['boxes']} in {row['instances']} instances: {row['name']} (IoU {ious})"
+        instances = counted(row["instances"], "instance")
+        yield f"  found {row['right']} of {row['boxes']} in {instances}: {row['name']} (IoU {ious})"
     for row in result.get("relations", []):
         if not row["right"]:
             found, answer = (listed(row[key]) or "nothing" for key in ("found", "answer"))
