@@ -19,17 +19,18 @@ from semantics.objects.search import ObjectSearch
 from semantics.objects.terms import Queries
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
-from semantics.sentences import canonical, joined
+from semantics.sentences import Unanswerable, canonical, joined
 from semantics.settings import THRESHOLD, SelectSettings, check_threshold
 from semantics.superpoint_cache import cached_superpoints
 from semantics.superpoint_features import SuperpointFeatures, describe_superpoints
 from semantics.things.find import find_things
 from semantics.things.nouns import CAPTION_WORDS, PICTURES, Vocabulary
 from semantics.things.rows import STRUCTURE_NAMES
-from teachers.phrases import embed_phrases
+from teachers.phrases import embed_phrases, has_text_space
 from teachers.pictures import Picture, embed_picture
 from teachers.vocabulary import is_at_hand, vocabulary_of, words_of
 from utils.command_line import as_installed
+from utils.listed import listed
 from utils.sum_by import sum_by
 from utils.user_error import UserError
 
@@ -144,12 +145,23 @@ class FeatureField:
         if self.objects is None:
             return self.match(self.embed_queries([phrase])[0], threshold)
         strictness = _strictness(threshold)
+        if self.only_names and not self.is_name(phrase):
+            raise Unanswerable(
+                f"no thing is named '{phrase}', and the run's teacher has no text space. Ask for one of its names "
+                f"({listed(self.only_names)}), or train with teacher=regions."
+            )
         embedding = None if self.is_name(phrase) else self.embed_queries([phrase])[0]
         return self.objects.find(self._plain(phrase), embedding, strictness)
 
     def queries(self, phrase: str) -> Queries:
         """As `find` asks the objects."""
         return self.needs_objects("fitting").queries(self._plain(phrase), self.embed_queries([phrase])[0])
+
+    @cached_property
+    def only_names(self) -> list[str]:
+        """Those that masks or the user gave, where no other phrase can be answered."""
+        table = None if has_text_space(self.teacher) else self.model.objects
+        return [] if table is None else sorted({*table.names.values()} - {*STRUCTURE_NAMES})
 
     def is_name(self, phrase: str) -> bool:
         """Whether only the things that were given that name answer to it, so that it needs no embedding."""

@@ -60,7 +60,7 @@ def label(index: SceneIndex, phrases: Sequence[str], threshold: float = THRESHOL
 def embed_together(index: SceneIndex, questions: Iterable[Question]) -> None:
     """In one batch, which is quicker than one by one as they are asked."""
     asked = (phrase for question in questions for phrase in _phrases(index, question))
-    if phrases := [phrase for phrase in asked if not index.field.is_name(phrase)]:
+    if phrases := [phrase for phrase in asked if not (index.field.only_names or index.field.is_name(phrase))]:
         index.field.embed_queries(phrases)
 
 

@@ -23,7 +23,10 @@ def checked_masks(given: Any, photos: Tensor, what: str) -> list[NamedMasks]:
 
 
 def _of_one_photo(given: Any, height: int, width: int, what: str) -> NamedMasks:
-    masks, names = given if isinstance(given, tuple | list) and len(given) == 2 else (given, None)
+    is_pair = isinstance(given, tuple | list) and len(given) == 2 and not _are_maps(given)
+    masks, names = given if is_pair else (given, None)
+    if _are_maps(masks):
+        masks = torch.stack([torch.as_tensor(each.copy()) if isinstance(each, np.ndarray) else each for each in masks])
     if masks is None or (isinstance(masks, tuple | list) and not masks):
         masks = torch.zeros(0, height, width)
     masks = torch.from_numpy(masks.copy()) if isinstance(masks, np.ndarray) and masks.dtype.kind in "biuf" else masks
@@ -42,6 +45,12 @@ def _of_one_photo(given: Any, height: int, width: int, what: str) -> NamedMasks:
     if not is_list or len(names) != len(masks):
         raise UserError(f"{what} the names {names!r:.80} for {len(masks)} masks; give each a string or None.")
     return NamedMasks.of(masks.bool(), list(names))
+
+
+def _are_maps(given: Any) -> bool:
+    """Whether it is a list of arrays [H, W] of one size."""
+    shapes = {getattr(each, "shape", ()) for each in given} if isinstance(given, tuple | list) else set()
+    return [len(shape) for shape in shapes] == [2]
 
 
 def _shown(value: Any) -> str:

@@ -73,8 +73,7 @@ def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
     if search is None:
         answers = PageAnswers(groups, missing="This scene has no objects, so there is no list and nothing to click.")
     else:
-        missing = "This scene has no words, so there is no search, and its objects have no names."
-        answers = PageAnswers(groups, missing=None if asked or nouns else missing)
+        answers = PageAnswers(groups)
         _add_objects(answers, search)
     absent = search.absent_nouns() if search and nouns else set()
     for text in tqdm([*asked, *nouns], "Answering", unit="word", leave=False, disable=None):
@@ -91,6 +90,8 @@ def find_answers(run: Run, phrases: Sequence[str]) -> PageAnswers:
         answers.words.append(word)
     if search is not None:
         _add_given_names(answers, search)
+        if not answers.words:
+            answers.missing = "This scene has no words, so there is no search, and its objects have no names."
     return answers
 
 

@@ -55,12 +55,12 @@ class SelectControls:
             return "This model has no features yet." if is_live else "This model has no features: select with a box."
         if is_live:
             return "Pause to select and edit."
-        how = "Type a phrase, or click" if has_text_space(run.teacher) else "Click"
+        how = "Type a phrase, or click" if self._can_type else "Click"
         return f"{how} on a thing. Shift-click adds, and Ctrl-click takes away."
 
     def refresh(self) -> None:
         selector = self._page.workspace.selector
-        self._phrase.disabled = not (self._can_ask and has_text_space(selector.run.teacher))
+        self._phrase.disabled = not (self._can_ask and self._can_type)
         self._threshold.disabled = selector.asked is None or not selector.asked.question.has_threshold
         self._how.disabled = self._upload.disabled = self._page.is_live
         self._clear.disabled = selector.selected is None and not selector.instances
@@ -70,6 +70,12 @@ class SelectControls:
     @property
     def _can_ask(self) -> bool:
         return not self._page.is_live and self._page.workspace.run.model.features is not None
+
+    @property
+    def _can_type(self) -> bool:
+        """Things have ids and may have names, which need no text encoder."""
+        run = self._page.workspace.run
+        return has_text_space(run.teacher) or run.model.objects is not None
 
     def _read_phrase(self, event: viser.GuiEvent[Any]) -> tuple[str, str, Camera | None]:
         return self._phrase.value.strip(), self._how.value, event.client and self._page.camera_of(event.client)

@@ -5,8 +5,13 @@ import torch
 
 import feature3dgs
 from apps.asking.given_words import vocabulary_words
+from apps.asking.views import index_of
 from apps.editing.step_words import EditStep, read_step
 from apps.evaluation.rooms.box_file import plain_name
+from apps.evaluation.verdicts import Verdicts
+from apps.export.page.answers import find_answers
+from semantics.grammar import parse
+from semantics.select import embed_together
 from tests.made_objects import with_an_object_for_each_ball
 from utils.user_error import UserError
 
@@ -65,6 +70,16 @@ def test_a_name_from_masks_may_hold_a_sign_or_be_asked_with_underscores(saved_ru
     model = replace(model, objects=replace(model.objects, names={0: "Salt & pepper", 1: "tea kettle"}))
     scene = feature3dgs.load(saved_run(model=model).folder, device="cpu")
     assert [each.id for each in scene.query("salt & pepper + tea_kettle").instances] == [0, 1]
+
+
+def test_without_a_text_encoder_names_are_searched_and_other_phrases_count_as_not_found(folder):
+    run = replace(feature3dgs.load(folder, device="cpu").name("teapot", "kettle")._run, teacher={"name": "dinov2"})
+    index, notes = index_of(run), []
+    embed_together(index, [parse("kettle"), parse("mug")])
+    assert [Verdicts(index, 0.7, notes).select(each).matched for each in ("kettle", "mug")] == [True, False]
+    assert "one of its names (kettle)" in notes[0]
+    answers = find_answers(run, [])
+    assert answers.missing is None and [word["text"] for word in answers.words] == ["kettle"]
 
 
 def test_corrections_last_and_change_no_gaussian(folder, command, capsys):

@@ -1,11 +1,13 @@
 import asyncio
 import signal
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
+from apps.viewer.controls.select import SelectControls
 from apps.viewer.requests import Requests
 from apps.viewer.server import open_server
 from apps.viewer.session import Session
@@ -52,6 +54,13 @@ def test_edits_that_cannot_be_saved_keep_the_viewer_open_until_a_second_ctrl_c(s
         session.serve_until_stopped()
     said = capsys.readouterr().err
     assert len(presses) == 2 and "the edits are not saved" in said and "stays open" in said and "Traceback" not in said
+
+
+def test_things_can_be_typed_for_without_a_text_encoder(server, blobs, nested_blobs):
+    for run, can_type in ((replace(blobs, model=replace(blobs.model, objects=None)), False), (nested_blobs, True)):
+        controls = SelectControls(Session(server, replace(run, teacher={"name": "dinov2"})).page)
+        controls.refresh()
+        assert controls.hint.startswith("Type") == (not controls._phrase.disabled) == can_type
 
 
 def test_pictures_are_drawn_while_a_request_runs(server, blobs):

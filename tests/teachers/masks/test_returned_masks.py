@@ -36,7 +36,17 @@ def test_a_teachers_own_masks_are_cached_with_its_maps(make_capture, tmp_path):
         assert (masks.valid.sum(), target.valid.sum(), target.size) == (24 * 48, 6 * 12, (8, 12))
 
 
-@pytest.mark.parametrize("given", [[HALVES], HALVES[None], [HALVES[:, None].numpy()], [(HALVES.float(), None)]])
+@pytest.mark.parametrize(
+    "given",
+    [
+        [HALVES],
+        HALVES[None],
+        [HALVES[:, None].numpy()],
+        [(HALVES.float(), None)],
+        [[*HALVES]],
+        [([*HALVES.numpy()], None)],
+    ],
+)
 def test_masks_may_be_arrays_or_as_sam_gives_them(given):
     assert torch.equal(checked_masks(given, PHOTOS, "it returned")[0].masks, HALVES)
 
