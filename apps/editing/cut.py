@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from apps.editing.feet import find_feet
 from apps.editing.fill.inpaint import inpaint
 from apps.editing.outline import Outline, find_outline
 from apps.editing.regroup import along_outline
@@ -30,10 +31,10 @@ class Cut:
 
     def __init__(self, run: Run, selected: Tensor, fixed: Tensor | None, *, clean: bool, fill: bool = False) -> None:
         self._run, self._selected, self._fill, self._clean = run, selected, fill, clean
+        self._fixed = fixed = torch.zeros_like(selected) if fixed is None else fixed
         self._outline = Outline(selected, torch.zeros_like(selected), [], [])
         if clean or fill:
             cameras = [_on_host(named.camera).seen_from(run.model.origin) for named in run.cameras]
-            fixed = torch.zeros_like(selected) if fixed is None else fixed
             model, up = _at_zero(run.model), up_of(run).float()
             with _few_threads(model):
                 self._outline = find_outline(model, selected, fixed, cameras, up, clean=clean)
@@ -52,7 +53,10 @@ class Cut:
 
     def rest(self) -> Part:
         outline, whole = self._outline, self.regrouped(self._run.model)
-        sources = (~outline.rows & ~outline.floaters).nonzero()[:, 0]
+        is_gone = outline.rows | outline.floaters
+        if self._clean:
+            is_gone = is_gone | (find_feet(self._run.model, self._selected) & ~self._fixed)
+        sources = (~is_gone).nonzero()[:, 0]
         model = _at_zero(outline.cleared(whole) if self._clean else whole).select(sources)
         invented, trained, unfilled = model.invented, _at_zero(whole.bare()), 0
         for thing in outline.things if self._fill and len(model) else []:
