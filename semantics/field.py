@@ -15,8 +15,8 @@ from gaussian_model.model import GaussianModel
 from rasterizer import Camera
 from runs.run import Run, TeacherIdentity
 from semantics.blend import blend, weights_in_pixel
+from semantics.objects.queries import Queries
 from semantics.objects.search import ObjectSearch
-from semantics.objects.terms import Queries
 from semantics.objects.weights import weights_of
 from semantics.selection import Selection
 from semantics.sentences import Unanswerable, canonical, joined

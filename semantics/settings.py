@@ -46,9 +46,10 @@ class AgreementSettings:
 class AnswerSettings:
     """Which objects may answer a phrase, and as what."""
 
-    least_kind: float = 0.5  # the chance of its nouns, for an object to be a seat, or bare structure
-    largest_mark: float = 0.01  # of a picture; a smaller object on structure is never bare structure
+    least_kind: float = 0.5  # the chance of its nouns, for an object to be a seat, or the fitting that is asked for
+    largest_mark: float = 0.01  # of a picture; a larger object in the structure answers only to its own noun
     known_cosine: float = 0.955  # of some words to an everyday noun, for them to be its synonym
+    least_held: float = 0.7  # of an object lies in a thing, for it to be a part of that
     same_outline: float = 0.9  # the IoU of an object with a thing, above which the thing answers for it
     furniture_outline: float = 0.3  # likewise for furniture, which is wanted with its legs
 

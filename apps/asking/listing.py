@@ -33,13 +33,11 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
     result = ResultFolder(Path(settings.output).expanduser() if settings.output else run.folder / "objects", "objects")
     result.check(FILES)
     words, catalog = vocabulary_words(settings.vocabulary), search.catalog
-    names = dict(
-        zip(catalog.objects, search.names((words, feature_field.embed(words)) if words else None), strict=True)
-    )
-    wholes = [*sorted(search.things, key=lambda each: names[each] is None), *search.structure]
+    names = search.names((words, feature_field.embed(words)) if words else None)
+    wholes = [*sorted(search.things, key=lambda each: names[each].name is None), *search.structure]
     depths = dict(row for each in wholes[: settings.most] for row in _tree(each, 0, settings.parts))
     described = catalog.objects if settings.parts else sorted(wholes, key=lambda each: each.id)
-    entries = {each: describe(each) | {"name": names[each]} | support_of(each) for each in described}
+    entries = {each: describe(each) | names[each]._asdict() | support_of(each) for each in described}
     titles = {each: shown_name(entries[each], NO_WORD if words else "-") for each in entries}
     captions = {each: f"{each.id} {titles[each]}" for each, depth in depths.items() if depth <= 1}
     with result.writing() as stage, ThreadPoolExecutor(1) as writer:
@@ -52,7 +50,7 @@ def list_objects(run: Run, settings: ListingSettings) -> Path:
 
     print(f"{'id':>5}  {'name':<28}{'on':<24}{PLACE_HEADING}")
     for each, depth in depths.items():
-        on = "" if depth or each.on is None else f"{names[each.on] or 'object'} #{each.on.id}"
+        on = "" if depth or each.on is None else f"{names[each.on].name or 'object'} #{each.on.id}"
         print(f"{each.id:>5}  {'  ' * depth + titles[each]:<27} {on:<23} {place_line(entries[each])}")
     print(
         f"{counted(len(search.things), 'thing')}, and {len(search.structure):,} of floor, walls and ceiling.", end=" "

@@ -13,12 +13,13 @@ from torch.nn.functional import normalize
 from runs.save import write_text
 from semantics.objects.catalog import SceneObject
 from semantics.objects.search import ObjectSearch
+from semantics.things.naming import Name
 from utils.axes_about import axes_about
 
 _RESOLUTION = 0.01  # of a usual thing's diagonal, or finer
 
 
-def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, str | None]) -> None:
+def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, Name]) -> None:
     """A box's length lies along `x_axis` rotated by `yaw` about `up`, as in labelled boxes."""
     up = normalize(search.catalog.table.up.cpu().double(), dim=0)
     x_axis, y_axis, _ = axes_about(up, torch.eye(3).double()[0 if abs(up[0]) < math.sqrt(0.5) else 1])
@@ -29,7 +30,7 @@ def write_things(path: Path, search: ObjectSearch, names: Mapping[SceneObject, s
     def entry(thing: SceneObject) -> dict[str, Any]:
         center, size = ([round(x, decimals) for x in part.tolist()] for part in (thing.box.center, thing.box.size))
         yaw = math.atan2(*(level @ thing.box.rotation[:, 0].cpu()).tolist()) % math.pi
-        facts = {"id": thing.id, "name": names[thing], "is_guess": thing.is_guess}
+        facts = {"id": thing.id} | names[thing]._asdict()
         box = {"center": center, "size": size, "yaw": round(yaw, 3)}
         return facts | {"confidence": round(thing.confidence, 2)} | support_of(thing) | box
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, cached_property
 
 import torch
@@ -17,12 +17,13 @@ from semantics.objects.catalog import Catalog, SceneObject
 from semantics.objects.choice import MOST_OVERLAP, choose, presence
 from semantics.objects.instances import find_instances
 from semantics.objects.likeness import Likeness
-from semantics.objects.terms import Candidacy, ObjectTerms, Queries
+from semantics.objects.queries import Queries
+from semantics.objects.terms import Candidacy, ObjectTerms
 from semantics.objects.weights import AnswerWeights, weights_of
 from semantics.selection import Selection
 from semantics.sentences import canonical
 from semantics.settings import SelectSettings
-from semantics.things.naming import Naming
+from semantics.things.naming import Name, Naming
 from semantics.things.nouns import Vocabulary
 from teachers.vocabulary import nouns
 from utils.user_error import UserError
@@ -76,12 +77,13 @@ class ObjectSearch:
         means = own.clamp_min(1e-3) @ members / members.sum(dim=0).clamp_min(1)
         return means.clamp_min(1e-3)[self.catalog.table.superpoints]
 
-    def names(self, vocabulary: Vocabulary | None = None) -> Sequence[str | None]:
-        """Each object's given name, or else its best everyday noun or word of the vocabulary. None if none suits it."""
-        found = self._naming.names if vocabulary is None else self._naming.names_among(vocabulary)
-        return [
-            self.catalog.table.names.get(each.id, name) for each, name in zip(self.catalog.objects, found, strict=True)
-        ]
+    def names(self, vocabulary: Vocabulary | None = None) -> dict[SceneObject, Name]:
+        """Each object's given name, or else its best everyday noun or word of the vocabulary."""
+        objects, given = self.catalog.objects, self.catalog.table.names
+        if vocabulary is None:
+            return {each: Name(each.name, each.is_guess) for each in objects}
+        found = zip(objects, self._naming.names_among(vocabulary), strict=True)
+        return {each: Name(given[each.id], False) if each.id in given else name for each, name in found}
 
     @cached_property
     def things(self) -> list[SceneObject]:
@@ -106,17 +108,21 @@ class ObjectSearch:
 
     def queries(self, phrase: str, embedding: Tensor) -> Queries:
         """Of one canonical phrase."""
-        (words, embeddings), parts = self._vocabulary or ([], embedding), phrase.split()
-        endings = (" ".join(parts[start:]) for start in range(len(parts)))
-        head = next((embeddings[words.index(noun)].to(embedding) for noun in endings if noun in words), embedding)
-        return Queries(embedding[None], head[None], len(parts) > 1 and phrase not in words)
+        return Queries.of_phrase(phrase, embedding, self._vocabulary)
 
     def deputies(self, candidacy: Candidacy) -> Tensor:
-        """int64 [O]: the object that answers for each, which is itself unless it is an outline of a thing."""
-        (things, ious), limits = self.catalog.likest_things, self._settings.answers
+        """int64 [O]: the object that answers for each. That is its thing if it is an outline of that, or if the thing
+        has the name and the size that are asked for, and it is too small: the frame of a "red bicycle".
+        """
+        (things, ious), limits, sizes = self.catalog.likest_things, self._settings.answers, self.catalog.sizes
         is_furniture = candidacy.is_furniture[0] & self.catalog.stands[things]
-        least = torch.where(is_furniture, limits.furniture_outline, limits.same_outline)
-        return torch.where(ious > least, things, torch.arange(len(things), device=things.device))
+        yields = ious > torch.where(is_furniture, limits.furniture_outline, limits.same_outline)
+        if self._likeness.has_nouns:
+            named, too_small, too_large = (candidacy.terms[name][0] for name in ("named", "too_small", "too_large"))
+            is_held = ious * (sizes + sizes[things]) > limits.least_held * (1 + ious) * sizes
+            is_meant = (named > limits.least_kind) & (too_small + too_large == 0)
+            yields |= is_held & is_meant[things] & (too_small > 0)
+        return torch.where(yields, things, torch.arange(len(things), device=things.device))
 
     def _answer(self, queries: Queries, strictness: float, named: list[int], kin: list[int]) -> Selection:
         """Without nouns to compare with, absence is not judged."""

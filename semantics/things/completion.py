@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semantics.things.merging import Groups
+from semantics.things.nouns import FURNITURE
 from semantics.things.settings import ThingSettings
 from semantics.things.structure import Structure
 from semantics.things.surfaces import XYZ, crossed, sizes_of
@@ -51,7 +52,7 @@ def completed(groups: Groups, structure: Structure, settings: ThingSettings) -> 
 
 def _stand(groups: Groups, kept: np.ndarray, structure: Structure, settings: ThingSettings) -> np.ndarray:
     """bool [T]: which of those groups are furniture, neither high on a wall nor on another thing."""
-    extents, (seat, _, furniture, _) = groups.extents[kept], groups.kinds[:, kept]
+    extents, (seat, furniture) = groups.extents[kept], (groups.if_whole(*each)[kept] for each in (("seat",), FURNITURE))
     (low, high), bottoms = extents.swapaxes(0, 1) * structure.metres, structure.above_floor(extents)[:, 0]
     is_carried = (_over(low, high, 0) & (abs(low[:, None, -1] - high[:, -1]) < settings.contact)).any(axis=1)
     usual, chances = groups.candidates.usual_sizes, groups.size_chances[kept] * groups.candidates.furniture_sizes

@@ -44,7 +44,7 @@ class Survey:
         settings: ThingSettings,
         is_metric: bool,
     ) -> None:
-        self.catalog, self._settings = catalog, settings
+        self.catalog, self._settings, self._is_foggy = catalog, settings, catalog.table.offsets is None
         self.surfaces = surfaces = Surfaces.of(catalog, cameras, settings)
         candidates = Candidates.of(catalog, surfaces, nouns, settings)
         self.structure = structure = find_structure(candidates, surfaces, settings, is_metric)
@@ -87,13 +87,15 @@ class Survey:
 
     def _is_structure(self) -> np.ndarray:
         """bool [O]. A wall's name echoes what stands before it, so what lies in it is no furniture, nor large
-        without a fitting's name.
+        without a fitting's name. But without depth, plain furniture is drawn by a fog that reaches into the wall.
         """
         limits, terms, structure, sets = self._settings.structure, self.terms, self.structure, self.candidates.sets
         is_in = (structure.labels >= 0) & (structure.heights < limits.stands_out)
         is_large = 2 * terms["log_length"] > np.log(limits.largest_fitting)
         is_echo = (sets.mean(is_in) > limits.least_in_plane) & (terms["fitting"] < limits.least_chance)
         is_echo &= is_large | (terms["furniture"] > limits.least_chance)
+        if self._is_foggy:
+            is_echo &= (terms["furniture"] < limits.surest_echo[0]) | (terms["fit"] < limits.surest_echo[1])
         return is_echo | (terms["no_thing"] > limits.most_no_thing)
 
     def _sets(self, labels: np.ndarray, wanted: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 
 from semantics.things.candidates import Candidates
 from semantics.things.fragments import Fragments
-from semantics.things.nouns import FURNITURE
+from semantics.things.nouns import FURNITURE, of_kind
 from semantics.things.settings import ThingSettings
 from semantics.things.sizes import closeness, excess, misfit
 from semantics.things.structure import Structure
@@ -69,6 +69,10 @@ class Groups:
         """[F, S]: that its noun has each of the usual sizes."""
         return self.chances @ self.candidates.usual_sizes.of_noun
 
+    def if_whole(self, *kinds: str) -> np.ndarray:
+        """[F]: the chance of those kinds, given that it is no part: a stool's top looks most like a "seat"."""
+        return self.chances @ of_kind(self.candidates.words, *kinds).float().numpy()
+
     def merge(self, logits_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
         """Until no pair is likely to be of one thing. `logits_of` takes the smaller and the larger of some pairs."""
         numbers = changed = np.arange(len(self.areas))
@@ -97,14 +101,18 @@ class Groups:
         patches, (sure, whole) = self.in_planes / self.areas * (1 - self.wholeness), self._alone.T
         together, whole_together = self._together(a, b)
 
-        (seat, _, furniture, _), part, by_size = self.kinds, self._parts, self.size_chances
+        (seat, table, furniture, _), part, by_size = self.kinds, self._parts, self.size_chances
         any_seat, both_seats = np.maximum(seat[a], seat[b]), np.sqrt(seat[a] * seat[b])
-        errors = usual.errors(sizes_of(union)) * self._structure.has_scale
+        errors = usual.errors(sizes_of(union)) * self._structure.scale_trust
         too_large, shared_nouns = excess(errors), np.sqrt(self.chances[a] * self.chances[b])
         same_name, strict = shared_nouns.sum(axis=1), (by_size[a] + by_size[b]) * usual.is_strict
         same_kind = np.maximum(both_seats, np.sqrt(by_size[a] * by_size[b]) @ usual.is_strict)
+        namesakes_fit = (shared_nouns @ usual.of_noun * closeness(too_large)).sum(axis=1)
+        own_errors = usual.errors(sizes_of(extents[a])) * self._structure.scale_trust
+        too_short = (by_size[a] * (1 - closeness(own_errors[0].clip(max=0)))).sum(axis=1)
         looks_a, looks_b = (self._described[each, 4 + len(self.candidates.words) :] for each in (a, b))
         alike = np.einsum("kc,kc->k", looks_a, looks_b).clip(0)
+        twins = np.minimum(sure[a], sure[b]) ** 0.5 * alike**2 * same_size
         return {
             "bias": np.ones(len(a)),
             "together": together / np.maximum(sure[a], sure[b]).clip(0.1),
@@ -116,7 +124,9 @@ class Groups:
             "flush": np.exp(-steps.mean(axis=1) / _FLUSH),
             "footprint": footprint,
             "on_top": ((low_a[:, -1] + high_a[:, -1]) / 2 > high_b[:, -1]) * one_above_other * (1 - any_seat),
-            "namesakes_fit": (shared_nouns @ usual.of_noun * closeness(too_large)).sum(axis=1),
+            "namesakes_fit": namesakes_fit,
+            "completes": too_short * namesakes_fit,
+            "seat_at_table": np.sqrt(seat[a] * table[b]) + np.sqrt(seat[b] * table[a]),
             "fit": ((by_size[a] + by_size[b]) / 2 * closeness(misfit(errors))).sum(axis=1),
             # Those of MergePriors
             "part": (contact > 0) * (2 * np.maximum(part[a], part[b]) - 1).clip(0),
@@ -124,7 +134,7 @@ class Groups:
             "one_piece": same_kind * (strict * closeness(1.5 * too_large)).sum(axis=1) / strict.sum(axis=1).clip(1e-9),
             "one_place": both_seats * (3 * footprint - 1).clip(0, 1),
             "namesakes": same_name**2 * interlock * (1 - same_size / 2) * (1 - np.maximum(furniture[a], furniture[b])),
-            "twins": np.minimum(sure[a], sure[b]) ** 0.5 * alike**2 * same_size * (1 - any_seat * (1 - same_heights)),
+            "twins": twins * (1 - any_seat * (1 - same_heights)) * (1 - too_short * same_kind),
         }
 
     def logits(self, weights: Mapping[str, float], smaller: np.ndarray, larger: np.ndarray) -> np.ndarray:

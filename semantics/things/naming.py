@@ -1,6 +1,7 @@
 """Naming objects, by competition between the everyday nouns."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +11,11 @@ from semantics.objects.catalog import Catalog
 from semantics.objects.likeness import Likeness
 from semantics.things.nouns import Vocabulary, synonymy, thing_priors
 from semantics.things.settings import ThingSettings
+
+
+class Name(NamedTuple):
+    name: str | None  # None where no word suits
+    is_guess: bool
 
 
 class Naming:
@@ -46,13 +52,20 @@ class Naming:
         """High where the views agree on an object and its name is sure."""
         return (self._catalog.confidences * (0.5 + self._sureness)).tolist()
 
-    def names_among(self, vocabulary: Vocabulary) -> list[str | None]:
-        """The best of those words, or None where an everyday noun suits an object far better than any of them."""
+    def names_among(self, vocabulary: Vocabulary) -> list[Name]:
+        """The best of those words, or None where an everyday noun suits an object far better than any of them.
+
+        It is a guess where the other words together suit the object as well, or such a noun does clearly better.
+        """
         words, embeddings = vocabulary
-        best, rows = self._likeness.suitability(embeddings).max(dim=1)
-        least = -torch.inf if self.nouns is None else self._best_suitability - self._settings.word_lead
+        suitability = self._likeness.suitability(embeddings)
+        best, rows = suitability.max(dim=1)
+        lead = torch.zeros_like(best) if self.nouns is None else best - self._best_suitability
+        is_guess = (suitability / self._settings.temperature).softmax(dim=1).amax(dim=1) < self._settings.least_sure
+        is_guess = (is_guess & (self.nouns is not None)) | (lead < -self._settings.word_lead / 2)
+        columns = rows.tolist(), (lead > -self._settings.word_lead).tolist(), is_guess.tolist()
         return [
-            words[row] if suits else None for row, suits in zip(rows.tolist(), (best > least).tolist(), strict=True)
+            Name(words[row], guess) if suits else Name(None, False) for row, suits, guess in zip(*columns, strict=True)
         ]
 
     @cached_property

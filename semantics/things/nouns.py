@@ -35,6 +35,12 @@ def thing_priors(words: Sequence[str], part_prior: float) -> Tensor:
     return priors.masked_fill(of_kind(words, *STRUCTURE_NAMES, "no thing"), _NEVER)
 
 
+def head_nouns(words: Sequence[str]) -> Tensor:
+    """int64 [V], on the CPU: the row of each one's last word, or -1. An office chair is a chair."""
+    rows = {word: row for row, word in enumerate(words)}
+    return torch.tensor([rows.get(word.rpartition(" ")[2], -1) for word in words], dtype=torch.int64)
+
+
 def synonymy(phrases: Tensor, nouns: Tensor) -> Tensor:
     """[K, V] in 0..1, for unit-length embeddings [K, C] and [V, C]: 1 for each phrase's nearest noun."""
     cosines = phrases @ nouns.T

@@ -31,7 +31,10 @@ def tolerances(surfaces: Surfaces, settings: PlaneSettings) -> np.ndarray:
 
 
 def find_level(surfaces: Surfaces, name: str, settings: PlaneSettings) -> Plane | None:
-    """The floor or the ceiling: of the nearly level planes, the one with most in it and least beyond it."""
+    """The floor or the ceiling: of the nearly level planes, the one with most in it and least beyond it.
+
+    A table top may hide nearly all of the floor, but not its own legs and the walls' feet.
+    """
     sign, everywhere = 1 if name == "floor" else -1, np.ones(len(surfaces), bool)
     slopes = np.linspace(-settings.most_slope, settings.most_slope, 9)
     normals = np.stack(np.broadcast_arrays(slopes[:, None], slopes, sign), axis=-1).reshape(-1, 3)
@@ -39,10 +42,15 @@ def find_level(surfaces: Surfaces, name: str, settings: PlaneSettings) -> Plane 
     offsets, inside, beyond = _hough(surfaces, surfaces.normals[:, 2] ** 2 > 0.1, normals, settings.tolerance)
     merits = inside - settings.beyond_weight * beyond
     merits[:, offsets > np.median(sign * surfaces.eyes[:, 2]) - settings.least_distance] = 0
-    row, column = np.unravel_index(merits.argmax(), merits.shape)
-    if merits[row, column] < settings.least_area * surfaces.areas.sum():
-        return None
-    return _refined(Plane(name, normals[row], offsets[column], everywhere), surfaces, everywhere, settings)
+    while merits.max() >= settings.least_area * surfaces.areas.sum():
+        row, column = np.unravel_index(merits.argmax(), merits.shape)
+        plane = _refined(Plane(name, normals[row], offsets[column], everywhere), surfaces, everywhere, settings)
+        depths, (least, most) = -plane.heights(surfaces.centers), settings.depths_beyond
+        is_in, is_beyond = abs(depths) < tolerances(surfaces, settings), (depths > least) & (depths < most)
+        if surfaces.areas @ is_beyond <= settings.most_beyond * (surfaces.areas @ is_in):
+            return plane
+        merits[:, offsets > offsets[column] - least] = 0
+    return None
 
 
 def find_walls(surfaces: Surfaces, levels: list[Plane], settings: PlaneSettings) -> list[Plane]:

@@ -16,6 +16,8 @@ class PlaneSettings:
     most_slope: float = 0.12  # of a floor against the cameras' up
     most_tilt: float = 0.06  # a floor that slopes less gives the things' up
     beyond_weight: float = 5.0  # of what lies under a floor, against what lies in it; so a table top is none
+    depths_beyond: tuple[float, float] = (0.25, 2.0)  # surfaces so far under a floor, however they face,
+    most_beyond: float = 0.25  # have at most so much of its area
     most_walls: int = 40  # planes that are tried
     widest_gap: float = 0.6  # within one wall
     least_size: tuple[float, float] = (0.4, 0.6)  # a wall's width and height
@@ -46,6 +48,7 @@ class StructureSettings:
     largest_fitting: float = 1.3  # metres; a larger one must have a noun of the kind that is found on planes,
     least_chance: float = 0.3  # with this chance,
     stands_out: float = 0.3  # or stand so far before its plane
+    surest_echo: tuple[float, float] = (0.95, 0.75)  # without depth: its chance of furniture, and its size's fit
     foot: float = 0.4  # a thing keeps its superpoints from this height above the floor
 
 
@@ -91,6 +94,7 @@ class ThingSettings:
     least_fragment: float = 0.06  # a fragment's confidence
 
     # Things, in metres
+    stature_trust: float = 0.6  # a size's error counts so much where the metre comes from the cameras' height
     near: float = 0.2  # groups of fragments with a wider gap are never merged
     least_merge: float = 0.0  # the logit that two groups are of one thing
     least_thing: float = 0.12  # the confidence of a thing's best fragment,

@@ -22,7 +22,7 @@ class Structure:
     heights: np.ndarray  # [Q]: before its plane, in tolerances; 0 without one
     floor: Plane | None
     metres: float  # in the surfaces' unit: known, or by the cameras' height above the floor, or else a guess
-    has_scale: bool  # it is no guess
+    scale_trust: float  # a factor on the errors of sizes in those metres: 1 where they are known, and 0 for a guess
 
     def is_of(self, *names: str) -> np.ndarray:
         """bool [Q]"""
@@ -58,7 +58,8 @@ def find_structure(candidates: Candidates, surfaces: Surfaces, settings: ThingSe
     own = np.nan_to_num(heights[labels, np.arange(len(labels))], posinf=0)
     floor = next((each for each in planes if each.name == "floor"), None)
     metres = surfaces.unit if is_metric else STATURE_METRES / (1.0 if floor is None else max(abs(floor.offset), 0.5))
-    return Structure(labels, names.tolist(), own, floor, metres, is_metric or floor is not None)
+    trust = 1.0 if is_metric else settings.stature_trust * (floor is not None)
+    return Structure(labels, names.tolist(), own, floor, metres, trust)
 
 
 def _planes(candidates: Candidates, surfaces: Surfaces, settings: ThingSettings) -> list[Plane]:

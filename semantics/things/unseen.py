@@ -26,7 +26,7 @@ def box_columns(
 ) -> dict[str, np.ndarray]:
     """The things' rows of the object table's `unseen`, `sides`, `is_flat` and `blurs`."""
     is_flat = ~things.stands & (things.size_chances @ (usual.metres[:, 1:].min(axis=1) < _FLAT_METRES) > 0.5)
-    widths = _least_widths(things, usual, settings) / structure.metres * surfaces.unit * structure.has_scale
+    widths = _least_widths(things, usual, settings) / structure.metres * surfaces.unit * (structure.scale_trust > 0)
     backs = _backs(things, surfaces, structure.metres, settings) * ~is_flat[:, None] @ surfaces.axes.T
     is_flat &= catalog.table.offsets is None  # a rendered surface has no fog
     unseen, sides, up = np.zeros((len(widths), 2)), np.zeros(len(widths)), up.cpu()

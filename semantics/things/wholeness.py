@@ -27,7 +27,7 @@ def wholeness_terms(candidates: Candidates, structure: Structure) -> Terms:
     sizes, cores = (sizes_of(each) * structure.metres + 0.01 for each in (extents[:, :2], extents[:, 2:]))
 
     # Its size, against those of its nouns. Furniture's height counts from the floor, since legs are seldom seen.
-    chances, errors = candidates.thing_chances @ usual.of_noun, usual.errors(sizes) * structure.has_scale
+    chances, errors = candidates.thing_chances @ usual.of_noun, usual.errors(sizes) * structure.scale_trust
     tops = usual.height_errors(structure.above_floor(extents[:, :2])[:, 1])
     fit, too_large = ((chances * each).sum(axis=1) for each in (closeness(misfit(errors)), excess(errors).clip(max=4)))
     full_fit = (chances * closeness(errors).prod(axis=0)).sum(axis=1)

@@ -17,19 +17,21 @@ from semantics.objects.weights import AnswerWeights
 START: AnswerWeights = {
     "claim": dict(pooled_contrast=8, crop_contrast=3, centred=3, negatives=-3, named=0, support=3)
     | dict(log_views=2, log_area=-2, length_area=3, too_small=-3, too_large=-3)
-    | dict(thing_iou=0, furniture_thing=0),
-    "extent": dict(pooled_contrast=0, crop_contrast=0, log_area=0, support=3, log_views=0, thing_iou=0),
-    "keep": dict(bias=2, behind=-5, like_likest=3, named=0, doubt=-1) | dict(qualified=3, qualified_behind=-8),
-    "presence": dict(
-        bias=2, pooled=6, crop_unless_large=3, pooled_contrast=0, lead=0, plain=0, too_small=0, log_views=0
+    | dict(thing_iou=0, furniture_thing=0, named_thing=0, over_nouns=0, lacks_attribute=-7),
+    "extent": dict(
+        pooled_contrast=0, crop_contrast=0, log_area=0, support=3, log_views=0, thing_iou=0, is_whole=-4, listed=4
     ),
+    "keep": dict(bias=2, behind=-5, like_likest=3, named=0, doubt=-1, same_thing=6, listed=10)
+    | dict(qualified=3, qualified_behind=-8, lacks_attribute=-6),
+    "presence": dict(bias=2, pooled=6, crop_unless_large=3, pooled_contrast=0, usual_if_large=-12)
+    | dict(lead=0, plain=0, too_small=0, log_views=0),
 }
 STEPS = 60
 LEARNING_RATE = 0.3
-WEIGHT_DECAY = 1e-4  # towards START
+WEIGHT_DECAY = 5e-5  # towards START
 BOXES = 0.5  # their weight in the loss, against the masks'
 LEAST_IOU = 0.05  # is added in the logarithm of an IoU, which keeps a gradient for a phrase that is nearly lost
-STRAYS = 0.1  # the cost of as many wrong instances as a name has boxes, which its IoU hardly shows once it is low
+STRAYS = 0.2  # the cost of as many wrong instances as a name has boxes, which its IoU hardly shows once it is low
 
 
 def fit(scenes: Sequence[Sequence[Table]]) -> AnswerWeights:

@@ -100,6 +100,41 @@ def test_a_table_top_with_no_floor_in_sight_is_no_structure(opened):
     assert not search.structure and sorted(each.name for each in search.things) == ["mug", "table"]
 
 
+def test_a_table_top_without_a_mask_is_no_floor_though_it_hides_the_floor(opened):
+    skirts = {f"skirt {y}": ((-2, y, 0), (2, y, 0.6), None) for y in (-2, 2)}
+    model, pieces = room(pieces={"top": ((-2, -2, 0.7), (2, 2, 0.7), None), "mug": PIECES["mug"], **skirts})
+    assert not any(each.rows[pieces["top"]].float().mean() > 0.5 for each in opened(model).objects.structure)
+
+
+@pytest.mark.parametrize(("other_looks", "answers"), [(0.0, True), (1.6, False)])
+def test_a_large_patch_of_wall_answers_only_to_its_own_noun(opened, other_looks, answers):
+    model, pieces = room()
+    field, echo = opened(model), 2
+    board, panel = field.embed_queries(["whiteboard", "panel"]) - 0.9 * field.vocabulary[1].mean(dim=0)
+    table = field.objects.catalog.table
+    table.pooled[echo] = table.crops[echo] = torch.nn.functional.normalize(board + other_looks * panel, dim=0)
+    assert opened(replace(model, objects=table)).find("whiteboard").rows[pieces["echo"]].any() == answers
+
+
+@pytest.mark.parametrize(("has_depth", "is_thing"), [(False, True), (True, False)])
+def test_a_sure_armchair_in_a_wall_is_its_fog_unless_depth_says_that_it_is_wall(ring_cameras, has_depth, is_thing):
+    model, pieces = room(pieces=PIECES | {"fog": ((-1.8, 1.97, 0.2), (-1.0, 2.07, 0.9), "armchair")})
+    cameras, nouns = ring_cameras(12, radius=0.8, elevation=1.5), vocabulary_of(TEACHER, None)
+    table = replace(model.objects, offsets=torch.zeros_like(model.means) if has_depth else None)
+    survey = Survey(Catalog(model, table, lambda _: None), cameras, nouns, ThingSettings(), True)
+    catalog = Catalog(model, survey.table(shipped_weights()), lambda _: None)
+    assert any(each.rows[pieces["fog"]].all() for each in catalog.with_role(Role.THING)) == is_thing
+
+
+def test_a_stool_whose_top_looks_like_a_mere_seat_stands_on_its_stand(opened):
+    stool = {"top": ((-1, 1, 0.5), (-0.4, 1.4, 0.5), "bench"), "stand": ((-0.8, 1.2, 0.1), (-0.6, 1.2, 0.3), "stand")}
+    model, pieces = room(pieces=dict(list(PIECES.items())[:4]) | stool)
+    bench, base = opened(model).embed_queries(["bench", "base"]) - 0.9 * opened(model).vocabulary[1].mean(dim=0)
+    model.objects.pooled[4] = torch.nn.functional.normalize(bench + 1.2 * base, dim=0)
+    (thing,) = opened(model).objects.things
+    assert thing.rows.equal(pieces["top"] | pieces["stand"])
+
+
 def test_a_click_on_a_part_gives_its_thing(opened, ring_cameras):
     field, camera = opened(room()[0]), ring_cameras(1, width=200, height=200, radius=1.0, elevation=4.0)[0]
     x, y, z = camera.world_to_camera[:3] @ torch.tensor([-0.2, -0.8, 0.45, 1], dtype=torch.float64)
@@ -110,12 +145,19 @@ def test_a_click_on_a_part_gives_its_thing(opened, ring_cameras):
 def test_a_vocabulary_names_only_what_it_suits(opened):
     field = opened(room()[0])
     words = ["chair", "desk"]
-    names = dict(
-        zip(field.objects.catalog.objects, field.objects.names((words, field.embed_queries(words))), strict=True)
-    )
+    names = field.objects.names((words, field.embed_queries(words)))
     assert {each.name: names[each] for each in field.objects.things} == dict(
-        chair="chair", desk="desk", mug=None, painting=None
+        chair=("chair", False), desk=("desk", False), mug=(None, False), painting=(None, False)
     )
+
+
+def test_a_word_of_a_vocabulary_is_a_guess_where_its_others_suit_as_well(opened):
+    field, words = opened(room()[0]), ["my chair", "your chair", "our chair", "desk"]
+    names = field.objects.names((words, field.embed_queries(["chair"] * 3 + ["desk"])))
+    assert {each.name: names[each].is_guess for each in field.objects.things}.items() > {
+        ("chair", True),
+        ("desk", False),
+    }
 
 
 def test_a_name_that_other_nouns_suit_as_well_is_a_guess(opened):

@@ -12,8 +12,8 @@ from semantics.things.weights import shipped_weights
 
 SHIPPED = weights_of(None)
 LEAST_IOUS = {
-    "masks": dict(bonsai=0.5, fox=0.69, garden=0.73, redkitchen=0.67, train=0.56),
-    "boxes": dict(drjohnson=0.61, lounge=0.53, redkitchen=0.48),
+    "masks": dict(bonsai=0.5, fox=0.69, garden=0.73, redkitchen=0.67, train=0.63),
+    "boxes": dict(drjohnson=0.64, lounge=0.53, redkitchen=0.48),
 }
 
 
