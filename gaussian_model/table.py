@@ -6,6 +6,8 @@ from enum import Enum
 import torch
 from torch import Tensor
 
+from utils.device_memory import is_crowded
+
 
 class NewRows(Enum):
     """How a column's appended rows start."""
@@ -78,8 +80,11 @@ class GaussianTable(Mapping[str, Tensor]):
         if lowest < 0 or highest >= self.count:
             raise ValueError(f"rows {lowest} to {highest} were asked for; the table has {self.count}")
 
+        is_tight = is_crowded(sources.device)
         for name in self._columns:
             column = self._columns[name] = self._columns[name].index_select(0, sources)
+            if is_tight:  # or a small tensor would settle in the old column's block, which no wider column fits again
+                torch.cuda.empty_cache()
             if name in given:
                 column[len(keep) :] = given[name]
             elif self._new_rows[name] is NewRows.ZERO:

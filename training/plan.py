@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
-import psutil
-import torch
 
 from gaussian_model.densify.strategy import DensifyPlan
 from gaussian_model.model import GaussianModel
@@ -146,14 +144,6 @@ def resolved(settings: S, plan: Plan) -> S:
         refine=replace(settings.refine, exposure=plan.refine_exposure, pose=plan.refine_pose, focal=plan.refine_focal),
         optimizer=replace(settings.optimizer, **{key: getattr(plan, key) for key in rates}),
     )
-
-
-def usable_memory(device: torch.device) -> int:
-    """In bytes: the card's total, or the fraction that PyTorch is held to; on a CPU, the machine's."""
-    if device.type != "cuda":
-        return psutil.virtual_memory().total
-    fraction = getattr(torch.cuda, "get_per_process_memory_fraction", lambda _: 1.0)(device.index)
-    return int(fraction * torch.cuda.get_device_properties(device).total_memory)
 
 
 def _affordable_gaussians(memory_bytes: int, sh_count: int, feature_dim: int) -> int:

@@ -19,9 +19,10 @@ from teachers.target_set import TargetSet, begin_targets, extract_shard, prepare
 from training.distributed.ranks import Ranks
 from training.first_model import first_model
 from training.learning_rates import feature_decay_at, learning_rates_at
-from training.plan import Plan, make_plan, usable_memory
+from training.plan import Plan, make_plan
 from training.refinement.adjusted_capture import StoredCameras, adjusted_capture
 from training.settings import TrainSettings
+from utils.device_memory import usable_memory
 from utils.user_error import UserError
 
 OVERLAPPING_DEVICES = ("cuda",)  # on a CPU, either task alone keeps every core busy

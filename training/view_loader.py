@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from scene.capture import View
-from training.plan import usable_memory
 from training.view_cache import Ready, Stored, ViewCache
+from utils.device_memory import usable_memory
 
 DEVICE_FRACTION = 0.12  # of its memory, for each cache
 HOST_BYTES = 3 * 2**29  # for each cache

@@ -15,11 +15,11 @@ from teachers.target_set import TargetSet
 from teachers.targets import DenseTarget
 from training.distributed.local import Placement
 from training.distributed.ranks import Ranks
-from training.plan import usable_memory
 from training.settings import FeatureSettings, OptimizerSettings, ScheduleSettings, TrainSettings
 from training.terms.term import Term
 from training.trainer import Extensions, Trainer
 from training.training_data import TrainingData
+from utils.device_memory import usable_memory
 
 SH_LR = 1.25e-4
 LEARNING_RATES = OptimizerSettings(  # the original's at its end, which leave a trained model as it is

@@ -14,8 +14,9 @@ from teachers.settings import CUSTOM, DEFAULT_MODELS, TeacherSettings
 from teachers.target_set import missing_views, teacher_name
 from teachers.view_choice import target_views
 from training.cost import steps_seconds
-from training.plan import Plan, make_plan, usable_memory
+from training.plan import Plan, make_plan
 from training.settings import TrainSettings
+from utils.device_memory import usable_memory
 from utils.duration import on_this_cpu
 
 _OBJECTS_SECONDS = (30.0, 0.5)  # fixed, and for each view with masks
