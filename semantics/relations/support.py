@@ -41,7 +41,9 @@ def likely_supports(
     costs = {
         each: found.drop / span * (1 if each in ground else settings.raised_cost) for each, found in footings.items()
     }
-    costs |= {wall: settings.wall_cost + thing.gap(wall) / span for wall in walls}
+    # The scraps of wall that lie in no plane are all over a room, and so are near anything.
+    planes = (wall for wall in walls if min(wall.width, wall.height) < settings.flat * wall.length)
+    costs |= {wall: settings.wall_cost + thing.gap(wall) / span for wall in planes}
     yield from sorted((each for each in costs if costs[each] < settings.most_cost), key=costs.__getitem__)
 
 
