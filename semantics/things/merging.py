@@ -70,7 +70,7 @@ class Groups:
         return self.chances @ self.candidates.usual_sizes.of_noun
 
     def if_whole(self, *kinds: str) -> np.ndarray:
-        """[F]: the chance of those kinds, given that it is no part: a stool's top looks most like a "seat"."""
+        """[F]: the chance of those kinds, given that it is no part: a stool's top may look most like a "stand"."""
         return self.chances @ of_kind(self.candidates.words, *kinds).float().numpy()
 
     def merge(self, logits_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
