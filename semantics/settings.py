@@ -74,6 +74,7 @@ class RelationSettings:
     wall_cost: float = 0.8  # is added for a wall or a ceiling, since most things stand
     raised_cost: float = 2.0  # times the gap to a table or the like: small things seldom have legs
     most_cost: float = 1.3
+    least_unmasked: float = 0.15  # of a scene is in no thing or structure, for what stands on that to take none
     flat: float = 0.2  # of its width, the height of a rug or a tray
 
     # Above, inside, between and beside

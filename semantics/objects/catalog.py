@@ -17,6 +17,7 @@ from semantics.blend import weights_in_pixel
 from semantics.objects.boxes import Box, surface_points, upright_box
 from semantics.objects.overlaps import Overlaps
 from semantics.relations.graph import SceneGraph
+from semantics.relations.shape import Shape
 from semantics.settings import SelectSettings
 from semantics.things.rows import roles_of
 from utils.without_autocast import methods_without_autocast
@@ -60,7 +61,11 @@ class Catalog:
 
     @cached_property
     def graph(self) -> SceneGraph:
-        return SceneGraph(self.with_role(Role.THING), self.with_role(Role.STRUCTURE), self._settings.relations)
+        settings, is_unmasked, unmasked = self._settings.relations, (self.owners < 0) & (self.masses > 0), None
+        if self.masses[is_unmasked].sum() > settings.least_unmasked * self.masses.sum():
+            points = self.points_at(indices := self.indices_of(is_unmasked))
+            unmasked = Shape(points, upright_box(points, self.table.up), indices)
+        return SceneGraph(self.with_role(Role.THING), self.with_role(Role.STRUCTURE), unmasked, settings)
 
     @cached_property
     def owners(self) -> Tensor:

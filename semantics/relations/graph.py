@@ -23,9 +23,14 @@ class SceneGraph:
     """A forest, whose roots are the structure and the things that nothing was seen to hold."""
 
     def __init__(
-        self, things: Sequence[SceneObject], structure: Sequence[SceneObject], settings: RelationSettings
+        self,
+        things: Sequence[SceneObject],
+        structure: Sequence[SceneObject],
+        unmasked: Shape | None,
+        settings: RelationSettings,
     ) -> None:
-        self.things, self.structure, self._settings = things, structure, settings
+        """`unmasked` is what lies in neither, where that is much: users' masks seldom hold the table."""
+        self.things, self.structure, self._unmasked, self._settings = things, structure, unmasked, settings
         self._walls = [each for each in structure if each.name != "floor"]  # and the ceiling
         self._shapes: dict[SceneObject, Shape] = {}
         self._owners: dict[Shape, SceneObject] = {}
@@ -91,7 +96,8 @@ class SceneGraph:
     def _candidates(self, shape: Shape) -> Iterator[SceneObject]:
         groups = self._things_about(shape), [each for each in self.structure if each not in self._walls], self._walls
         things, floors, walls = ([other for other in map(self.shape, group) if other is not shape] for group in groups)
-        return (self._owners[each] for each in likely_supports(shape, things, floors, walls, self._settings))
+        found = likely_supports(shape, things, floors, walls, self._unmasked, self._settings)
+        return (self._owners[each] for each in found)
 
     def _things_about(self, shape: Shape) -> list[SceneObject]:
         """Those whose boxes, seen from above, come near its centre."""

@@ -20,7 +20,12 @@ class Footing:
 
 
 def likely_supports(
-    thing: Shape, others: list[Shape], floors: list[Shape], walls: list[Shape], settings: RelationSettings
+    thing: Shape,
+    others: list[Shape],
+    floors: list[Shape],
+    walls: list[Shape],
+    unmasked: Shape | None,
+    settings: RelationSettings,
 ) -> Iterator[Shape]:
     """Likeliest first. Legs and brackets are often missed, so the last ones do not touch it. A ceiling is a wall."""
     yield from (wall for wall in walls if lies_against(thing, wall, settings))
@@ -36,6 +41,8 @@ def likely_supports(
         (each for each in footings if footings[each].is_touched), key=lambda each: footings[each].distance
     )
     yield from (each for each in others if lies_against(thing, each, settings))
+    if unmasked is not None and stands_on(thing, unmasked, settings):
+        return
 
     span = max(thing.width + thing.height, 1e-12)
     costs = {

@@ -16,4 +16,11 @@ def shape(low, high, count):
 @pytest.mark.parametrize(("wall_from", "hangs"), [(0.3, True), (-3.0, False)])
 def test_a_thing_may_hang_on_a_wall_that_is_near_but_not_on_scraps_all_over_the_room(wall_from, hangs):
     thing, wall = shape((0, 0, 1), (0.3, 0.25, 1.3), 200), shape((-3, wall_from, 0), (3, 0.32, 2.5), 4000)
-    assert list(likely_supports(thing, [], [], [wall], RelationSettings())) == [wall] * hangs
+    assert list(likely_supports(thing, [], [], [wall], None, RelationSettings())) == [wall] * hangs
+
+
+@pytest.mark.parametrize("is_on_table", [False, True])
+def test_a_screen_on_a_table_that_has_no_mask_is_not_on_the_floor(is_on_table):
+    screen, floor = shape((0, 0, 0.7), (0.6, 0.2, 1.2), 300), shape((-3, -3, 0), (3, 3, 0.01), 4000)
+    table = shape((-0.5, -0.4, 0.69), (1, 0.5, 0.7), 1000) if is_on_table else None
+    assert list(likely_supports(screen, [], [floor], [], table, RelationSettings())) == [floor] * (not is_on_table)
