@@ -12,7 +12,6 @@ from transformers import CLIPTextConfig, CLIPTextModelWithProjection
 from teachers.models.pretrained import RUN_KEY, checkpoint_file, loading
 from utils.user_error import UserError
 
-CONFIG_FILE = "open_clip_config.json"
 WEIGHT_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _DEFAULTS = {"context_length": 77, "vocab_size": 49408, "width": 512, "heads": 8, "layers": 12, "mlp_ratio": 4.0}
 _LAYER_NAMES = {
@@ -26,7 +25,7 @@ _LAYER_NAMES = {
 
 def load_open_clip_text(source: str, config_file: Path) -> Any:
     """Frozen, in float32, on the CPU."""
-    with loading(source, RUN_KEY, f"{CONFIG_FILE} and {WEIGHT_FILES[0]}"):
+    with loading(source, RUN_KEY, f"{config_file.name} and {WEIGHT_FILES[0]}"):
         try:
             config = _config(source, json.loads(config_file.read_bytes())["model_cfg"])
             model = CLIPTextModelWithProjection(config)

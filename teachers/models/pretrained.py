@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +21,6 @@ RUN_KEY = "the run's teacher.model"  # of a text encoder, which the commands tha
 _GELU_KINDS = {"gelu": "none", "gelu_pytorch_tanh": "tanh", "gelu_new": "tanh"}
 _MODEL_FILES = "config.json and the weights"
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_VOCABULARIES = (["tokenizer.json"], ["spiece.model"], ["tokenizer.model"], ["vocab.json", "merges.txt"])
 
 
 def check_transformers() -> None:
@@ -73,16 +71,6 @@ def load_model(
     if missing := sorted(report["missing_keys"]):
         raise lacking_weights(source, key, missing[0])
     return model.requires_grad_(False).eval().to(device)
-
-
-def load_tokenizer(source: str) -> Any:
-    from transformers import AutoTokenizer
-
-    with loading(source, RUN_KEY, "the tokenizer's files"):
-        tokenizer = AutoTokenizer.from_pretrained(str(_tokenizer_folder(source) or source))
-    if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what transformers makes when it finds no vocabulary
-        raise UserError(f"teacher.model is '{source}', which has no tokenizer; add its tokenizer.json to the folder.")
-    return tokenizer
 
 
 def load_processor(source: str, key: str) -> Any:
@@ -164,21 +152,6 @@ def downloaded_file(source: str, name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def fetch_tokenizer(source: str) -> None:
-    """Beside the weights, so that the run answers phrases on this machine when it is offline."""
-    if _tokenizer_folder(source):
-        return
-    from huggingface_hub.constants import HF_HUB_OFFLINE
-
-    if HF_HUB_OFFLINE:
-        print(f"warning: the tokenizer of '{source}' is not on this machine; phrases will need it", file=sys.stderr)
-        return
-    try:
-        load_tokenizer(source)
-    except UserError as error:
-        print(f"warning: this run can be trained, but cannot answer phrases yet: {error}", file=sys.stderr)
-
-
 def local_folder(source: str, needed: Iterable[str]) -> Path | None:
     """The folder that `source` is, or the one in this machine's cache that has the files of that repository."""
     folder = Path(source).expanduser()
@@ -205,9 +178,3 @@ def _weights_location(source: str) -> str:
         if folder := local_folder(source, shards):
             return str(folder)
     return source
-
-
-def _tokenizer_folder(source: str) -> Path | None:
-    return next(
-        filter(None, (local_folder(source, ["tokenizer_config.json", *files]) for files in _VOCABULARIES)), None
-    )

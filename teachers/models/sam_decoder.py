@@ -59,7 +59,7 @@ class MaskDecoder:
         masks = range(len(self._outputs) - self._first_mask)
         self._filters = [_Perceptron(decoder / f"output_hypernetworks_mlps.{each}", _FILTER_DEPTH) for each in masks]
         # Masks are ranked by it, and in fewer bits many would tie.
-        self._rate = _Perceptron(decoder / "iou_prediction_head", config["iou_head_depth"], torch.float32)
+        self._rate = _Perceptron(decoder.in_float32() / "iou_prediction_head", config["iou_head_depth"])
         self._prompts, self._upscale = _PromptEncoder(weights, self._is_sam2), Upscaler(decoder)
 
     def everything(
@@ -150,11 +150,11 @@ class _PromptEncoder:
 
     def __init__(self, weights: Weights, is_sam2: bool) -> None:
         def tensor(name: str) -> Tensor:
-            return weights.tensor(f"prompt_encoder.{name}", torch.float32)
+            return weights.in_float32().tensor(f"prompt_encoder.{name}")
 
         tied = "shared_embedding.positional_embedding"  # a file of SAM may hold it under either name
         own, shared = f"prompt_encoder.{tied}", "shared_image_embedding.positional_embedding"
-        self._image_frequencies = weights.tensor(shared if shared in weights else own, torch.float32)
+        self._image_frequencies = weights.in_float32().tensor(shared if shared in weights else own)
         self._frequencies = tensor(tied) if is_sam2 else self._image_frequencies
         names = ["point_embed"] if is_sam2 else [f"point_embed.{number}" for number in range(4)]
         self._kinds = torch.cat([tensor(f"{name}.weight") for name in names])  # outside, inside and a box's corners
@@ -172,9 +172,9 @@ class _PromptEncoder:
 
 
 class _Perceptron:
-    def __init__(self, weights: Weights, depth: int, dtype: torch.dtype | None = None) -> None:
+    def __init__(self, weights: Weights, depth: int) -> None:
         names = ["proj_in", *(f"layers.{index}" for index in range(depth - 2)), "proj_out"]
-        *self._hidden, self._last = (weights.linear(name, dtype) for name in names)
+        *self._hidden, self._last = map(weights.linear, names)
 
     def __call__(self, rows: Tensor) -> Tensor:
         for layer in self._hidden:

@@ -29,7 +29,7 @@ class SamEncoder:
         config, weights = checkpoint.section("vision_config", _DEFAULTS), weights / "vision_encoder"
         self._patch_px, self._embed = config["patch_size"], weights.linear("patch_embed.projection")
         weights.check_shape("patch_embed.projection.weight", config["hidden_size"], 3, self._patch_px, self._patch_px)
-        positions = weights.tensor("pos_embed", torch.float32).permute(0, 3, 1, 2)
+        positions = weights.in_float32().tensor("pos_embed").permute(0, 3, 1, 2)
         positions = F.interpolate(positions, (grid, grid), mode="bicubic").permute(0, 2, 3, 1)
         self._positions = positions.to(self._embed.weight.dtype).contiguous()
         gelu = gelu_kind(checkpoint.source, checkpoint.key, config["hidden_act"])
@@ -60,7 +60,7 @@ class _Layer:
         )
         self._norms = [weights.norm(f"layer_norm{number}", config["layer_norm_eps"]) for number in (1, 2)]
         self._heads, self._window, self._gelu = config["num_attention_heads"], not grid and config["window_size"], gelu
-        tables = (weights.tensor(f"attn.rel_pos_{axis}", torch.float32) for axis in "hw")
+        tables = (weights.in_float32().tensor(f"attn.rel_pos_{axis}") for axis in "hw")
         self._down_table, self._across_table = (
             _by_pair(table, grid or self._window).to(self._out.weight.dtype) for table in tables
         )

@@ -28,7 +28,7 @@ class Upscaler:
 
         self._norm = weights.norm("upscale_layer_norm", _EPS)
         (weight, bias), second = (
-            [weights.tensor(f"upscale_conv{number}.{part}", torch.float32) for part in ("weight", "bias")]
+            [weights.in_float32().tensor(f"upscale_conv{number}.{part}") for part in ("weight", "bias")]
             for number in (1, 2)
         )
         # PyTorch's layer norm is slow on such short rows, so its centring goes into the weights.

@@ -13,8 +13,9 @@ from torch import Tensor
 from teachers.models.checkpoint import Checkpoint
 from teachers.models.crops import cropped, windows_around
 from teachers.models.layers import working_dtype
-from teachers.models.pretrained import fetch_tokenizer, fitted_size, model_input
+from teachers.models.pretrained import fitted_size, model_input
 from teachers.models.siglip_tower import SiglipTower
+from teachers.models.tokenizer import fetch_tokenizer
 from teachers.records import TargetRecord, dense_record
 
 MEAN_STD = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)

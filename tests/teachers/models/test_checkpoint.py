@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from teachers.extraction import load_teacher
 from teachers.models.checkpoint import Checkpoint
 from teachers.models.sam_encoder import SamEncoder
+from teachers.models.siglip_text import SiglipText
 from teachers.models.siglip_tower import SiglipTower
 from utils.user_error import UserError
 
@@ -49,6 +50,8 @@ def test_siglip_gives_what_transformers_does_in_every_layout(tiny_models, tmp_pa
     theirs, tokens = model.vision_model(pixels), tower(pixels.to(device))
     assert_near(tokens, theirs.last_hidden_state, device)
     assert_near(tower.head(tokens), theirs.pooler_output, device)
+    token_ids, text_tower = torch.randint(7, (3, 8)), SiglipText(Checkpoint.open(str(tmp_path), ("siglip",)))
+    assert_near(text_tower(token_ids), model.text_model(token_ids).pooler_output, "cpu")
 
 
 @torch.no_grad()
