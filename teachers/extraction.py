@@ -16,6 +16,7 @@ from teachers.masks.given import GivenMasks
 from teachers.masks.named_masks import NamedMasks
 from teachers.records import TargetRecord, packed, rotated
 from teachers.settings import CUSTOM, DEFAULT_MODELS, Identity, TeacherSettings
+from utils.device_memory import usable_memory
 from utils.user_error import UserError
 
 # From uint8 photos [B, H, W, 3] on its device, and their NamedMasks if those are given, to one record each.
@@ -23,6 +24,7 @@ Teacher = Callable[..., list[TargetRecord]]
 Loaded = tuple[Photo, NamedMasks | None]
 
 DEFAULT_LONG_SIDES = {"dinov2": 798, "regions": 1024}
+SMALL_CARD_BYTES = 5 * 10**9  # eight photos at once do not fit a card of 4 GB
 DEFAULT_TILES = {"siglip2": 3, "regions": 9}
 DEFAULT_OVERLAPS = {"regions": 5}
 DEFAULT_SCALES = 3
@@ -77,7 +79,7 @@ def extract(
 
     After each batch it yields how many more files are written.
     """
-    batch_size = batch_size or (8 if device.type == "cuda" else 1)
+    batch_size = batch_size or usual_batch_size(device)
     writes: list[Future[None]] = []
     with ThreadPoolExecutor(8) as pool:
         for number, (batch, loaded) in enumerate(_read_ahead(_batches(turns, batch_size), given, pool)):
@@ -90,6 +92,12 @@ def extract(
                 earlier, writes = writes, []
             yield len([write.result() for write in earlier])
         yield len([write.result() for write in writes])
+
+
+def usual_batch_size(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 1
+    return 8 if usable_memory(device) > SMALL_CARD_BYTES else 2
 
 
 def progress_bar(name: str, photos: int, **options: Any) -> tqdm:

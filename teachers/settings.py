@@ -47,7 +47,7 @@ class TeacherSettings:
     model: str | None = None  # a Hugging Face name or a folder; for users' files, the matching text or mask model
     every: int = 1  # give a target to every k-th training view
     held_out: bool | None = None  # held-out views get targets too, for scoring; by default only when every is 1
-    batch_size: int | None = None  # photos per pass; by default 8 on a GPU and 1 on the CPU
+    batch_size: int | None = None  # photos per pass; by default 8 on a GPU, 2 on one of 4 GB, and 1 on the CPU
     long_side: int | None = None  # pixels that DINOv2 sees (by default 798), or that SAM sees for regions (1024)
     tiles: int | None = None  # half-overlapping SigLIP 2 tiles along the long side: 9 for regions, 3 for siglip2
     mask_model: str = DEFAULT_MODELS["sam"]  # regions: the SAM or SAM 2 that finds the masks

@@ -11,6 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from scene.photo_recipe import PhotoRecipe
+from teachers.extraction import usual_batch_size
 from teachers.models.dinov2 import Dinov2Teacher
 from teachers.settings import NAMES, TeacherSettings
 from teachers.target_set import prepare_targets
@@ -85,6 +86,12 @@ def test_photos_of_several_sizes_are_batched_apart(make_capture, settings, batch
     targets = prepare(capture, settings, batch_size=8)
     assert [targets.load(view).size for view in capture.views] == [(4, 6), (6, 4), (4, 6)]
     assert batches == [2, 1]
+
+
+@pytest.mark.parametrize(("card_bytes", "photos"), [(4 * 2**30, 2), (6 * 2**30, 8)])
+def test_a_small_card_takes_fewer_photos_at_once(monkeypatch, card_bytes, photos):
+    monkeypatch.setattr("teachers.extraction.usable_memory", lambda _: card_bytes)
+    assert usual_batch_size(torch.device("cuda")) == photos
 
 
 def test_masked_pixels_make_cells_invalid(make_capture, settings, tmp_path):
