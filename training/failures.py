@@ -11,6 +11,7 @@ import torch
 from rasterizer import KernelError
 from rasterizer.native.backend import FrameError
 from training.checkpoints import Checkpoints
+from training.resume import has_last_checkpoint
 from utils.command_line import command_line
 from utils.machine_errors import NO_MEMORY
 from utils.user_error import UserError
@@ -47,6 +48,11 @@ def _explain(error: Exception, folder: Path, device: torch.device) -> str | None
         return f"cannot write in '{folder}': {error.strerror}. Check its free space and permissions."
     text = str(error).partition("\n")[0].rstrip(".")
     if isinstance(error, MemoryError) or NO_MEMORY.search(text):
+        if has_last_checkpoint(folder):
+            return (
+                f"out of memory on {device} after the last step. Resume once other programs have freed the memory, "
+                f"or with {'device=cpu or ' if device.type == 'cuda' else ''}objects=false."
+            )
         return (
             f"out of memory while training on {device}. Lower densify.max_gaussians, which a resumed run may change; "
             "or start again with a lower features.dim, speedup=true or scene.downscale=2; "

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -148,7 +148,7 @@ class Job:
                 self._clock.lap("capture")
                 self._began = self._checkpointed_at = time.perf_counter()
                 if self._run_steps(stop, hook):
-                    return self._finish()
+                    return self._finish_or_checkpoint()
             print(f"Saved step {trainer.step:,}. To go on, add: {resume_keys(folder)}", file=sys.stderr)
             raise stop.exception()
 
@@ -197,8 +197,19 @@ class Job:
             torch.cuda.reset_peak_memory_stats(self._ranks.device)
         return True
 
-    def _finish(self) -> dict[str, Any]:
-        trainer, ranks, train_seconds = self._trainer, self._ranks, self._seconds()
+    def _finish_or_checkpoint(self) -> dict[str, Any]:
+        train_seconds = self._seconds()
+        try:
+            return self._finish(train_seconds)
+        except Exception:
+            if self._ranks.size == 1:  # a checkpoint needs every rank, and the others know of no failure
+                with suppress(OSError, RuntimeError, MemoryError, UserError):  # the first failure is the one to report
+                    self._checkpoint(train_seconds)
+            raise
+
+    def _finish(self, train_seconds: float) -> dict[str, Any]:
+        trainer, ranks = self._trainer, self._ranks
+        trainer.end_steps()
         self._clock.lap("training")
         if self._manifest.is_open_ended and trainer.settings.checkpoint_every != 0:
             self._checkpoint(train_seconds)

@@ -152,6 +152,12 @@ def finished_metrics(folder: Path, plan: Plan) -> dict[str, Any] | None:
         raise UserError(f"'{folder / METRICS_FILE}' is damaged ({error!r}). Delete it to resume.") from error
 
 
+def has_last_checkpoint(folder: Path) -> bool:
+    """Whether a resumed run would have no step left to take."""
+    steps = Checkpoints(folder).steps()
+    return bool(steps) and steps[-1] == _read_manifest(folder / PLAN_FILE).plan.iterations
+
+
 def _read_manifest(path: Path) -> Manifest:
     try:
         stored = json.loads(path.read_bytes())

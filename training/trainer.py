@@ -157,6 +157,11 @@ class Trainer:
         self._densified = max(self.step - 1, 0)
         self._balance()
 
+    def end_steps(self) -> None:
+        """Free what only steps need, to make room for objects and scores. The model and the state remain."""
+        self._loader.close()
+        self._buffers = reused_buffers(self.placement.device)
+
     def close(self) -> None:
         """Free the device's memory, although the caller's terms and strategy still refer to this trainer."""
         self._loader.close()

@@ -1,3 +1,4 @@
+import errno
 import re
 import resource
 import weakref
@@ -6,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,11 +15,11 @@ import torch
 
 from examples.redness import Redness
 from runs.save import save_model
-from training import view_cache, view_loader
+from training import job, view_cache, view_loader
 from training.checkpoints import Checkpoints
 from training.health import finite_part
 from training.job import train
-from training.trainer import Extensions
+from training.trainer import Extensions, Trainer
 from training.view_cache import ViewCache
 from utils.user_error import UserError
 
@@ -98,6 +100,43 @@ def test_running_out_of_memory_names_the_settings_and_a_lower_cap_resumes(run, a
     with pytest.raises(UserError, match="max_gaussians is 20, but the run already has"):
         run("densify.max_gaussians=20", resume=True)
     assert 100 < metrics_of(run("densify.max_gaussians=150", resume=True))["gaussians"] <= 150
+
+
+@pytest.mark.parametrize("stage", ["with_objects", "save_features", "save_all_but_features", "score_view"])
+def test_running_out_of_memory_after_the_last_step_loses_no_step(run, model_bytes, metrics_of, monkeypatch, stage):
+    whole = run(name="whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(job, stage, lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+        with pytest.raises(UserError, match=r"out of memory on cpu after the last step.*objects=false.*60 is kept"):
+            run()
+    monkeypatch.setattr(Trainer, "train_step", lambda _: pytest.fail("a step was taken again"))
+    resumed = run(resume=True)
+    assert model_bytes(resumed) == model_bytes(whole) and not Checkpoints(resumed).steps()
+    assert metrics_of(resumed)["psnr"] == metrics_of(whole)["psnr"]
+
+
+def test_a_checkpoint_that_fails_too_does_not_hide_the_first_failure(run, monkeypatch):
+    monkeypatch.setattr(job, "with_objects", Mock(side_effect=ZeroDivisionError))
+    monkeypatch.setattr(Checkpoints, "save", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    with pytest.raises(ZeroDivisionError):
+        run()
+
+
+def test_photos_and_frame_buffers_are_freed_before_objects_are_found(run, after_step, monkeypatch):
+    held, alive = [], []
+
+    def watch(trainer):
+        photo = trainer._photos.get(next(iter(trainer._photos.sharpness)))
+        held.extend(map(weakref.ref, (photo.rgb, trainer._buffers)))
+
+    def find_nothing(model, *_):
+        alive.extend(each() is not None for each in held)
+        return model, {}
+
+    after_step(60, watch)
+    monkeypatch.setattr(job, "with_objects", find_nothing)
+    run()
+    assert alive == [False, False]
 
 
 @pytest.mark.gpu
