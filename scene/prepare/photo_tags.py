@@ -39,6 +39,7 @@ def lens_exif(path: Path, scale: float = 1, *, is_transposed: bool = False, is_s
     """For a copy that is `scale` times the size, and may have been rotated, or made sRGB. Empty without such tags."""
     with opened_photo(path) as image:
         exif = image.getexif()
+        device = {tag: exif[tag] for tag in _DEVICE_TAGS if isinstance(exif.get(tag), str)}  # a TIFF's are read on use
         details = exif.get_ifd(IFD.Exif)
         color_space = exif.get_ifd(IFD.Interop).get(Interop.InteropIndex) if IFD.Interop in details else None
     lens: dict[int, Any] = {tag: details[tag] for tag in _LENS_TAGS if tag in details}
@@ -49,7 +50,7 @@ def lens_exif(path: Path, scale: float = 1, *, is_transposed: bool = False, is_s
     if color_space and not is_srgb:  # how cameras state Adobe RGB
         lens[IFD.Interop] = {Interop.InteropIndex: color_space}
     kept = Image.Exif()
-    kept.update({tag: exif[tag] for tag in _DEVICE_TAGS if isinstance(exif.get(tag), str)})
+    kept.update(device)
     if lens:
         kept[IFD.Exif] = lens
     return kept.tobytes() if kept else b""
