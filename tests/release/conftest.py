@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from teachers.models.checkpoint import Checkpoint
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -20,6 +22,7 @@ def in_a_copy_of_the_stored_files(request, tmp_path, monkeypatch):
     (folder / "cache/kernels").symlink_to(kernels)
     monkeypatch.chdir(folder)
     monkeypatch.setenv("FEATURE3DGS_CACHE", str(folder / "cache"))
+    monkeypatch.setattr(Checkpoint, "open", lambda source, *_: pytest.fail(f"{source} was loaded"))
     monkeypatch.setitem(sys.modules, "transformers", None)
     monkeypatch.setitem(sys.modules, "lpips", None)
 

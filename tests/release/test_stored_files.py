@@ -17,6 +17,7 @@ REGIONS = (
 )
 DENSE = "teacher=dinov2 teacher.model=facebook/dinov2-small teacher.long_side=112 teacher.every=3"
 OF_THE_CACHE = "teacher.scales=1 teacher.extra_points=0 teacher.crops=0 teacher.views=0 teacher.upright=false"
+OF_THE_CACHE += " teacher.overlap=9 teacher.skip_prompts=false"
 FINISHED = f"scene.path=capture {SMALL} {REGIONS} iterations=150 features.start=120 checkpoint_every=10"
 
 

@@ -15,7 +15,7 @@ SMALL = "densify.max_gaussians=600 sh_degree=0 device=cpu"
 REGIONS = (
     "teacher=regions teacher.model=google/siglip2-base-patch16-224 teacher.mask_model=facebook/sam-vit-base "
     "teacher.long_side=384 teacher.mask_points=8 teacher.extra_points=8 teacher.tiles=2 teacher.scales=2 "
-    "teacher.crops=6 teacher.views=0 teacher.upright=true teacher.every=2"
+    "teacher.crops=6 teacher.views=0 teacher.upright=true teacher.every=2 teacher.overlap=9 teacher.skip_prompts=false"
 )
 REFINED = f"train.py {SMALL} scene.path=shaky teacher=none iterations=500 resume=true"
 VIDEO = f"train.py {SMALL} scene.path=clip.mp4 teacher=none scene.downscale=2 iterations=100 resume=true"
