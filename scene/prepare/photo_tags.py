@@ -37,9 +37,9 @@ _PNG_PICTURE_CHUNKS = b"IHDR", b"PLTE", b"IDAT", b"tRNS", b"sBIT", b"gAMA", b"cH
 
 def lens_exif(path: Path, scale: float = 1, *, is_transposed: bool = False, is_srgb: bool = False) -> bytes:
     """For a copy that is `scale` times the size, and may have been rotated, or made sRGB. Empty without such tags."""
-    with opened_photo(path) as image:
-        exif = image.getexif()
-        device = {tag: exif[tag] for tag in _DEVICE_TAGS if isinstance(exif.get(tag), str)}  # a TIFF's are read on use
+    with opened_photo(path) as image:  # a TIFF's tags are read on first use
+        exif, kept = image.getexif(), Image.Exif()
+        kept.update({tag: exif[tag] for tag in _DEVICE_TAGS if isinstance(exif.get(tag), str)})
         details = exif.get_ifd(IFD.Exif)
         color_space = exif.get_ifd(IFD.Interop).get(Interop.InteropIndex) if IFD.Interop in details else None
     lens: dict[int, Any] = {tag: details[tag] for tag in _LENS_TAGS if tag in details}
@@ -49,8 +49,6 @@ def lens_exif(path: Path, scale: float = 1, *, is_transposed: bool = False, is_s
             lens[tag] = round(value * scale) if isinstance(value, int) else float(value) * scale
     if color_space and not is_srgb:  # how cameras state Adobe RGB
         lens[IFD.Interop] = {Interop.InteropIndex: color_space}
-    kept = Image.Exif()
-    kept.update(device)
     if lens:
         kept[IFD.Exif] = lens
     return kept.tobytes() if kept else b""
