@@ -149,7 +149,7 @@ class TrainSettings:
     strategy: Any = None  # a densification rule of your own in place of densify.strategy: {_target_: module.Class}
     precision: str = "auto"  # auto: features and gradient sums on tensor cores, where there are any; fp32
     save_at: list[int] = field(default_factory=list)  # steps whose model is saved, besides the last
-    checkpoint_every: int | None = None  # steps between two checkpoints; null is every two minutes, 0 is never
+    checkpoint_every: int | None = None  # steps between checkpoints; null: two minutes; 0: none at intervals
     resume: bool = False  # continue the run in output, or start it if there is none
     debug: bool = False  # check every index and value, and keep the inputs of a view that fails
     device: str = "auto"  # auto, cuda, cuda:K or cpu
