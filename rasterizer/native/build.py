@@ -29,7 +29,8 @@ def build_library(toolchain: Toolchain, sources: Path = SOURCE_FOLDER) -> Path:
         library.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(library.with_suffix(".lock")):  # the system drops it with the process, however that ends
             if not library.exists():
-                print(f"Compiling the {toolchain.name} kernels; this happens once.", file=sys.stderr)
+                part = sources.parent.name  # a first run builds several libraries
+                print(f"Compiling the {toolchain.name} kernels of '{part}'; this happens once.", file=sys.stderr)
                 _compile(toolchain, sources, library)
     except OSError as error:
         raise BuildError(

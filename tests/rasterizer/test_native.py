@@ -45,7 +45,8 @@ def test_builds_at_once_compile_once(cache, sources, capsys):
     tools = cpu_toolchain(checked=False)
     with ThreadPoolExecutor(3) as pool:
         libraries = set(pool.map(lambda _: build_library(tools, sources), range(3)))
-    assert len(libraries) == 1 and capsys.readouterr().err.count("Compiling") == 1
+    assert len(libraries) == 1
+    assert capsys.readouterr().err == f"Compiling the cpu kernels of '{sources.parent.name}'; this happens once.\n"
 
 
 def test_a_failed_build_shows_the_compilers_message_and_caches_nothing(cache, sources):
