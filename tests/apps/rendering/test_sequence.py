@@ -34,7 +34,8 @@ def read_png(path):
 
 def read_video(path):
     with av.open(str(path)) as file:
-        assert (file.streams.video[0].codec.name, file.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        context = file.streams.video[0].codec_context
+        assert (context.name, context.pix_fmt) == ("h264", "yuv420p")
         return np.stack([frame.to_ndarray(format="rgb24", src_colorspace="ITU709") for frame in file.decode()]) / 255
 
 
