@@ -26,10 +26,11 @@ failed=()
 
 # Takes a setting of the allocator, "ours" or "all" for the kernels that are watched, and pytest's arguments.
 check() {
-  local only=()
+  local only=() plugin=()
   [ "$2" = ours ] && only=("${ours[@]}")
+  [ "$tool" = initcheck ] && plugin=(-p tests.zeroed_products)
   env "$1" "$sanitizer" --tool "$tool" --error-exitcode 1 --print-limit 20 --show-backtrace device "${only[@]}" \
-    "$python" -m pytest -q -m gpu -p no:cacheprovider "${@:3}" || failed+=("$tool")
+    "$python" -m pytest -q -m gpu -p no:cacheprovider "${plugin[@]}" "${@:3}" || failed+=("$tool")
 }
 
 for tool in ${TOOLS:-memcheck racecheck initcheck}; do
@@ -47,7 +48,7 @@ for tool in ${TOOLS:-memcheck racecheck initcheck}; do
   # have no shared memory, which is all that racecheck watches.
   case $tool in
     memcheck) check PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync ours $solves -k "not ($left_out)" ;;
-    initcheck) check $uncached all -p tests.zeroed_products $solves -k "not ($left_out)" ;;
+    initcheck) check $uncached all $solves -k "not ($left_out)" ;;
   esac
 done
 [ ${#failed[@]} -eq 0 ] || fail "not clean under: ${failed[*]}"
